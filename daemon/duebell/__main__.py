@@ -1,0 +1,3 @@
+from duebell.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""The `duebell` command. docs/cli.md describes it."""
+
+import os
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Parameter
+
+from duebell.cli import events, queues, serve, subscribe
+from duebell.errors import DuebellError
+
+_COMMANDS: dict[str, Callable[..., object]] = {
+    "serve": serve.serve,
+    "schedule": events.schedule,
+    "subscribe": subscribe.subscribe,
+    "ready": events.ready,
+    "cancel": events.cancel,
+    "retry": events.retry,
+    "show": events.show,
+    "list": events.list_events,
+    "status": queues.status,
+    "pause": queues.pause,
+    "resume": queues.resume,
+}
+
+
+def main() -> None:
+    """Exits with 0; with 1 if the command failed or did not do all that was asked; with 2 on wrong usage."""
+    app = App(
+        name="duebell",
+        help="Holds events until they are due, then pushes them to consumers.",
+        version=lambda: version("duebell"),
+        default_parameter=Parameter(negative=()),
+    )
+    for position, (name, command) in enumerate(_COMMANDS.items()):
+        app.command(command, name=name, sort_key=position)
+    try:
+        app(exit_on_error=False)
+    except CycloptsError:
+        sys.exit(2)
+    except DuebellError as error:
+        sys.exit(f"duebell: {error}")
+    except BrokenPipeError:
+        # The reader has gone, and Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -1,0 +1,200 @@
+"""The commands on events."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+import msgspec
+from cyclopts import Parameter
+from msgspec import Raw
+
+from duebell.cli.connection import queue_named
+from duebell.cli.output import Json, print_json, print_table, shortened, text_of
+from duebell.client.encoding import milliseconds
+from duebell.errors import InvalidRequest, NotFound
+from duebell.times import show_instant
+from duebell.wire.answers import Event, Outcome, Result
+from duebell.wire.requests import MAX_ITEMS
+from duebell_storage.records import State
+
+_CANCELLED = (Outcome.CANCELLED, Outcome.CANCELLED_IN_FLIGHT)
+
+
+async def schedule(
+    queue: str,
+    id: str,
+    /,
+    *,
+    delay: Annotated[str | None, Parameter(name="--in")] = None,
+    at: str | None = None,
+    due_ms: int | None = None,
+    payload: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    tag: list[str] | None = None,
+    if_absent: bool = False,
+    revision: int | None = None,
+    json: Json = False,
+) -> None:
+    """Schedule an event, or move it if its id is pending.
+
+    Parameters
+    ----------
+    delay
+        Due this long from now, such as 10m or 1h30m.
+    at
+        Due at this time, with its zone: 2040-03-04T09:00:00+01:00.
+    due_ms
+        Due at this many milliseconds since 1970.
+    payload
+        JSON, or - to read it from standard input.
+    tag
+        May be repeated.
+    if_absent
+        Change nothing if the id is known.
+    revision
+        Your own counter: a lower one than the stored one changes nothing.
+    """
+    if sum(option is not None for option in (delay, at, due_ms)) != 1:
+        raise InvalidRequest("say when, with exactly one of --in, --at and --due-ms")
+    async with queue_named(queue) as target:
+        outcome = await target.schedule(
+            id,
+            delay=None if delay is None else f"{milliseconds('--in', delay)}ms",
+            at=at,
+            due_ms=due_ms,
+            payload=None if payload is None else _read_payload(payload),
+            tags=tag or (),
+            if_absent=if_absent,
+            revision=revision,
+        )
+        event = await target.get(id)
+    due = (event.next or event).due_ms if event else None
+    if json:
+        print_json({"id": id, "outcome": outcome, "due_ms": due})
+    else:
+        print(f"{id}: {outcome}" + ("" if due is None else f", due {show_instant(due)}"))
+
+
+async def ready(
+    queue: str, /, *, now_ms: int | None = None, limit: int | None = None, json: Json = False
+) -> None:
+    """Remove and print the events that are due. They are not delivered again.
+
+    Parameters
+    ----------
+    now_ms
+        Judge by this time instead of the daemon's clock.
+    limit
+        Take no more than this many.
+    """
+    async with queue_named(queue) as target:
+        await target.status()
+        while True:
+            wanted = MAX_ITEMS if limit is None else min(limit, MAX_ITEMS)
+            events = await target.get_ready(now_ms, limit=wanted)
+            _print_events(events, json, whole=True)
+            if len(events) < wanted or len(events) == limit:
+                return
+            limit = limit and limit - len(events)
+
+
+async def cancel(queue: str, /, *ids: str, tag: str | None = None, json: Json = False) -> int:
+    """Cancel events, by id or by tag."""
+    if bool(ids) == (tag is not None):
+        raise InvalidRequest("say which events, with either ids or --tag")
+    async with queue_named(queue) as target:
+        await target.status()
+        return _report(await target.cancel_many(ids or None, tag=tag), _CANCELLED, json)
+
+
+async def retry(
+    queue: str, /, *ids: str, tag: str | None = None, all: bool = False, json: Json = False
+) -> int:
+    """Give dead events a fresh budget of attempts: by id, by tag, or all of them."""
+    if bool(ids) + (tag is not None) + all != 1:
+        raise InvalidRequest("say which events, with one of ids, --tag and --all")
+    async with queue_named(queue) as target:
+        await target.status()
+        return _report(await target.retry(ids or None, tag=tag, all=all), [Outcome.OK], json)
+
+
+async def show(queue: str, id: str, /, *, json: Json = False) -> None:
+    """Show one event, with its attempts."""
+    async with queue_named(queue) as target:
+        if (event := await target.get(id)) is None:
+            await target.status()
+            raise NotFound(f"queue {queue} has no event {id}")
+    if json:
+        print_json(event)
+    else:
+        print_table([], _details(event))
+
+
+async def list_events(
+    queue: str, /, *, state: State | None = None, tag: str | None = None, limit: int = 100, json: Json = False
+) -> None:
+    """List a queue's events by due time."""
+    cursor = None
+    async with queue_named(queue) as target:
+        while True:
+            page = await target.list_events(state=state, tag=tag, limit=min(limit, MAX_ITEMS), cursor=cursor)
+            _print_events(page.events, json, whole=False)
+            cursor, limit = page.cursor, limit - len(page.events)
+            if cursor is None or not limit:
+                break
+    if cursor is not None:
+        print("There are more: raise --limit to see them.", file=sys.stderr)
+
+
+def _read_payload(option: str) -> Raw:
+    json = sys.stdin.buffer.read().removeprefix(b"\xef\xbb\xbf") if option == "-" else os.fsencode(option)
+    try:
+        return msgspec.json.decode(json, type=Raw)
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequest(
+            f"""--payload: expected JSON, such as '{{"n": 1}}' or '"text"': {error}"""
+        ) from None
+
+
+def _report(results: list[Result], wanted: Sequence[Outcome], json: bool) -> int:
+    if json:
+        print_json(*results)
+    else:
+        print("\n".join(f"{result.id}: {result.outcome}" for result in results) or "No event matches.")
+    return int(any(result.outcome not in wanted for result in results))
+
+
+def _print_events(events: list[Event], json: bool, *, whole: bool) -> None:
+    def row(event: Event) -> list[object]:
+        payload = text_of(event.payload_json)
+        shown = payload if whole else shortened(payload)
+        return [event.id, event.state, show_instant(event.due_ms), event.attempt, ",".join(event.tags), shown]
+
+    if json:
+        print_json(*events)
+    elif events:
+        print_table(["id", "state", "due", "attempt", "tags", "payload"], map(row, events))
+    else:
+        print("No events.", file=sys.stderr)
+
+
+def _details(event: Event) -> Iterator[tuple[str, object]]:
+    yield from (("id", event.id), ("queue", event.queue), ("state", event.state))
+    yield "due", show_instant(event.due_ms)
+    yield "payload", text_of(event.payload_json)
+    yield "idempotency key", event.idempotency_key
+    if event.tags:
+        yield "tags", ", ".join(event.tags)
+    if event.revision is not None:
+        yield "revision", event.revision
+    for attempt in event.attempts:
+        cause = f": {attempt.error}" if attempt.error else ""
+        yield f"attempt {attempt.number}", f"{show_instant(attempt.started_ms)} {attempt.ending}{cause}"
+    if event.lease_ends_ms is not None:
+        yield f"attempt {event.attempt}", f"leased until {show_instant(event.lease_ends_ms)}"
+    if event.next is not None:
+        yield "next", f"due {show_instant(event.next.due_ms)}, {text_of(event.next.payload_json)}"
+    if event.finished_ms is not None:
+        yield "finished", show_instant(event.finished_ms)
+    if text_of(event.result_json) != "null":
+        yield "result", text_of(event.result_json)

@@ -1,0 +1,73 @@
+"""`duebell serve`."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from duebell.cli.output import Json, print_json
+from duebell.config import Config, LogLevel, load_config, read_address
+from duebell.discovery import state_folder
+from duebell.logs import log_to_stderr
+
+
+def serve(
+    *,
+    config: Path | None = None,
+    data: Path | None = None,
+    listen: list[str] | None = None,
+    log_level: LogLevel | None = None,
+    json: Json = False,
+) -> None:
+    """Run the daemon, until SIGTERM or Ctrl-C.
+
+    Parameters
+    ----------
+    config
+        A TOML file. The options here override it.
+    data
+        The data folder. The default is ~/.local/state/duebell/data.
+    listen
+        HOST:PORT or unix:PATH; may be repeated. The default is 127.0.0.1:7368.
+    log_level
+        The default is info.
+    """
+    # Only this command needs the web server, and the others start faster without it.
+    from duebell.server import daemon
+
+    settings = load_config(config)
+    if listen:
+        settings = replace(settings, listen=tuple(read_address(text, base=Path()) for text in listen))
+    log_to_stderr(log_level or settings.log_level)
+    folder = data_folder(data, settings)
+
+    def greet(urls: Sequence[str], token_file: Path | None) -> None:
+        if json:
+            token_path = token_file and str(token_file.absolute())
+            print_json({"urls": urls, "data": str(folder.absolute()), "token_file": token_path})
+        elif "NOTIFY_SOCKET" not in os.environ:
+            print(_greeting(urls, folder, token_file), flush=True)
+
+    daemon.serve(folder, settings, greet)
+
+
+def data_folder(option: Path | None, config: Config) -> Path:
+    return option or config.data or state_folder() / "data"
+
+
+def _greeting(urls: Sequence[str], data: Path, token_file: Path | None) -> str:
+    command = "duebell" if shutil.which("duebell") else shlex.quote(sys.argv[0])
+    if sys.argv[0].endswith("__main__.py"):
+        command = f"{shlex.quote(sys.executable)} -m duebell"
+    lines = [f"Duebell is listening on {' and '.join(urls)} (process {os.getpid()}). Its data is in {data}."]
+    if token_file is not None:
+        lines.append(f"HTTP callers need the token in {token_file}.")
+    lines += [
+        "From another terminal, try:",
+        f"  {command} schedule reminders hello --in 10s",
+        f"  {command} subscribe reminders",
+    ]
+    return "\n".join(lines)

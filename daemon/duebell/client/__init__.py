@@ -1,0 +1,1 @@
+"""One interface for Python programs, on an engine in their own process or on a daemon."""

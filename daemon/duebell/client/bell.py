@@ -1,0 +1,84 @@
+"""Opening an engine, or connecting to a daemon."""
+
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from anyio.abc import TaskGroup
+
+from duebell.client.backend import Backend
+from duebell.client.calls import Calls, read_answer
+from duebell.client.consumer import Consumer
+from duebell.client.embedded import EmbeddedBackend
+from duebell.client.encoding import Duration, seconds
+from duebell.client.queue import Queue
+from duebell.client.remote import RemoteBackend
+from duebell.config import load_config
+from duebell.engine import open_engine
+from duebell.wire import operations
+from duebell.wire.answers import Queues, QueueStatus
+from duebell.wire.names import check_queue_name
+from duebell_storage.tasks import task_group
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
+
+CALL_TIMEOUT_S = 60
+RECONNECT_S = 5
+
+
+class Bell:
+    """From `open` or `connect`."""
+
+    def __init__(self, backend: Backend, tasks: TaskGroup) -> None:
+        self._backend = backend
+        self._tasks = tasks
+        self._calls: WeakValueDictionary[str, Calls] = WeakValueDictionary()
+        self._consumers: set[Consumer] = set()
+
+    def queue(self, name: str) -> Queue:
+        calls = self._calls.get(check_queue_name(name))
+        if calls is None:
+            calls = self._calls[name] = Calls(self._backend, name, self._tasks)
+        return Queue(calls, self._consumers)
+
+    async def queues(self) -> list[QueueStatus]:
+        return read_answer(Queues, await self._backend.call(operations.QUEUES, "", {})).queues
+
+
+@asynccontextmanager
+async def background_tasks() -> AsyncIterator[TaskGroup]:
+    """Tasks that end with the block."""
+    async with task_group() as tasks:
+        yield tasks
+        tasks.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def open(data: str | os.PathLike[str], *, config: ConfigSource = None) -> AsyncIterator[Bell]:
+    """Run the engine in this process, on a data folder. `config` is a TOML file or a mapping like one."""
+    async with open_engine(Path(data), load_config(config)) as engine, background_tasks() as tasks:
+        yield Bell(EmbeddedBackend(engine), tasks)
+
+
+@asynccontextmanager
+async def connect(
+    url: str | None = None,
+    *,
+    token: str | None = None,
+    timeout: float | Duration = CALL_TIMEOUT_S,
+    reconnect_for: float = RECONNECT_S,
+) -> AsyncIterator[Bell]:
+    """Use a daemon: at `url`, or else `DUEBELL_URL`, or else the one that runs on this machine.
+
+    A call waits `timeout` seconds for its answer. While the daemon cannot be reached, it keeps trying for
+    `reconnect_for` seconds.
+    """
+    backend = RemoteBackend(url, token, timeout_s=seconds("timeout", timeout), reconnect_s=reconnect_for)
+    try:
+        async with background_tasks() as tasks:
+            yield Bell(backend, tasks)
+    finally:
+        await backend.close()

@@ -1,0 +1,221 @@
+"""The same interface for code that blocks. Each method is its async twin, run on the client's thread."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
+
+from msgspec.structs import astuple
+
+from duebell.client.bell import CALL_TIMEOUT_S, RECONNECT_S, Bell, connect
+from duebell.client.deliveries import Batch, Delivery
+from duebell.client.encoding import Duration
+from duebell.client.portal import Loop, Loops
+from duebell.client.queue import HANDLER_TIMEOUT_S, Queue
+from duebell.errors import Unavailable
+from duebell.wire.answers import Leased, QueueStatus
+from duebell.wire.names import check_queue_name
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Twin(Protocol):
+    def _run(self, function: Callable[[Any], Awaitable[T]]) -> T: ...
+
+
+def _blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[Concatenate[_Twin, P], T]:
+    @wraps(method)
+    def call(self: _Twin, /, *arguments: P.args, **options: P.kwargs) -> T:
+        return self._run(lambda twin: method(twin, *arguments, **options))
+
+    return call
+
+
+class SyncDelivery(Leased):
+    """A `Delivery` whose methods block."""
+
+    def _run(self, function: Callable[[Delivery], Awaitable[T]]) -> T:
+        loop: Loop = self.__dict__["loop"]
+        return loop.run(lambda _: function(self.__dict__["twin"]))
+
+    ack = _blocking(Delivery.ack)
+    fail = _blocking(Delivery.fail)
+    extend = _blocking(Delivery.extend)
+    release = _blocking(Delivery.release)
+
+
+def _sync_delivery(twin: Delivery, loop: Loop) -> SyncDelivery:
+    delivery = SyncDelivery(*astuple(twin))
+    delivery.__dict__.update(twin=twin, loop=loop)
+    return delivery
+
+
+class SyncBatch(Sequence[SyncDelivery]):
+    """A `Batch` whose methods block."""
+
+    def __init__(self, twin: Batch, loop: Loop) -> None:
+        self._twin = twin
+        self._loop = loop
+        self._events = [_sync_delivery(event, loop) for event in twin]
+
+    def __len__(self) -> int:
+        return len(self._events)
+
+    @overload
+    def __getitem__(self, index: int) -> SyncDelivery: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[SyncDelivery]: ...
+    def __getitem__(self, index: int | slice) -> SyncDelivery | list[SyncDelivery]:
+        return self._events[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SyncBatch | list) and self._events == list(other)
+
+    def __repr__(self) -> str:
+        return f"Sync{self._twin!r}"
+
+    def _run(self, function: Callable[[Batch], Awaitable[T]]) -> T:
+        return self._loop.run(lambda _: function(self._twin))
+
+    ack = _blocking(Batch.ack)
+    fail = _blocking(Batch.fail)
+    extend = _blocking(Batch.extend)
+    release = _blocking(Batch.release)
+
+
+class SyncQueue:
+    """A `Queue` whose methods block. Threads may share one, and it goes on working after a fork."""
+
+    def __init__(self, name: str, loops: Loops) -> None:
+        self.name = name
+        self._loops = loops
+
+    def _run(self, function: Callable[[Queue], Awaitable[T]]) -> T:
+        return self._loops.here.run(lambda bell: function(bell.queue(self.name)))
+
+    schedule = _blocking(Queue.schedule)
+    schedule_many = _blocking(Queue.schedule_many)
+    get = _blocking(Queue.get)
+    list_events = _blocking(Queue.list_events)
+    cancel = _blocking(Queue.cancel)
+    cancel_many = _blocking(Queue.cancel_many)
+    retry = _blocking(Queue.retry)
+    get_ready = _blocking(Queue.get_ready)
+    pause = _blocking(Queue.pause)
+    resume = _blocking(Queue.resume)
+    status = _blocking(Queue.status)
+
+    def claim(
+        self, limit: int = 100, *, lease: Duration | None = None, wait: Duration | None = None
+    ) -> SyncBatch:
+        return SyncBatch(
+            self._run(lambda queue: queue.claim(limit, lease=lease, wait=wait)), self._loops.here
+        )
+
+    @contextmanager
+    def subscribe(
+        self,
+        *,
+        batch_size: int = 100,
+        max_in_flight: int | None = None,
+        lease: Duration | None = None,
+        timeout: float | Duration = HANDLER_TIMEOUT_S,
+    ) -> Iterator[Iterator[SyncBatch]]:
+        """The batches end when the client is closed."""
+        loop = self._loops.here
+
+        def read() -> Iterator[SyncBatch]:
+            with _until_closed(loop):
+                while True:
+                    yield SyncBatch(loop.run(lambda _: anext(batches)), loop)
+
+        with loop.enter(
+            lambda bell: bell.queue(self.name).subscribe(
+                batch_size=batch_size, max_in_flight=max_in_flight, lease=lease, timeout=timeout
+            )
+        ) as batches:
+            yield read()
+
+    def consume(
+        self,
+        handler: Callable[[SyncDelivery], object],
+        *,
+        concurrency: int = 10,
+        lease: Duration | None = None,
+        timeout: float | Duration = HANDLER_TIMEOUT_S,
+    ) -> None:
+        """Handlers run in threads. Returns when the client is closed."""
+        loop = self._loops.here
+
+        def handle(event: Delivery) -> object:
+            return handler(_sync_delivery(event, loop))
+
+        with _until_closed(loop):
+            self._run(
+                lambda queue: queue.consume(handle, concurrency=concurrency, lease=lease, timeout=timeout)
+            )
+
+    def consume_batches(
+        self,
+        handler: Callable[[SyncBatch], object],
+        *,
+        batch_size: int = 100,
+        concurrency: int = 1,
+        lease: Duration | None = None,
+        timeout: float | Duration = HANDLER_TIMEOUT_S,
+    ) -> None:
+        loop = self._loops.here
+
+        def handle(batch: Batch) -> object:
+            return handler(SyncBatch(batch, loop))
+
+        with _until_closed(loop):
+            self._run(
+                lambda queue: queue.consume_batches(
+                    handle, batch_size=batch_size, concurrency=concurrency, lease=lease, timeout=timeout
+                )
+            )
+
+
+@contextmanager
+def _until_closed(loop: Loop) -> Iterator[None]:
+    try:
+        yield
+    except Unavailable:
+        if not loop.closing:
+            raise
+
+
+class SyncBell:
+    """From `connect_sync`. Use it in a `with` block, or keep it for the life of the program."""
+
+    def __init__(self, loops: Loops) -> None:
+        self._loops = loops
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def queue(self, name: str) -> SyncQueue:
+        return SyncQueue(check_queue_name(name), self._loops)
+
+    def queues(self) -> list[QueueStatus]:
+        return self._loops.here.run(Bell.queues)
+
+    def close(self) -> None:
+        """End this process's calls and consumers. It waits for handlers, so do not call it from one."""
+        self._loops.here.close()
+
+
+def connect_sync(
+    url: str | None = None,
+    *,
+    token: str | None = None,
+    timeout: float | Duration = CALL_TIMEOUT_S,
+    reconnect_for: float = RECONNECT_S,
+) -> SyncBell:
+    """`connect`, for code that blocks."""
+    return SyncBell(Loops(lambda: connect(url, token=token, timeout=timeout, reconnect_for=reconnect_for)))

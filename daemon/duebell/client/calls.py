@@ -1,0 +1,126 @@
+"""Calls on one queue. Single items from concurrent tasks travel together."""
+
+import re
+from collections import deque
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import anyio
+import msgspec
+from anyio.abc import TaskGroup
+from msgspec import Raw
+
+from duebell.client.backend import Backend, Fields
+from duebell.client.encoding import to_json
+from duebell.errors import DuebellError, InvalidRequest, Unavailable
+from duebell.wire.answers import Outcome, Results
+from duebell.wire.operations import Operation
+
+T = TypeVar("T")
+
+_GROUP_ITEMS = 1000
+_GROUP_BYTES = 2**20
+_INDEX = re.compile(r"^(events|items)\[0\](\.|: )")
+
+
+def read_answer(kind: type[T], json: bytes) -> T:
+    try:
+        return msgspec.json.decode(json, type=kind)
+    except ValueError as error:
+        raise DuebellError(f"the answer is not one that Duebell gives: {error}") from None
+
+
+class Calls:
+    def __init__(self, backend: Backend, queue: str, tasks: TaskGroup) -> None:
+        self.backend = backend
+        self.queue = queue
+        self._tasks = tasks
+        self._lines: dict[str, deque[_Waiter]] = {}
+        """For each operation that has a request under way, the items that wait for the next."""
+
+    async def call(self, operation: Operation, fields: Fields, answer: type[T]) -> T:
+        return read_answer(answer, await self.backend.call(operation, self.queue, fields))
+
+    async def send_one(self, operation: Operation, item: Fields) -> Outcome:
+        """A lone caller is sent at once. Those who come meanwhile share the next request."""
+        json = to_json(item)
+        if (line := self._lines.get(operation.name)) is not None:
+            line.append(waiter := _Waiter(json))
+            return await waiter.outcome()
+        line = self._lines[operation.name] = deque()
+        try:
+            return (await self._send(operation, [json]))[0]
+        finally:
+            if line:
+                self._tasks.start_soon(self._drain, operation, line)
+            else:
+                del self._lines[operation.name]
+
+    async def _drain(self, operation: Operation, line: deque["_Waiter"]) -> None:
+        group: list[_Waiter] = []
+        try:
+            while line:
+                group = _take_group(line)
+                await self._answer(operation, group)
+                await anyio.lowlevel.checkpoint()  # Lets those who were just answered join the next group.
+        finally:
+            del self._lines[operation.name]
+            for waiter in (*group, *line):
+                waiter.settle(Unavailable("this client is closed"))
+
+    async def _answer(self, operation: Operation, group: list["_Waiter"]) -> None:
+        if not group:
+            return
+        try:
+            outcomes = await self._send(operation, [waiter.json for waiter in group])
+        except DuebellError as error:
+            if isinstance(error, InvalidRequest) and len(group) > 1:
+                # Nothing was changed. One caller's mistake must not fail the others, so find it by halves.
+                await self._answer(operation, group[: len(group) // 2])
+                await self._answer(operation, group[len(group) // 2 :])
+            else:
+                for waiter in group:
+                    waiter.settle(type(error)(str(error)))
+        else:
+            for waiter, outcome in zip(group, outcomes, strict=True):
+                waiter.settle(outcome)
+
+    async def _send(self, operation: Operation, items: list[Raw]) -> list[Outcome]:
+        [name] = operation.request.__struct_fields__
+        try:
+            return [result.outcome for result in (await self.call(operation, {name: items}, Results)).results]
+        except InvalidRequest as error:
+            raise type(error)(_INDEX.sub("", str(error))) from None
+
+
+@dataclass(slots=True)
+class _Waiter:
+    json: Raw
+    abandoned: bool = False
+    _settled: anyio.Event = field(default_factory=anyio.Event)
+    _answer: Outcome | DuebellError | None = None
+
+    def settle(self, answer: Outcome | DuebellError) -> None:
+        if self._answer is None:
+            self._answer = answer
+            self._settled.set()
+
+    async def outcome(self) -> Outcome:
+        try:
+            await self._settled.wait()
+        finally:
+            self.abandoned = True
+        if isinstance(self._answer, Outcome):
+            return self._answer
+        assert self._answer is not None
+        raise self._answer
+
+
+def _take_group(line: deque[_Waiter]) -> list[_Waiter]:
+    group: list[_Waiter] = []
+    size = 0
+    while line and len(group) < _GROUP_ITEMS and size < _GROUP_BYTES:
+        if not (waiter := line.popleft()).abandoned:
+            group.append(waiter)
+            size += len(waiter.json)
+    return group

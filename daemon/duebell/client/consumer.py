@@ -1,0 +1,131 @@
+"""Runs a handler on what a subscription brings, and answers for it."""
+
+import inspect
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import anyio
+
+from duebell.client.backend import Fields
+from duebell.client.deliveries import Batch, Delivery, Hold, failure
+from duebell.client.subscription import Subscription
+from duebell.errors import DuebellError, InvalidRequest, Permanent, Retry, Unavailable
+from duebell.logs import log
+from duebell.wire import operations
+from duebell.wire.operations import Operation
+from duebell_storage.tasks import task_group
+
+Verdict = tuple[Operation, Fields]
+
+_DONE: Verdict = (operations.ACK, {})
+_UNTRIED: Verdict = (operations.RELEASE, {})
+_FAREWELL_S = 3
+_PAUSE_S = 0.1
+
+
+class Consumer:
+    """When it is cancelled, so are async handlers, and their events are released; threads are waited for."""
+
+    def __init__(
+        self,
+        subscription: Subscription,
+        handler: Callable[[Any], object],
+        *,
+        queue: str,
+        by_batch: bool,
+        concurrency: int,
+        timeout_s: float,
+    ) -> None:
+        if not callable(handler):
+            raise InvalidRequest(f"handler: expected a function, got {type(handler).__name__}")
+        self.queue = queue
+        self._subscription = subscription
+        self._handler = handler
+        self._is_async = any(map(inspect.iscoroutinefunction, (handler, type(handler).__call__)))
+        self._by_batch = by_batch
+        self._timeout_s = timeout_s
+        self._slots = anyio.Semaphore(concurrency, fast_acquire=True)
+        self._threads = anyio.CapacityLimiter(concurrency)
+        self._jobs = 0
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._jobs and self._subscription.is_quiet
+
+    async def run(self) -> None:
+        async with self._subscription.running(), task_group() as tasks:
+            while True:
+                events, hold = await self._subscription.take()
+                for work in [Batch(events, hold)] if self._by_batch else events:
+                    self._jobs += 1
+                    tasks.start_soon(self._work, work, hold)
+
+    async def _work(self, work: Delivery | Batch, hold: Hold) -> None:
+        verdict = _UNTRIED
+        try:
+            async with self._slots:
+                if _is_open(work, hold):
+                    self._subscription.keep(hold)
+                    verdict = await self._try(work)
+            await self._answer(work, hold, verdict)
+        except anyio.get_cancelled_exc_class():
+            with anyio.move_on_after(_FAREWELL_S, shield=True):
+                await self._answer(work, hold, verdict)
+            raise
+        finally:
+            self._jobs -= 1
+            if not hold.open:
+                self._subscription.let_go(hold)
+
+    async def _try(self, work: Delivery | Batch) -> Verdict:
+        try:
+            with anyio.move_on_after(self._timeout_s) as limit:
+                if self._is_async:
+                    returned = self._handler(work)
+                else:
+                    limit.shield = True
+                    returned = await anyio.to_thread.run_sync(
+                        self._handler, work, abandon_on_cancel=True, limiter=self._threads
+                    )
+                    limit.shield = False
+                if inspect.isawaitable(returned):
+                    await returned
+                return _DONE
+            raise TimeoutError(f"the handler took longer than {self._timeout_s:g} s")
+        except Exception as error:
+            return operations.FAIL, self._failure(error)
+
+    def _failure(self, error: Exception) -> Fields:
+        if isinstance(error, Permanent):
+            return failure(str(error) or None, None, permanent=True)
+        if isinstance(error, Retry):
+            with suppress(InvalidRequest):  # A bad `after` is a failure like any other.
+                return failure(str(error) or None, error.after, permanent=False)
+        # The message may quote the payload, so it goes to the event's history and not to the log.
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        kind = type(error).__name__
+        log.warning("a handler failed", queue=self.queue, error=kind, at=f"{frame.filename}:{frame.lineno}")
+        return failure("".join(traceback.format_exception_only(error)).strip(), None, permanent=False)
+
+    async def _answer(self, work: Delivery | Batch, hold: Hold, verdict: Verdict) -> None:
+        """Go on trying while the lease may last: the work is done, and only the answer is lacking."""
+        operation, fields = verdict
+        while _is_open(work, hold):
+            try:
+                if isinstance(work, Batch):
+                    await hold.send_all(operation, fields)
+                else:
+                    await hold.send_one(operation, work.id, fields)
+            except DuebellError as error:
+                if not isinstance(error, Unavailable) or hold.has_lapsed:
+                    log.warning(
+                        "cannot answer; the event will come again", queue=self.queue, cause=str(error)
+                    )
+                    return
+                await anyio.sleep(_PAUSE_S)
+
+
+def _is_open(work: Delivery | Batch, hold: Hold) -> bool:
+    return bool(hold.open) if isinstance(work, Batch) else work.id in hold.open

@@ -1,0 +1,149 @@
+"""Events that this program holds under a lease, and the ways to answer for them."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, overload
+
+from msgspec import Struct
+
+from duebell.client.backend import Fields
+from duebell.client.calls import Calls, read_answer
+from duebell.client.encoding import Duration, given, milliseconds
+from duebell.wire import operations
+from duebell.wire.answers import Leased, Outcome, Result, Results
+from duebell.wire.operations import Operation
+
+_ERROR_CHARACTERS = 500
+
+
+class Hold:
+    """The ids of one batch that are not yet answered for. They share a lease."""
+
+    def __init__(self, calls: Calls, ids: Iterable[str], lease: str, lease_ms: int) -> None:
+        self.calls = calls
+        self.open = dict.fromkeys(ids)
+        self.lease = lease
+        self.lease_ms = lease_ms
+        self.renewed_at = time.monotonic()
+
+    @property
+    def has_lapsed(self) -> bool:
+        return time.monotonic() >= self.renewed_at + self.lease_ms / 1000
+
+    async def send_one(self, operation: Operation, id: str, fields: Fields) -> Outcome:
+        outcome = await self.calls.send_one(operation, {"id": id, "lease": self.lease, **fields})
+        if operation is not operations.EXTEND or outcome is not Outcome.OK:
+            self.open.pop(id, None)
+        return outcome
+
+    async def send_all(self, operation: Operation, fields: Fields) -> list[Result]:
+        if not self.open:
+            return []
+        lease = self.lease
+        items = [{"id": id, "lease": lease, **fields} for id in self.open]
+        results = (await self.calls.call(operation, {"items": items}, Results)).results
+        if operation is operations.EXTEND:
+            self.forget_lost(results)
+        else:
+            self.open.clear()
+        return results
+
+    def forget_lost(self, extended: Iterable[Result]) -> None:
+        for result in extended:
+            if result.outcome is not Outcome.OK:
+                self.open.pop(result.id, None)
+
+
+class Delivery(Leased):
+    """An event to work on: `id`, `queue`, `due_ms`, `payload`, `tags`, `attempt`, `idempotency_key`, `lease`.
+
+    Each method answers `ok`, `lease_lost` or `cancelled`.
+    """
+
+    @property
+    def _hold(self) -> Hold:
+        hold: Hold = self.__dict__["hold"]
+        return hold
+
+    async def ack(self, result: Any = None) -> Outcome:
+        """It is done. `result` is kept with the event."""
+        return await self._hold.send_one(operations.ACK, self.id, given(result=result))
+
+    async def fail(
+        self, error: str | None = None, *, retry_in: Duration | None = None, permanent: bool = False
+    ) -> Outcome:
+        """It comes again after `retry_in` or else the queue's backoff; never, if `permanent`."""
+        return await self._hold.send_one(operations.FAIL, self.id, failure(error, retry_in, permanent))
+
+    async def extend(self, lease: Duration | None = None) -> Outcome:
+        """The lease now ends this long from now. The default is the length that it began with."""
+        return await self._hold.send_one(operations.EXTEND, self.id, _extension(self._hold, lease))
+
+    async def release(self) -> Outcome:
+        """Give it back untried. The attempt does not count."""
+        return await self._hold.send_one(operations.RELEASE, self.id, {})
+
+
+class _Deliveries(Struct):
+    events: list[Delivery]
+    lease_ms: int
+
+
+class Batch(Sequence[Delivery]):
+    """Deliveries in order. Its methods are those of `Delivery`, for each that is not yet answered for."""
+
+    def __init__(self, events: list[Delivery], hold: Hold) -> None:
+        self._events = events
+        self._hold = hold
+
+    def __len__(self) -> int:
+        return len(self._events)
+
+    def __iter__(self) -> Iterator[Delivery]:
+        return iter(self._events)
+
+    @overload
+    def __getitem__(self, index: int) -> Delivery: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Delivery]: ...
+    def __getitem__(self, index: int | slice) -> Delivery | list[Delivery]:
+        return self._events[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Batch | list) and self._events == list(other)
+
+    def __repr__(self) -> str:
+        return f"Batch({[event.id for event in self._events]})"
+
+    async def ack(self) -> list[Result]:
+        return await self._hold.send_all(operations.ACK, {})
+
+    async def fail(
+        self, error: str | None = None, *, retry_in: Duration | None = None, permanent: bool = False
+    ) -> list[Result]:
+        return await self._hold.send_all(operations.FAIL, failure(error, retry_in, permanent))
+
+    async def extend(self, lease: Duration | None = None) -> list[Result]:
+        return await self._hold.send_all(operations.EXTEND, _extension(self._hold, lease))
+
+    async def release(self) -> list[Result]:
+        return await self._hold.send_all(operations.RELEASE, {})
+
+
+def read_batch(calls: Calls, json: bytes) -> tuple[list[Delivery], Hold]:
+    answer = read_answer(_Deliveries, json)
+    events = answer.events
+    hold = Hold(calls, [event.id for event in events], events[0].lease if events else "", answer.lease_ms)
+    for event in events:
+        event.__dict__["hold"] = hold
+    return events, hold
+
+
+def failure(error: str | None, retry_in: Duration | None, permanent: bool) -> Fields:
+    # The daemon keeps no more than this, and an exception's text may be vast or not even Unicode.
+    text = None if error is None else str(error)[:_ERROR_CHARACTERS].encode(errors="replace").decode()
+    return given(error=text, retry_in_ms=milliseconds("retry_in", retry_in), permanent=permanent)
+
+
+def _extension(hold: Hold, lease: Duration | None) -> Fields:
+    return {"lease_ms": hold.lease_ms if lease is None else milliseconds("lease", lease)}

@@ -1,0 +1,133 @@
+"""HTTP/1.1 on anyio's sockets and httptools' parser: as much as talking to Duebell needs."""
+
+import select
+import ssl
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import urlsplit
+
+import anyio
+import httptools
+from anyio.abc import ByteStream, SocketAttribute
+
+from duebell.errors import InvalidRequest
+
+LOST = (
+    OSError,
+    anyio.BrokenResourceError,
+    anyio.ClosedResourceError,
+    anyio.EndOfStream,
+    httptools.HttpParserError,
+)
+"""What a connection can raise."""
+
+_READ_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class Origin:
+    url: str
+    host: str = "localhost"
+    port: int = 80
+    prefix: str = ""
+    tls: bool = False
+    socket_path: str | None = None
+
+    @classmethod
+    def parse(cls, url: str) -> Self:
+        if url.startswith("unix:") and (path := url.removeprefix("unix:").removeprefix("//")):
+            return cls(url, socket_path=path)
+        try:
+            parts = urlsplit(url if "://" in url or url == "unix:" else f"http://{url}")
+            tls = parts.scheme == "https"
+            plain = url.isascii() and url.isprintable() and not set(url) & set(" @?#")
+            if plain and parts.hostname and (tls or parts.scheme == "http"):
+                return cls(
+                    url, parts.hostname, parts.port or (443 if tls else 80), parts.path.rstrip("/"), tls
+                )
+        except ValueError:
+            pass
+        # The URL is left out, since a wrong one may hold a password.
+        raise InvalidRequest("url: expected http://HOST:PORT, https://HOST or unix:PATH")
+
+    @property
+    def authority(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Connection:
+    """One request at a time. After an error or a cancellation it can only be closed."""
+
+    def __init__(self, stream: ByteStream) -> None:
+        self._stream = stream
+        self._socket = stream.extra(SocketAttribute.raw_socket)
+        self._parser = httptools.HttpResponseParser(self)
+        self._chunks: list[bytes] = []
+        self._has_head = self._is_complete = self._keep_alive = False
+        self.headers: dict[bytes, bytes] = {}
+
+    @classmethod
+    async def open(cls, origin: Origin) -> Self:
+        if origin.socket_path is not None:
+            return cls(await anyio.connect_unix(origin.socket_path))
+        if not origin.tls:
+            return cls(await anyio.connect_tcp(origin.host, origin.port))
+        context = ssl.create_default_context()
+        return cls(
+            await anyio.connect_tcp(
+                origin.host, origin.port, ssl_context=context, tls_standard_compatible=False
+            )
+        )
+
+    async def close(self) -> None:
+        await anyio.aclose_forcefully(self._stream)
+
+    def is_reusable(self) -> bool:
+        """An idle connection has something to read only if the server has closed it."""
+        descriptor = self._socket.fileno()
+        if not self._keep_alive or descriptor < 0:
+            return False
+        poll = select.poll()
+        poll.register(descriptor, select.POLLIN)
+        return not poll.poll(0)
+
+    async def request(self, message: bytes) -> int:
+        """Send a whole request, and return the status of the response."""
+        self._has_head = self._is_complete = self._keep_alive = False
+        self.headers = {}
+        await self._stream.send(message)
+        while not self._has_head:
+            await self._receive()
+        return self._parser.get_status_code()
+
+    async def read(self) -> bytes:
+        """The rest of the body."""
+        while not self._is_complete:
+            await self._receive()
+        return await self.read_some()
+
+    async def read_some(self) -> bytes:
+        """The next part of the body; empty at its end."""
+        while not self._chunks and not self._is_complete:
+            await self._receive()
+        data = b"".join(self._chunks)
+        self._chunks.clear()
+        return data
+
+    async def _receive(self) -> None:
+        self._parser.feed_data(await self._stream.receive(_READ_BYTES))
+
+    # The parser calls these.
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.lower()] = value
+
+    def on_headers_complete(self) -> None:
+        self._has_head = True
+
+    def on_body(self, body: bytes) -> None:
+        self._chunks.append(body)
+
+    def on_message_complete(self) -> None:
+        self._is_complete = True
+        self._keep_alive = self._parser.should_keep_alive()

@@ -1,0 +1,141 @@
+"""An async client on a thread of its own, one for each process."""
+
+import os
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from typing import Any, TypeVar
+
+import anyio
+from anyio.from_thread import BlockingPortal
+
+from duebell.client.bell import Bell
+from duebell.errors import Unavailable
+
+T = TypeVar("T")
+
+_CLOSED = "this client is closed"
+
+
+class Loop:
+    """The thread starts on first use."""
+
+    def __init__(self, connect: Callable[[], AbstractAsyncContextManager[Bell]]) -> None:
+        self._connect = connect
+        self._process = os.getpid()
+        self._lock = threading.Lock()
+        self._started: tuple[BlockingPortal, Bell] | None = None
+        self._closed = False
+        self._calls: dict[_Call, None] = {}
+        self.closing = False
+
+    def run(self, function: Callable[[Bell], Awaitable[T]]) -> T:
+        with self._running(function) as future:
+            return future.result()
+
+    @contextmanager
+    def enter(self, make: Callable[[Bell], AbstractAsyncContextManager[T]]) -> Iterator[T]:
+        entered: Future[T] = Future()
+
+        async def stay(bell: Bell) -> None:
+            async with make(bell) as value:
+                entered.set_result(value)
+                await anyio.sleep_forever()
+
+        with self._running(stay) as future:
+            either: list[Future[Any]] = [entered, future]
+            wait(either, return_when="FIRST_COMPLETED")
+            if not entered.done():
+                future.result()
+            yield entered.result()
+
+    def close(self) -> None:
+        with self._lock:
+            self.closing = True
+            calls = list(self._calls)
+        # Calls end first, while they can still reach the daemon to give back what they hold.
+        for call in calls:
+            call.cancel()
+        wait([call.future for call in calls])
+        with self._lock:
+            if self._started is not None and not self._closed:
+                portal, _ = self._started
+                portal.call(portal.stop, True)
+                self._thread.join()
+            self._closed = True
+
+    @contextmanager
+    def _running(self, function: Callable[[Bell], Awaitable[T]]) -> Iterator[Future[T]]:
+        """Leaving early, as on Ctrl-C, cancels the call and waits for it to tidy up."""
+        if os.getpid() != self._process:
+            raise Unavailable("a batch or a subscription belongs to the process that took it")
+        with self._lock:
+            if self._closed:
+                raise Unavailable(_CLOSED)
+            portal, bell = self._started or self._start()
+            call = _Call(portal, lambda: function(bell))
+            self._calls[call] = None
+        try:
+            yield call.future
+        except CancelledError:
+            raise Unavailable(_CLOSED) from None
+        finally:
+            if not call.future.done() and os.getpid() == self._process:
+                call.cancel()
+                wait([call.future])
+            del self._calls[call]
+
+    def _start(self) -> tuple[BlockingPortal, Bell]:
+        # Not anyio's `start_blocking_portal`: as a forked child exits, that waits for its parent's thread.
+        started: Future[tuple[BlockingPortal, Bell]] = Future()
+
+        async def serve() -> None:
+            try:
+                async with self._connect() as bell, BlockingPortal() as portal:
+                    started.set_result((portal, bell))
+                    await portal.sleep_until_stopped()
+            except Exception as error:
+                if started.done():
+                    raise
+                started.set_exception(error)
+
+        self._thread = threading.Thread(target=anyio.run, args=[serve], name="duebell-client", daemon=True)
+        self._thread.start()
+        self._started = started.result()
+        return self._started
+
+
+class _Call:
+    """Unlike the portal's own cancellation, this one lets its future end only when the task has."""
+
+    def __init__(self, portal: BlockingPortal, function: Callable[[], Awaitable[Any]]) -> None:
+        self._portal = portal
+        self._scope: anyio.CancelScope | None = None
+        self._cancelled = False
+        self.future = portal.start_task_soon(self._run, function)
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if self._scope is not None:
+            with suppress(RuntimeError):  # The loop has ended, and the task with it.
+                self._portal.call(self._scope.cancel)
+
+    async def _run(self, function: Callable[[], Awaitable[Any]]) -> Any:
+        with anyio.CancelScope() as self._scope:
+            if not self._cancelled:
+                return await function()
+        raise Unavailable(_CLOSED)
+
+
+class Loops:
+    """A fork leaves the thread behind, so a child starts its own, and never touches its parent's sockets."""
+
+    def __init__(self, connect: Callable[[], AbstractAsyncContextManager[Bell]]) -> None:
+        self._connect = connect
+        self._by_process: dict[int, Loop] = {}
+
+    @property
+    def here(self) -> Loop:
+        process = os.getpid()
+        return self._by_process.get(process) or self._by_process.setdefault(process, Loop(self._connect))

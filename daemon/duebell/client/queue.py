@@ -1,0 +1,223 @@
+"""The calls on one queue."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from datetime import datetime
+from typing import Any
+
+from duebell.client.backend import Fields
+from duebell.client.calls import Calls
+from duebell.client.consumer import Consumer
+from duebell.client.deliveries import Batch, Delivery, read_batch
+from duebell.client.encoding import Duration, event_fields, given, milliseconds, seconds, to_json
+from duebell.client.subscription import Subscription
+from duebell.errors import DuebellError, InvalidRequest, NotFound
+from duebell.wire import operations
+from duebell.wire.answers import Deleted, Event, Outcome, Page, QueueStatus, ReadyEvents, Result, Results
+from duebell.wire.operations import Operation
+from duebell.wire.requests import MAX_ITEMS
+from duebell_storage.records import State
+
+HANDLER_TIMEOUT_S = 300
+
+
+class Queue:
+    """From `Bell.queue`. Any number of tasks may share one."""
+
+    def __init__(self, calls: Calls, consumers: set[Consumer]) -> None:
+        self._calls = calls
+        self._consumers = consumers
+
+    @property
+    def name(self) -> str:
+        return self._calls.queue
+
+    async def schedule(
+        self,
+        id: str,
+        *,
+        delay: Duration | None = None,
+        at: datetime | str | None = None,
+        due_ms: int | None = None,
+        payload: Any = None,
+        tags: Iterable[str] = (),
+        if_absent: bool = False,
+        revision: int | None = None,
+    ) -> Outcome:
+        """Give one of `delay`, `at` and `due_ms`. Answers `created`, `replaced`, `exists` or `stale`."""
+        event = given(id=id, delay=delay, at=at, due_ms=due_ms, payload=payload, revision=revision)
+        if tags:
+            event["tags"] = _listed("tags", tags)
+        if if_absent:
+            event["if_absent"] = if_absent
+        return await self._calls.send_one(operations.SCHEDULE, event_fields(event))
+
+    async def schedule_many(self, events: Iterable[Mapping[str, Any]]) -> list[Result]:
+        """Up to 10,000 events, all or none. Each is a mapping with the arguments of `schedule` as keys."""
+        fields = {"events": to_json([event_fields(event) for event in events])}
+        return (await self._calls.call(operations.SCHEDULE, fields, Results)).results
+
+    async def get(self, id: str) -> Event | None:
+        """None if there is no such event, or no such queue."""
+        try:
+            return await self._calls.call(operations.GET, {"id": id}, Event)
+        except NotFound:
+            return None
+
+    async def list_events(
+        self,
+        *,
+        state: State | str | None = None,
+        tag: str | None = None,
+        from_ms: int | None = None,
+        to_ms: int | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> Page:
+        """One page, by due time and then id."""
+        fields = given(state=state, tag=tag, from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
+        return await self._calls.call(operations.LIST, fields, Page)
+
+    async def cancel(self, id: str, *, revision: int | None = None) -> Outcome:
+        """Answers `cancelled`, `cancelled_in_flight`, `finished`, `not_found` or `stale`."""
+        return (await self._calls.call(operations.DELETE, given(id=id, revision=revision), Deleted)).outcome
+
+    async def cancel_many(self, ids: Iterable[str] | None = None, *, tag: str | None = None) -> list[Result]:
+        """Cancel these ids, or every scheduled, leased or dead event with this tag."""
+        return await self._until_no_more(operations.CANCEL, given(ids=_listed("ids", ids), tag=tag))
+
+    async def retry(
+        self, ids: Iterable[str] | None = None, *, tag: str | None = None, all: bool = False
+    ) -> list[Result]:
+        """Make dead events due now, with a fresh budget of attempts: these ids, this tag, or all."""
+        return await self._until_no_more(operations.RETRY, given(ids=_listed("ids", ids), tag=tag, all=all))
+
+    async def get_ready(self, now_ms: int | None = None, *, limit: int | None = None) -> list[Event]:
+        """Remove and return every event that is due by `now_ms`, in order. At most once: no ack follows.
+
+        If a later page cannot be had, the earlier ones are returned, since nobody else will get them.
+        """
+        events: list[Event] = []
+        while True:
+            wanted = MAX_ITEMS if limit is None else min(MAX_ITEMS, limit - len(events))
+            try:
+                page = await self._calls.call(
+                    operations.READY, given(now_ms=now_ms, limit=wanted), ReadyEvents
+                )
+            except DuebellError:
+                if events:
+                    return events
+                raise
+            events += page.events
+            now_ms = page.now_ms
+            if not page.more or len(events) == limit:
+                return events
+
+    async def claim(
+        self, limit: int = 100, *, lease: Duration | None = None, wait: Duration | None = None
+    ) -> Batch:
+        """Lease what is due, waiting up to `wait` for the first. Extending the lease is up to you."""
+        fields = given(limit=limit, lease_ms=milliseconds("lease", lease), wait_ms=milliseconds("wait", wait))
+        json = await self._calls.backend.call(operations.CLAIM, self.name, fields)
+        return Batch(*read_batch(self._calls, json))
+
+    @asynccontextmanager
+    async def subscribe(
+        self,
+        *,
+        batch_size: int = 100,
+        max_in_flight: int | None = None,
+        lease: Duration | None = None,
+        timeout: float | Duration = HANDLER_TIMEOUT_S,
+    ) -> AsyncIterator[AsyncIterator[Batch]]:
+        """Batches as they fall due. Each lease is extended until you ask for the next, up to `timeout`."""
+        async with self._subscription(batch_size, max_in_flight, lease, timeout).running() as subscription:
+            await subscription.connected()
+            yield subscription
+
+    async def consume(
+        self,
+        handler: Callable[[Delivery], object],
+        *,
+        concurrency: int = 10,
+        lease: Duration | None = None,
+        timeout: float | Duration = HANDLER_TIMEOUT_S,
+    ) -> None:
+        """Call `handler` with each event, until cancelled. Returning acks, and raising fails.
+
+        A handler that is not `async` runs in a thread. A plain number as `timeout` is seconds.
+        """
+        await self._consume(handler, None, concurrency, lease, timeout)
+
+    async def consume_batches(
+        self,
+        handler: Callable[[Batch], object],
+        *,
+        batch_size: int = 100,
+        concurrency: int = 1,
+        lease: Duration | None = None,
+        timeout: float | Duration = HANDLER_TIMEOUT_S,
+    ) -> None:
+        """Like `consume`, with a batch for each call."""
+        await self._consume(handler, _count("batch_size", batch_size), concurrency, lease, timeout)
+
+    async def pause(self) -> QueueStatus:
+        """Hand out nothing until `resume`. Schedules and acks go on."""
+        return await self._calls.call(operations.PAUSE, {}, QueueStatus)
+
+    async def resume(self) -> QueueStatus:
+        return await self._calls.call(operations.RESUME, {}, QueueStatus)
+
+    async def status(self) -> QueueStatus:
+        return await self._calls.call(operations.STATUS, {}, QueueStatus)
+
+    async def _until_no_more(self, operation: Operation, fields: Fields) -> list[Result]:
+        results: list[Result] = []
+        while True:
+            answer = await self._calls.call(operation, fields, Results)
+            results += answer.results
+            if not answer.more:
+                return results
+
+    def _subscription(
+        self, batch_size: int, max_in_flight: int | None, lease: Duration | None, timeout: float | Duration
+    ) -> Subscription:
+        fields = given(
+            batch_size=batch_size, max_in_flight=max_in_flight, lease_ms=milliseconds("lease", lease)
+        )
+        return Subscription(self._calls, fields, seconds("timeout", timeout))
+
+    async def _consume(
+        self,
+        handler: Callable[[Any], object],
+        batch_size: int | None,
+        concurrency: int,
+        lease: Duration | None,
+        timeout: float | Duration,
+    ) -> None:
+        in_flight = min(_count("concurrency", concurrency) * (batch_size or 1), 10 * MAX_ITEMS)
+        consumer = Consumer(
+            self._subscription(batch_size or concurrency, in_flight, lease, timeout),
+            handler,
+            queue=self.name,
+            by_batch=batch_size is not None,
+            concurrency=concurrency,
+            timeout_s=seconds("timeout", timeout),
+        )
+        self._consumers.add(consumer)
+        try:
+            await consumer.run()
+        finally:
+            self._consumers.discard(consumer)
+
+
+def _listed(name: str, values: Iterable[str] | None) -> list[str] | None:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable | None):
+        raise InvalidRequest(f"{name}: expected a list of strings, got {type(values).__name__}")
+    return None if values is None else list(values)
+
+
+def _count(name: str, value: int) -> int:
+    if type(value) is not int or not 1 <= value <= MAX_ITEMS:
+        raise InvalidRequest(f"{name}: expected a whole number from 1 to {MAX_ITEMS:,}, got {value!r:.40}")
+    return value

@@ -1,0 +1,179 @@
+"""The backend for a daemon."""
+
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from urllib.parse import quote, urlencode
+
+import anyio
+import msgspec
+
+from duebell import errors
+from duebell.client.backend import Feed, Fields
+from duebell.client.encoding import to_json
+from duebell.client.http import LOST, Connection, Origin
+from duebell.discovery import locate
+from duebell.errors import DuebellError, InvalidRequest, Unavailable
+from duebell.wire import operations
+from duebell.wire.answers import Problem
+from duebell.wire.operations import HEARTBEAT_S, SUBSCRIPTION_HEADER, Operation
+from duebell.wire.reading import check_request_size, decode
+
+_MOST_IDLE = 32
+_LONGEST_IDLE_S = 50
+"""Less than the daemon's limit, so that it never closes a connection just as a request sets out."""
+_FIRST_PAUSE_S = 0.02
+_LONGEST_PAUSE_S = 0.5
+_ERROR_OF = {
+    error.status: error
+    for error in (errors.InvalidRequest, errors.TooLarge, errors.Unauthorized, errors.NotFound, Unavailable)
+}
+
+
+class _NotSent(Unavailable):
+    """The daemon saw nothing, so any call may be tried again."""
+
+
+class RemoteBackend:
+    def __init__(self, url: str | None, token: str | None, *, timeout_s: float, reconnect_s: float) -> None:
+        self._url = url
+        self._token = token
+        self._timeout_s = timeout_s
+        self._reconnect_s = reconnect_s
+        self._origin = Origin.parse(url) if url else None
+        self._headers = ""
+        self._idle: list[tuple[Connection, float]] = []
+        self._closed = False
+
+    async def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            await self._idle.pop()[0].close()
+
+    async def call(self, operation: Operation, queue: str, fields: Fields) -> bytes:
+        give_up_at, pause_s = time.monotonic() + self._reconnect_s, _FIRST_PAUSE_S
+        while True:
+            try:
+                return await self._call_once(operation, queue, fields)
+            except Unavailable as error:
+                may_repeat = operation.repeatable or isinstance(error, _NotSent)
+                if self._closed or not may_repeat or time.monotonic() + pause_s > give_up_at:
+                    raise Unavailable(str(error)) from None
+            await anyio.sleep(pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+    @asynccontextmanager
+    async def stream(self, queue: str, fields: Fields) -> AsyncIterator[Feed]:
+        connection = await self._connection()
+        try:
+            try:
+                with anyio.fail_after(self._timeout_s):
+                    status = await connection.request(self._message(operations.STREAM, queue, fields))
+                    if status != 200:
+                        raise self._refusal(status, await connection.read())
+            except LOST as error:
+                raise self._lost(error) from None
+            async with aclosing(self._batches(connection)) as batches:
+                yield connection.headers.get(SUBSCRIPTION_HEADER.encode(), b"").decode(), batches
+        finally:
+            await connection.close()
+
+    async def _call_once(self, operation: Operation, queue: str, fields: Fields) -> bytes:
+        connection = await self._connection()
+        try:
+            with anyio.fail_after(self._timeout_s + fields.get("wait_ms", 0) / 1000):
+                status = await connection.request(self._message(operation, queue, fields))
+                body = await connection.read()
+        except BaseException as error:
+            await connection.close()
+            if isinstance(error, LOST):
+                raise self._lost(error) from None
+            raise
+        if self._closed or len(self._idle) >= _MOST_IDLE:
+            await connection.close()
+        else:
+            self._idle.append((connection, time.monotonic()))
+        if status != 200:
+            raise self._refusal(status, body)
+        return body
+
+    async def _batches(self, connection: Connection) -> AsyncGenerator[bytes]:
+        unread = bytearray()
+        while True:
+            try:
+                with anyio.fail_after(3 * HEARTBEAT_S):
+                    data = await connection.read_some()
+            except LOST as error:
+                raise self._lost(error) from None
+            if not data:
+                return
+            unread += data
+            if b"\n" in data:
+                *lines, unread = unread.split(b"\n")
+                for line in lines:
+                    if line.startswith(b"data: "):
+                        yield bytes(memoryview(line)[6:])
+
+    async def _connection(self) -> Connection:
+        if self._closed:
+            raise Unavailable("this client is closed")
+        while self._idle:
+            connection, since = self._idle.pop()
+            if time.monotonic() - since < _LONGEST_IDLE_S and connection.is_reusable():
+                return connection
+            await connection.close()
+        try:
+            origin = self._locate()
+        except Unavailable as error:
+            raise _NotSent(str(error)) from None
+        try:
+            with anyio.fail_after(self._timeout_s):
+                return await Connection.open(origin)
+        except LOST as error:
+            raise _NotSent(f"cannot reach Duebell at {origin.url}: {_cause(error)}") from None
+
+    def _locate(self) -> Origin:
+        """Once a daemon is found the client stays with it, for another would hold other events."""
+        self._url, self._token = locate(self._url, self._token)
+        self._origin = origin = Origin.parse(self._url)
+        self._headers = f"host: {origin.authority}\r\ncontent-type: application/json\r\n"
+        if self._token:
+            if not (self._token.isascii() and self._token.isprintable()):
+                raise InvalidRequest("token: expected printable ASCII characters")
+            self._headers += f"authorization: Bearer {self._token}\r\n"
+        return origin
+
+    def _message(self, operation: Operation, queue: str, fields: Fields) -> bytes:
+        assert self._origin is not None
+        body = bytes(to_json(fields))
+        if operation.has_body:
+            check_request_size(len(body))
+            path = operation.path.format(queue=queue)
+        else:
+            # A URL would turn every value into text, so a wrong type must be caught here.
+            decode(operation.request, body)
+            query, body = dict(fields), b""
+            path = operation.path.format(queue=queue, id=quote(query.pop("id", "")))
+            path += f"?{urlencode(query)}" if query else ""
+        head = f"{operation.method} {self._origin.prefix}{path} HTTP/1.1\r\n{self._headers}"
+        return f"{head}content-length: {len(body)}\r\n\r\n".encode() + body
+
+    def _refusal(self, status: int, body: bytes) -> DuebellError:
+        try:
+            return _ERROR_OF.get(status, DuebellError)(msgspec.json.decode(body, type=Problem).detail)
+        except ValueError:
+            kind = Unavailable if status in (429, 502, 503, 504) else DuebellError
+            return kind(f"{self._url} answered with status {status}, and not as Duebell does")
+
+    def _lost(self, error: BaseException) -> Unavailable:
+        return Unavailable(f"no answer from Duebell at {self._url}: {_cause(error)}")
+
+
+def _cause(error: BaseException) -> str:
+    while inner := error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__:
+        error = inner
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    if isinstance(error, ConnectionRefusedError):
+        return "nothing is listening there"
+    return getattr(error, "strerror", None) or str(error) or "the connection was closed"

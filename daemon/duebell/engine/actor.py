@@ -1,0 +1,211 @@
+"""The one task that owns all state. It decides the order of effects; the rules decide the effects."""
+
+from collections import defaultdict
+from random import Random
+from typing import TypeVar
+
+import anyio
+
+from duebell.config import Config
+from duebell.engine import chores, commands
+from duebell.engine.clock import Clock, LeaseClock
+from duebell.engine.delivery import serve_queue
+from duebell.engine.inbox import Command, Inbox
+from duebell.engine.subscribers import Subscriber, Subscribers
+from duebell.engine.timers import Timers
+from duebell.engine.turn import Turn
+from duebell.errors import NotFound, Unavailable
+from duebell.logs import log
+from duebell_storage.protocol import Store, StoreError
+from duebell_storage.records import QueueSettings, State
+
+T = TypeVar("T")
+
+_QUEUES_SERVED_PER_TURN = 256
+_CONGESTED_WAIT_MS = 5
+_PURGE_SLACK_MS = 1000
+_RECOVERY_WAIT_S = 0.5
+
+
+class Actor:
+    def __init__(self, store: Store, config: Config, clock: Clock, random: Random) -> None:
+        self.inbox = Inbox()
+        self.subscribers = Subscribers()
+        self.timers = Timers()
+        self.clock = LeaseClock(clock, store.last_reading)
+        self.stopped = anyio.Event()
+        self._store = store
+        self._config = config
+        self._random = random
+        self._stopping = False
+        self._to_serve: dict[str, None] = {}
+        """Queues that may have a batch to push, served in turn so that a backlog cannot starve the others."""
+        self._to_release: list[Subscriber] = []
+        """Subscribers that left with batches which they never saw."""
+
+    async def start(self) -> None:
+        """Create the queues that the config names, and set every timer."""
+        turn = self._new_turn()
+        self.timers = Timers()
+        for queue in self._config.queues.keys() - self._store.queues.keys():
+            self._store.stage_queue(queue, QueueSettings())
+        await self._store.commit(turn.now)
+        for queue in self._store.queues:
+            self.timers.update(turn, queue, deliverable=False)
+
+    async def run(self) -> None:
+        """Shielded, so that no cancellation can interrupt a commit. `stop` ends it."""
+        with anyio.CancelScope(shield=True):
+            try:
+                while not self._stopping or self._to_release:
+                    try:
+                        await self._take_turn()
+                        await self._store.prepare()
+                    except StoreError as error:
+                        await self._recover(error)
+                    await self._sleep()
+            finally:
+                self.stop()
+                self.stopped.set()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.inbox.refuse("Duebell is stopping")
+        self.subscribers.remove_all()
+
+    async def ask(self, command: Command[T]) -> T:
+        self.inbox.put(command)
+        return await command.answer()
+
+    def offer(self, queue: str) -> None:
+        """A subscriber of this queue has gained room."""
+        self._to_serve[queue] = None
+        self.inbox.wake()
+
+    def dismiss(self, subscriber: Subscriber) -> None:
+        """Its reader has gone: give back what it was leased and never saw."""
+        subscriber.gone = True
+        self.subscribers.remove(subscriber)
+        if subscriber.outbox:
+            self._to_release.append(subscriber)
+        if self.subscribers.of(subscriber.queue):
+            self._to_serve[subscriber.queue] = None
+        self.inbox.wake()
+
+    @property
+    def has_work(self) -> bool:
+        """Whether a turn would do something now."""
+        congested = self._store.congested
+        if self._to_serve or self._to_release or self.inbox.has_work(congested=congested):
+            return True
+        now = self.clock.read()
+        purge_ms = None if congested else self.timers.purges.first_ms()
+        return self.timers.wait_ms(now) == 0 or (
+            purge_ms is not None and purge_ms < now.wall_ms - _PURGE_SLACK_MS
+        )
+
+    async def _take_turn(self) -> None:
+        turn = self._new_turn()
+        congested = self._store.congested
+        taken = self.inbox.take(congested=congested)
+        try:
+            while self._to_release:
+                await commands.release_unseen(turn, self._to_release.pop())
+            await chores.expire_leases(turn, self.timers)
+            if not congested:
+                await chores.purge(turn, self.timers)
+            await self._run_commands(turn, taken)
+            await self._serve_queues(turn)
+            await self._store.commit(turn.now)
+        except BaseException as error:
+            for command in taken:
+                command.reply(Unavailable(_refusal(error)))
+            for subscriber, _ in turn.batches:
+                subscriber.push(None)
+            raise
+        for command in taken:
+            command.reply()
+        for subscriber, batch in turn.batches:
+            subscriber.push(batch)
+            if subscriber.gone:
+                self._to_release.append(subscriber)
+
+    async def _run_commands(self, turn: Turn, taken: list[Command[object]]) -> None:
+        """Leaves in `taken` those that this turn must answer."""
+        named: defaultdict[str, list[str]] = defaultdict(list)
+        for command in taken:
+            if command.queue is not None and self._admit(command.queue, create=command.creates_queue):
+                named[command.queue] += command.ids
+        for queue, ids in named.items():
+            if ids:
+                await turn.load(queue, ids)
+        for index, command in enumerate(taken):
+            if turn.is_full:
+                self.inbox.put_back(taken[index:])
+                del taken[index:]
+            elif command.queue is None or command.queue in named:
+                await command.execute(turn)
+            else:
+                command.reply(NotFound(f"there is no queue named {command.queue}"))
+
+    def _admit(self, queue: str, *, create: bool) -> bool:
+        if queue not in self._store.queues and create and self._config.auto_create_queues:
+            self._store.stage_queue(queue, QueueSettings())
+        return queue in self._store.queues
+
+    async def _serve_queues(self, turn: Turn) -> None:
+        due = self.timers.deliveries.pop_due(turn.now.wall_ms)
+        self._to_serve.update(dict.fromkeys(due))
+        self._to_serve.update({queue: None for queue in turn.touched if self.subscribers.of(queue)})
+        for _ in range(min(len(self._to_serve), _QUEUES_SERVED_PER_TURN)):
+            if turn.is_full:
+                break
+            queue = next(iter(self._to_serve))
+            del self._to_serve[queue]
+            turn.touched[queue] = None
+            if await serve_queue(turn, queue) and self._has_due_events(turn, queue):
+                self._to_serve[queue] = None
+        for queue in turn.touched:
+            # Events that are due and were not taken wait for room, and room is announced: they need no timer.
+            waiting = bool(self.subscribers.of(queue)) and not self._has_due_events(turn, queue)
+            self.timers.update(turn, queue, deliverable=waiting)
+
+    def _has_due_events(self, turn: Turn, queue: str) -> bool:
+        first_ms = self._store.first_timer_ms(queue, State.SCHEDULED)
+        return first_ms is not None and first_ms <= turn.now.wall_ms
+
+    async def _sleep(self) -> None:
+        if self._stopping or self.has_work:
+            await anyio.lowlevel.checkpoint()
+            return
+        wait_ms = self.timers.wait_ms(self.clock.read())
+        if self._store.congested:
+            wait_ms = min(wait_ms, _CONGESTED_WAIT_MS)
+        await self.inbox.sleep(wait_ms / 1000)
+
+    async def _recover(self, error: StoreError) -> None:
+        """The commit may have landed, so refuse calls until memory is loaded from the disk again."""
+        log.error("storage failed; refusing calls until it works again", cause=str(error))
+        self.subscribers.remove_all()
+        while not self._stopping:
+            self.inbox.refuse(_refusal(error))
+            try:
+                await self._store.reload()
+                await self.start()
+            except StoreError as again:
+                error = again
+                await self.inbox.sleep(_RECOVERY_WAIT_S)
+                continue
+            if not self._stopping:
+                self.inbox.refusal = None
+            log.info("storage works again")
+            break
+        self._to_release.clear()
+        self._to_serve.clear()
+
+    def _new_turn(self) -> Turn:
+        return Turn(self._store, self._config, self.subscribers, self._random, self.clock.read())
+
+
+def _refusal(error: BaseException) -> str:
+    return f"storage cannot be written: {error}" if isinstance(error, StoreError) else "Duebell has failed"

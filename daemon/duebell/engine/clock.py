@@ -1,0 +1,53 @@
+"""Time, as the engine reads it."""
+
+import time
+from typing import Protocol
+
+from duebell_storage.records import ClockReading
+
+
+class Clock(Protocol):
+    def now_ms(self) -> int:
+        """Wall time, which can step either way."""
+
+    def elapsed_ms(self) -> int:
+        """Time since some fixed moment, which never steps."""
+
+
+class SystemClock:
+    def now_ms(self) -> int:
+        return time.time_ns() // 1_000_000
+
+    def elapsed_ms(self) -> int:
+        return time.monotonic_ns() // 1_000_000
+
+
+class ManualClock:
+    """Stands still until it is moved."""
+
+    def __init__(self, now_ms: int) -> None:
+        self.wall_ms = now_ms
+        self._elapsed_ms = 0
+
+    def now_ms(self) -> int:
+        return self.wall_ms
+
+    def elapsed_ms(self) -> int:
+        return self._elapsed_ms
+
+    def advance(self, duration_ms: int) -> None:
+        self.wall_ms += duration_ms
+        self._elapsed_ms += duration_ms
+
+
+class LeaseClock:
+    """Counts elapsed time while the engine runs, and wall time across the gap of a restart."""
+
+    def __init__(self, clock: Clock, last: ClockReading | None) -> None:
+        self._clock = clock
+        wall_ms = clock.now_ms()
+        lease_ms = wall_ms if last is None else last.lease_ms + max(0, wall_ms - last.wall_ms)
+        self._offset_ms = lease_ms - clock.elapsed_ms()
+
+    def read(self) -> ClockReading:
+        return ClockReading(self._clock.now_ms(), self._clock.elapsed_ms() + self._offset_ms)

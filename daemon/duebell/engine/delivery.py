@@ -1,0 +1,67 @@
+"""Leasing due events to subscribers."""
+
+from itertools import takewhile
+
+from msgspec import Raw
+
+from duebell.engine.subscribers import Subscriber
+from duebell.engine.turn import Turn
+from duebell.engine.views import text_of
+from duebell.rules import leasing
+from duebell.wire.answers import Leased, Leases
+from duebell_storage.records import Event, State
+
+
+async def serve_queue(turn: Turn, queue: str) -> bool:
+    """Offer one batch to each subscriber that has room. Return whether any took one."""
+    if turn.store.queues[queue].paused:
+        return False
+    everyone = list(turn.subscribers.of(queue).values())
+    # One that let a lease end may be frozen, and would use up attempts. While another can do the work, it
+    # gets one untried event at a time until it answers.
+    anyone_sound = any(not subscriber.lapsed for subscriber in everyone)
+    served = False
+    for subscriber in everyone:
+        first_ms = turn.store.first_timer_ms(queue, State.SCHEDULED)
+        if turn.is_full or first_ms is None or first_ms > turn.now.wall_ms:
+            break
+        served |= await serve(turn, subscriber, on_probation=subscriber.lapsed and anyone_sound)
+    return served
+
+
+async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = False) -> bool:
+    """Lease one batch, to be pushed after the commit. Return whether there was one."""
+    queue = subscriber.queue
+    room = min(subscriber.room, 1 - subscriber.in_flight) if on_probation else subscriber.room
+    if room <= 0 or turn.store.queues[queue].paused:
+        return False
+    due = await turn.take(queue, State.SCHEDULED, until_ms=turn.now.wall_ms, limit=1)
+    if not due:
+        return False
+    token = turn.random.randbytes(12).hex()
+    if leasing.travels_alone(due[0]):
+        suspect = leasing.is_suspect(due[0], turn.policy(queue))
+        if on_probation or (suspect and subscriber.suspect):
+            turn.store.put_back(queue, due)
+            return False
+        if suspect:
+            subscriber.suspect = token
+    elif room > 1:
+        due += await turn.take(queue, State.SCHEDULED, until_ms=turn.now.wall_ms, limit=room - 1)
+    count = turn.fitting(due[:1] + list(takewhile(_travels_with_others, due[1:])))
+    turn.store.put_back(queue, due[count:])
+    del due[count:]
+
+    lease = leasing.new_lease(token, lease_ms=subscriber.lease_ms, now=turn.now)
+    leased = [leasing.grant(event, lease) for event in due]
+    turn.replace(queue, due, leased)
+    events = [
+        Leased(e.due_ms, Raw(text_of(e.payload)), e.tags, e.id, queue, e.attempt, e.key, token)
+        for e in await turn.store.unstow(leased)
+    ]
+    turn.promise(subscriber, token, Leases(events, subscriber.lease_ms))
+    return True
+
+
+def _travels_with_others(event: Event) -> bool:
+    return not leasing.travels_alone(event)

@@ -1,0 +1,264 @@
+"""The engine's calls. Each checks its request in the caller's task, then asks the actor."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from random import Random, SystemRandom
+from typing import Any
+
+import anyio
+
+from duebell.config import Config
+from duebell.engine import commands, delivery, queries
+from duebell.engine.actor import Actor
+from duebell.engine.clock import Clock, SystemClock
+from duebell.engine.inbox import Command
+from duebell.engine.subscribers import Subscriber
+from duebell.engine.turn import Turn
+from duebell.errors import InvalidRequest, Unavailable
+from duebell.logs import log
+from duebell.wire import answers, requests
+from duebell.wire.operations import Operation
+from duebell.wire.reading import read_cursor, read_document, read_event, read_instant
+from duebell_storage.embedded import open_store
+from duebell_storage.protocol import Query, StoreError
+from duebell_storage.records import Event, State
+from duebell_storage.tasks import task_group
+
+_KEY_DIGITS = 32
+
+
+@asynccontextmanager
+async def open_engine(
+    folder: Path, config: Config, *, clock: Clock | None = None, random: Random | None = None
+) -> AsyncIterator["Engine"]:
+    clock, random = clock or SystemClock(), random or SystemRandom()
+    try:
+        async with open_store(folder, config.storage) as store, task_group() as tasks:
+            actor = Actor(store, config, clock, random)
+            with anyio.CancelScope(shield=True):
+                await actor.start()
+            tasks.start_soon(actor.run)
+            try:
+                yield Engine(actor, config, clock, random)
+            finally:
+                actor.stop()
+    except StoreError as error:
+        raise Unavailable(str(error)) from error
+
+
+class Engine:
+    def __init__(self, actor: Actor, config: Config, clock: Clock, random: Random) -> None:
+        self.actor = actor
+        self._config = config
+        self._clock = clock
+        self._random = random
+        self.draining = False
+
+    async def call(self, operation: Operation, queue: str, request: object) -> object:
+        method: Callable[[str, Any], Awaitable[object]] = getattr(self, operation.name)
+        return await method(queue, request)
+
+    @property
+    def trouble(self) -> str | None:
+        """Why calls are refused, if they are."""
+        return self.actor.inbox.refusal
+
+    def drain(self) -> None:
+        """End every stream and waiting claim, and start no more. Other calls still work."""
+        self.draining = True
+        self.actor.subscribers.remove_all()
+
+    async def schedule(self, queue: str, request: requests.Schedule) -> answers.Results:
+        events = self._read_events(request.events, "events[{}].")
+        if_absent = [new.if_absent for new in request.events]
+        ids = [event.id for event in events]
+        return await self.actor.ask(
+            Command(
+                queue, lambda turn: commands.schedule(turn, queue, events, if_absent), ids, adds_events=True
+            )
+        )
+
+    async def put(self, queue: str, request: requests.NewEvent) -> answers.Stored:
+        events = self._read_events([request], "")
+
+        async def run(turn: Turn) -> answers.Stored:
+            [result] = (await commands.schedule(turn, queue, events, [request.if_absent])).results
+            return answers.Stored(result.outcome, await queries.get(turn, queue, request.id))
+
+        return await self.actor.ask(Command(queue, run, [request.id], adds_events=True))
+
+    async def cancel(self, queue: str, request: requests.Cancel) -> answers.Results:
+        if (request.ids is None) == (request.tag is None):
+            raise InvalidRequest("ids: give exactly one of `ids` and `tag`")
+        if request.tag is not None and request.revision is not None:
+            raise InvalidRequest("revision: goes with `ids`, not with `tag`")
+        return await self.actor.ask(
+            Command(queue, lambda t: commands.cancel(t, queue, request), request.ids or ())
+        )
+
+    async def delete(self, queue: str, request: requests.Delete) -> answers.Deleted:
+        [result] = (
+            await self.cancel(queue, requests.Cancel([request.id], revision=request.revision))
+        ).results
+        return answers.Deleted(result.outcome, result.state)
+
+    async def retry(self, queue: str, request: requests.RetryDead) -> answers.Results:
+        if (request.ids is not None) + (request.tag is not None) + request.all != 1:
+            raise InvalidRequest("ids: give exactly one of `ids`, `tag` and `all`")
+        return await self.actor.ask(
+            Command(queue, lambda t: commands.retry(t, queue, request), request.ids or ())
+        )
+
+    async def ready(self, queue: str, request: requests.Ready) -> answers.ReadyEvents:
+        now_ms = None if request.now_ms is None else read_instant(request.now_ms, "now_ms")
+        return await self.actor.ask(
+            Command(queue, lambda turn: commands.ready(turn, queue, now_ms=now_ms, limit=request.limit))
+        )
+
+    async def claim(self, queue: str, request: requests.Claim) -> answers.Leases:
+        claimant = self._new_subscriber(queue, request.limit, request.limit, request.lease_ms)
+        claimant.is_claim = True
+
+        async def run(turn: Turn) -> None:
+            if await delivery.serve(turn, claimant) or not request.wait_ms:
+                claimant.close()
+            else:
+                self._enrol(turn, claimant)
+
+        try:
+            await self.actor.ask(Command(queue, run))
+            with anyio.move_on_after(request.wait_ms / 1000):
+                await claimant.wait()
+            return claimant.outbox.popleft() if claimant.outbox else answers.Leases([], claimant.lease_ms)
+        finally:
+            self.actor.dismiss(claimant)
+
+    @asynccontextmanager
+    async def stream(self, queue: str, request: requests.Stream) -> AsyncIterator[Subscriber]:
+        """Read the subscriber's batches with `next_batch`."""
+        if self.draining:
+            raise Unavailable("Duebell is stopping")
+        max_in_flight = request.max_in_flight or 2 * request.batch_size
+        subscriber = self._new_subscriber(queue, request.batch_size, max_in_flight, request.lease_ms)
+
+        async def run(turn: Turn) -> None:
+            self._enrol(turn, subscriber)
+
+        try:
+            await self.actor.ask(Command(queue, run))
+            yield subscriber
+        finally:
+            self.actor.dismiss(subscriber)
+
+    async def next_batch(self, subscriber: Subscriber) -> answers.Leases | None:
+        """None once the stream has ended."""
+        await subscriber.wait()
+        if not subscriber.outbox:
+            return None
+        had_room = subscriber.room
+        batch = subscriber.outbox.popleft()
+        if subscriber.room and not had_room:
+            self.actor.offer(subscriber.queue)
+        return batch
+
+    async def unsubscribe(self, queue: str, request: requests.Unsubscribe) -> answers.Empty:
+        if subscriber := self.actor.subscribers.of(queue).get(request.subscription):
+            self.actor.subscribers.remove(subscriber)
+        return answers.Empty()
+
+    async def ack(self, queue: str, request: requests.Ack) -> answers.Results:
+        items = request.items
+        results = [
+            None if item.result is requests.NULL else read_document(item.result, f"items[{index}].result")
+            for index, item in enumerate(items)
+        ]
+        return await self._settle(queue, items, lambda turn: commands.ack(turn, queue, items, results))
+
+    async def fail(self, queue: str, request: requests.Fail) -> answers.Results:
+        return await self._settle(
+            queue, request.items, lambda turn: commands.fail(turn, queue, request.items)
+        )
+
+    async def extend(self, queue: str, request: requests.Extend) -> answers.Results:
+        return await self._settle(
+            queue, request.items, lambda turn: commands.extend(turn, queue, request.items)
+        )
+
+    async def release(self, queue: str, request: requests.Release) -> answers.Results:
+        return await self._settle(
+            queue, request.items, lambda turn: commands.release(turn, queue, request.items)
+        )
+
+    async def pause(self, queue: str, _: requests.Nothing) -> answers.QueueStatus:
+        return await self._set_paused(queue, paused=True)
+
+    async def resume(self, queue: str, _: requests.Nothing) -> answers.QueueStatus:
+        return await self._set_paused(queue, paused=False)
+
+    async def get(self, queue: str, request: requests.Get) -> answers.Event:
+        return await self.actor.ask(
+            Command(
+                queue, lambda turn: queries.get(turn, queue, request.id), [request.id], creates_queue=False
+            )
+        )
+
+    async def page(self, queue: str, request: requests.List) -> answers.Page:
+        start = max((request.from_ms, ""), read_cursor(request.cursor) if request.cursor else (0, ""))
+        states = [request.state] if request.state else list(State)
+        query = Query(
+            states=states, tag=request.tag, start=start, until_ms=request.to_ms, limit=request.limit
+        )
+        return await self.actor.ask(
+            Command(queue, lambda t: queries.page(t, queue, query), creates_queue=False)
+        )
+
+    async def status(self, queue: str, _: requests.Nothing) -> answers.QueueStatus:
+        return await self.actor.ask(Command(queue, lambda t: queries.status(t, queue), creates_queue=False))
+
+    async def queues(self, _: str, request: requests.Nothing) -> answers.Queues:
+        # A turn for each queue, so that deliveries go on between them.
+        names = await self.actor.ask(Command(None, queries.queue_names))
+        return answers.Queues([await self.status(name, request) for name in names])
+
+    def _read_events(self, asked: Sequence[requests.NewEvent], where: str) -> list[Event]:
+        now_ms = self._clock.now_ms()
+        keys = self._random.randbytes(len(asked) * _KEY_DIGITS // 2).hex()
+        events: list[Event] = []
+        try:
+            for start, new in zip(range(0, len(keys), _KEY_DIGITS), asked, strict=True):
+                events.append(read_event(new, key=keys[start : start + _KEY_DIGITS], now_ms=now_ms))
+        except InvalidRequest as error:
+            raise type(error)(where.format(len(events)) + str(error)) from None
+        return events
+
+    def _new_subscriber(
+        self, queue: str, batch_size: int, max_in_flight: int, lease_ms: int | None
+    ) -> Subscriber:
+        return Subscriber(
+            id=self._random.randbytes(12).hex(),
+            queue=queue,
+            batch_size=batch_size,
+            max_in_flight=max_in_flight,
+            lease_ms=lease_ms or self._config.policy(queue).lease_ms,
+        )
+
+    def _enrol(self, turn: Turn, subscriber: Subscriber) -> None:
+        if self.draining or self.trouble:
+            subscriber.close()
+        turn.subscribers.add(subscriber)
+        turn.touched[subscriber.queue] = None
+
+    async def _settle(
+        self, queue: str, items: Sequence[requests.Held], run: Callable[[Turn], Awaitable[answers.Results]]
+    ) -> answers.Results:
+        return await self.actor.ask(Command(queue, run, [item.id for item in items]))
+
+    async def _set_paused(self, queue: str, *, paused: bool) -> answers.QueueStatus:
+        async def run(turn: Turn) -> answers.QueueStatus:
+            commands.set_paused(turn, queue, paused=paused)
+            return await queries.status(turn, queue)
+
+        status = await self.actor.ask(Command(queue, run))
+        log.info("queue paused" if paused else "queue resumed", queue=queue)
+        return status

@@ -1,0 +1,62 @@
+"""The calls that only read. They run inside a turn too, so they show nothing that is not on disk."""
+
+from duebell.engine.turn import Turn
+from duebell.engine.views import view
+from duebell.errors import NotFound
+from duebell.wire import answers
+from duebell.wire.reading import write_cursor
+from duebell_storage.protocol import Query
+from duebell_storage.records import MAX_TIME_MS, State
+
+MAX_OVERDUE = 100_000
+"""Counting stops here, so that the cost of a status does not grow with the backlog."""
+
+
+async def get(turn: Turn, queue: str, id: str) -> answers.Event:
+    event = turn.event(queue, id)
+    if event is None:
+        raise NotFound(f"queue {queue} has no event {id}")
+    turn.fitting([event])
+    [event] = await turn.store.unstow([event])
+    return view(queue, event, turn.now)
+
+
+async def page(turn: Turn, queue: str, query: Query) -> answers.Page:
+    events, following = await turn.store.query(queue, query)
+    count = turn.fitting(events)
+    if count < len(events):
+        following = (events[count].due_ms, events[count].id)
+    shown = [view(queue, event, turn.now) for event in await turn.store.unstow(events[:count])]
+    return answers.Page(shown, None if following is None else write_cursor(following))
+
+
+async def queue_names(turn: Turn) -> list[str]:
+    return sorted(turn.store.queues)
+
+
+async def status(turn: Turn, queue: str) -> answers.QueueStatus:
+    store, now_ms = turn.store, turn.now.wall_ms
+    first = await turn.take(queue, State.SCHEDULED, until_ms=MAX_TIME_MS, limit=1)
+    store.put_back(queue, first)
+    overdue = await store.count_due(queue, until_ms=now_ms, limit=MAX_OVERDUE)
+    return answers.QueueStatus(
+        name=queue,
+        paused=store.queues[queue].paused,
+        counts={state.value: count for state, count in store.counts(queue).items()},
+        overdue=overdue,
+        lag_ms=now_ms - first[0].due_ms if overdue else 0,
+        next_due_ms=first[0].due_ms if first else None,
+        subscribers=len(turn.subscribers.of(queue)),
+        blocked_by=_blocked_by(turn, queue) if overdue else None,
+    )
+
+
+def _blocked_by(turn: Turn, queue: str) -> str | None:
+    subscribers = turn.subscribers.of(queue).values()
+    if turn.store.queues[queue].paused:
+        return "paused"
+    if not subscribers:
+        return "no_consumer"
+    if not any(subscriber.room and not subscriber.suspect for subscriber in subscribers):
+        return "consumers_full"
+    return "storage" if turn.store.congested else None

@@ -1,0 +1,128 @@
+"""Who waits for events, and how many more each can take."""
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import anyio
+
+from duebell.wire.answers import Leases
+from duebell_storage.records import Ending, Event
+
+_UNSENT_BATCHES = 2
+
+
+@dataclass(eq=False, kw_only=True)
+class Subscriber:
+    """A stream, or a claim that waits. The actor fills its outbox and never waits for it."""
+
+    id: str
+    queue: str
+    batch_size: int
+    max_in_flight: int
+    lease_ms: int
+    is_claim: bool = False
+    """It leaves after one batch."""
+    closed: bool = False
+    """It is leased nothing more."""
+    gone: bool = False
+    """Nobody reads its outbox any longer."""
+    in_flight: int = 0
+    suspect: str | None = None
+    """The lease under which it holds a suspect event."""
+    lapsed: bool = False
+    """It let a lease end, and has settled none since."""
+    outbox: deque[Leases] = field(default_factory=deque)
+    promised: int = 0
+    """Batches that were leased to it and wait for their commit."""
+    _stirred: anyio.Event = field(default_factory=anyio.Event)
+
+    @property
+    def room(self) -> int:
+        if self.closed or len(self.outbox) + self.promised >= _UNSENT_BATCHES:
+            return 0
+        return min(self.batch_size, self.max_in_flight - self.in_flight)
+
+    def push(self, batch: Leases | None) -> None:
+        """Keep a promise, or with None take it back."""
+        self.promised -= 1
+        if batch is not None:
+            self.outbox.append(batch)
+        self._stirred.set()
+
+    def close(self) -> None:
+        self.closed = True
+        self._stirred.set()
+
+    async def wait(self) -> None:
+        """Until the outbox has a batch, or never will."""
+        while not self.outbox and (self.promised or not self.closed):
+            self._stirred = anyio.Event()
+            await self._stirred.wait()
+
+
+@dataclass
+class _Holding:
+    subscriber: Subscriber
+    count: int
+
+
+class Subscribers:
+    """Every subscriber, by queue, in the order in which they are served."""
+
+    def __init__(self) -> None:
+        self._by_queue: dict[str, dict[str, Subscriber]] = {}
+        self._holdings: dict[str, _Holding] = {}
+
+    def of(self, queue: str) -> Mapping[str, Subscriber]:
+        return self._by_queue.get(queue, {})
+
+    def add(self, subscriber: Subscriber) -> None:
+        if not subscriber.closed:
+            self._by_queue.setdefault(subscriber.queue, {})[subscriber.id] = subscriber
+
+    def remove(self, subscriber: Subscriber) -> None:
+        """Its leases run on, since its handlers may still be at work."""
+        subscriber.close()
+        others = self._by_queue.get(subscriber.queue, {})
+        if others.pop(subscriber.id, None) and not others:
+            del self._by_queue[subscriber.queue]
+
+    def remove_all(self) -> None:
+        for subscribers in list(self._by_queue.values()):
+            for subscriber in list(subscribers.values()):
+                self.remove(subscriber)
+        self._holdings.clear()
+
+    def note_batch(self, subscriber: Subscriber, token: str, count: int) -> None:
+        subscriber.promised += 1
+        if subscriber.is_claim or subscriber.closed:
+            self.remove(subscriber)
+            return
+        subscriber.in_flight += count
+        self._holdings[token] = _Holding(subscriber, count)
+        order = self._by_queue[subscriber.queue]
+        order[subscriber.id] = order.pop(subscriber.id)
+
+    def note_changes(self, before: Mapping[str, Event], after: Mapping[str, Event | None]) -> None:
+        """Give room back for each lease that these changes end."""
+        if not self._holdings:
+            return
+        for id, event in after.items():
+            old = before.get(id)
+            if old and old.lease and old.ending is None and event and event.ending is not None:
+                self._end_lease(old.lease.token, event.ending)
+
+    def _end_lease(self, token: str, ending: Ending) -> None:
+        holding = self._holdings.get(token)
+        if holding is None:
+            return
+        subscriber = holding.subscriber
+        subscriber.in_flight -= 1
+        if ending is not Ending.CANCELLED:
+            subscriber.lapsed = ending is Ending.EXPIRED
+        holding.count -= 1
+        if not holding.count:
+            del self._holdings[token]
+            if subscriber.suspect == token:
+                subscriber.suspect = None

@@ -1,0 +1,40 @@
+"""When the actor next has something to do."""
+
+from duebell.engine.turn import Turn
+from duebell_storage.heap import DueHeap
+from duebell_storage.records import FINISHED, ClockReading, State
+
+_LONGEST_SLEEP_MS = 1000
+"""Only to read the wall clock again: a sleep runs on the monotonic clock, which misses steps and suspend."""
+
+
+class Timers:
+    """Heaps of queues, each by the first timer of its events, so finding due work never walks the queues."""
+
+    def __init__(self) -> None:
+        self.deliveries = DueHeap()
+        self.expiries = DueHeap()
+        """On the lease clock."""
+        self.purges = DueHeap()
+
+    def update(self, turn: Turn, queue: str, *, deliverable: bool) -> None:
+        first_timer_ms = turn.store.first_timer_ms
+        _set(self.deliveries, queue, first_timer_ms(queue, State.SCHEDULED) if deliverable else None)
+        _set(self.expiries, queue, first_timer_ms(queue, State.LEASED))
+        finished = [ms for state in FINISHED if (ms := first_timer_ms(queue, state)) is not None]
+        _set(self.purges, queue, min(finished) + turn.policy(queue).retention_ms if finished else None)
+
+    def wait_ms(self, now: ClockReading) -> int:
+        """Purges are left out: they are done at the next waking, and so in batches."""
+        waits = [_LONGEST_SLEEP_MS]
+        for heap, now_ms in ((self.deliveries, now.wall_ms), (self.expiries, now.lease_ms)):
+            if (first_ms := heap.first_ms()) is not None:
+                waits.append(first_ms - now_ms)
+        return max(0, min(waits))
+
+
+def _set(heap: DueHeap, queue: str, time_ms: int | None) -> None:
+    if time_ms is None:
+        heap.discard(queue)
+    else:
+        heap.put(queue, time_ms)

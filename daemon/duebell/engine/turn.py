@@ -1,0 +1,118 @@
+"""One turn of the actor: a transaction on the store, at one instant."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from random import Random
+from typing import Protocol, TypeVar
+
+from duebell.config import Config
+from duebell.engine.subscribers import Subscriber, Subscribers
+from duebell.wire.answers import Leases, Outcome, Result
+from duebell_storage.protocol import Store
+from duebell_storage.records import ClockReading, Event, State
+
+ANSWER_BYTES = 4 * 2**20
+"""An answer is cut short once its payloads reach this size."""
+
+_TURN_BYTES = 2 * ANSWER_BYTES
+_EVENT_BYTES = 1000
+"""An event's share of a turn, beside its payload."""
+
+
+class _Named(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+Item = TypeVar("Item", bound=_Named)
+
+
+class Turn:
+    def __init__(
+        self, store: Store, config: Config, subscribers: Subscribers, random: Random, now: ClockReading
+    ) -> None:
+        self.store = store
+        self.policy = config.policy
+        self.subscribers = subscribers
+        self.random = random
+        self.now = now
+        self.touched: dict[str, None] = {}
+        """The queues whose timers may have moved, in the order met."""
+        self.batches: list[tuple[Subscriber, Leases]] = []
+        """To be pushed after the commit."""
+        self._known: defaultdict[str, dict[str, Event]] = defaultdict(dict)
+        self._bytes_out = 0
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it has handed out enough. The rest waits for the next turn."""
+        return self._bytes_out >= _TURN_BYTES
+
+    async def load(self, queue: str, ids: Sequence[str]) -> None:
+        self.know(queue, (await self.store.load(queue, ids)).values())
+
+    def know(self, queue: str, events: Iterable[Event]) -> None:
+        self._known[queue].update({event.id: event for event in events})
+
+    def event(self, queue: str, id: str) -> Event | None:
+        """The current record of an id that was loaded."""
+        return self._known[queue].get(id)
+
+    async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
+        self.touched[queue] = None
+        return await self.store.take(queue, state, until_ms=until_ms, limit=limit)
+
+    def apply(
+        self,
+        queue: str,
+        items: Iterable[Item],
+        rule: Callable[[Event | None, Item], tuple[Event | None, Outcome]],
+    ) -> list[Result]:
+        """Run a rule on the event that each item names, in order, and stage what changes."""
+        known = self._known[queue]
+        changed: dict[str, Event | None] = {}
+        results = []
+        for item in items:
+            id = item.id
+            stored = changed[id] if id in changed else known.get(id)
+            event, outcome = rule(stored, item)
+            if event is not stored:
+                changed[id] = event
+            results.append(Result(id, outcome))
+        self._stage(queue, changed)
+        return results
+
+    def replace(self, queue: str, before: Sequence[Event], after: Iterable[Event | None]) -> None:
+        """Stage a new record, or None to delete it, for each of these events."""
+        ids = [event.id for event in before]
+        self._known[queue].update(zip(ids, before, strict=True))
+        self._stage(queue, dict(zip(ids, after, strict=True)))
+
+    def promise(self, subscriber: Subscriber, token: str, batch: Leases) -> None:
+        self.subscribers.note_batch(subscriber, token, len(batch.events))
+        self.batches.append((subscriber, batch))
+
+    def fitting(self, events: list[Event]) -> int:
+        """How many of these go in one answer. They count against this turn."""
+        sizes = [
+            len(e.payload) + len(e.result or "") + (len(e.next.payload) if e.next else 0) for e in events
+        ]
+        count, total = len(sizes), sum(sizes)
+        while total > ANSWER_BYTES:
+            count -= 1
+            total -= sizes[count]
+        self._bytes_out += total + _EVENT_BYTES * count
+        return count
+
+    def _stage(self, queue: str, changed: dict[str, Event | None]) -> None:
+        if not changed:
+            return
+        known = self._known[queue]
+        self.store.stage(queue, known, changed)
+        self.subscribers.note_changes(known, changed)
+        self.touched[queue] = None
+        for id, event in changed.items():
+            if event is None:
+                del known[id]
+            else:
+                known[id] = event

@@ -1,0 +1,57 @@
+"""What a call can raise, and what a handler can raise to say how it failed."""
+
+from datetime import timedelta
+from typing import ClassVar
+
+
+class DuebellError(Exception):
+    """The base of every error that Duebell raises. The message names the cause."""
+
+    status: ClassVar[int] = 500
+    """The HTTP status that stands for it."""
+
+
+class InvalidRequest(DuebellError, ValueError):
+    """The input is wrong, and nothing was changed."""
+
+    status = 422
+
+
+class TooLarge(InvalidRequest):
+    """The input is past a size limit, and nothing was changed."""
+
+    status = 413
+
+
+class Unauthorized(DuebellError):
+    """The token is missing or wrong."""
+
+    status = 401
+
+
+class NotFound(DuebellError):
+    """There is no such queue or event."""
+
+    status = 404
+
+
+class Unavailable(DuebellError):
+    """The daemon is away, overloaded or unable to write. The call may still have taken effect."""
+
+    status = 503
+
+
+class ConfigError(DuebellError):
+    """The config is wrong. The message names the key."""
+
+
+class Retry(Exception):
+    """Raise in a handler to fail the attempt and choose when the next one comes."""
+
+    def __init__(self, message: str = "", *, after: timedelta | str | None = None) -> None:
+        super().__init__(message)
+        self.after = after
+
+
+class Permanent(Exception):
+    """Raise in a handler to make the event dead at once, with no more attempts."""

@@ -1,0 +1,30 @@
+"""A queue's settings, as the rules need them."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backoff:
+    initial_ms: int = 1000
+    factor: float = 2
+    max_ms: int = 3_600_000
+    jitter: float = 0.2
+
+    def delay_ms(self, *, attempt: int, chance: float) -> int:
+        """The wait after this attempt fails. `chance`, from 0 to 1, places it within the jitter."""
+        if not self.initial_ms or not self.max_ms:
+            return 0
+        # Growth stops just past the cap, so that no attempt number can overflow a float.
+        steps_to_cap = math.log(self.max_ms / self.initial_ms, self.factor) + 1 if self.factor > 1 else 0
+        delay = min(self.initial_ms * self.factor ** min(attempt - 1, max(0, steps_to_cap)), self.max_ms)
+        shortest, longest = delay * (1 - self.jitter), min(delay * (1 + self.jitter), self.max_ms)
+        return min(round(shortest + chance * (longest - shortest)), self.max_ms)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    lease_ms: int = 30_000
+    max_attempts: int = 10
+    backoff: Backoff = Backoff()
+    retention_ms: int = 7 * 86_400_000

@@ -1,0 +1,66 @@
+"""What producers and operators do to an event."""
+
+from msgspec.structs import replace
+
+from duebell.rules.leasing import close_attempt
+from duebell.wire.answers import Outcome
+from duebell_storage.records import ClockReading, Ending, Event, State, Successor
+
+
+def schedule(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Event, Outcome]:
+    if stored is None:
+        return fresh, Outcome.CREATED
+    if if_absent:
+        return stored, Outcome.EXISTS
+    if _is_stale(fresh.revision, stored):
+        return stored, Outcome.STALE
+    revision = _latest(fresh.revision, stored)
+    if stored.state is State.LEASED:
+        successor = Successor(fresh.due_ms, fresh.key, fresh.payload, fresh.tags)
+        return replace(stored, next=successor, revision=revision), Outcome.REPLACED
+    outcome = Outcome.REPLACED if stored.state is State.SCHEDULED else Outcome.CREATED
+    return replace(fresh, revision=revision, lease=stored.lease, ending=stored.ending), outcome
+
+
+def cancel(
+    stored: Event | None, id: str, revision: int | None, now: ClockReading
+) -> tuple[Event | None, Outcome]:
+    if stored is None:
+        if revision is None:
+            return None, Outcome.NOT_FOUND
+        # The schedule that this cancel is meant for may still be on its way, and must find itself stale.
+        marker = Event(id, State.CANCELLED, now.wall_ms, key="", revision=revision, finished_ms=now.wall_ms)
+        return marker, Outcome.NOT_FOUND
+    if _is_stale(revision, stored):
+        return stored, Outcome.STALE
+    event = stored if revision in (None, stored.revision) else replace(stored, revision=revision)
+    if event.state is State.DONE:
+        return event, Outcome.FINISHED
+    if event.state is State.LEASED:
+        history = close_attempt(event, Ending.CANCELLED, now)
+        event = replace(event, ending=Ending.CANCELLED, history=history, next=None)
+    if event.state is not State.CANCELLED:
+        event = replace(event, state=State.CANCELLED, finished_ms=now.wall_ms)
+    at_work = event.ending is Ending.CANCELLED and event.lease and now.lease_ms < event.lease.ends_ms
+    return event, Outcome.CANCELLED_IN_FLIGHT if at_work else Outcome.CANCELLED
+
+
+def retry(stored: Event | None, now: ClockReading) -> tuple[Event | None, Outcome]:
+    if stored is None:
+        return None, Outcome.NOT_FOUND
+    if stored.state is not State.DEAD:
+        return stored, Outcome.WRONG_STATE
+    return replace(stored, state=State.SCHEDULED, due_ms=now.wall_ms, attempt=0, finished_ms=None), Outcome.OK
+
+
+def hand_over(due: Event, now: ClockReading) -> Event:
+    """Get-ready: the caller has it, and no ack will follow."""
+    return replace(due, state=State.DONE, finished_ms=now.wall_ms)
+
+
+def _is_stale(revision: int | None, stored: Event) -> bool:
+    return revision is not None and stored.revision is not None and revision < stored.revision
+
+
+def _latest(revision: int | None, stored: Event) -> int | None:
+    return stored.revision if revision is None else revision

@@ -1,0 +1,23 @@
+"""Answers and problem documents, as HTTP responses."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+import msgspec
+from starlette.responses import Response
+
+from duebell.wire.answers import Problem
+
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
+
+encode = msgspec.json.Encoder().encode
+
+
+def answer(value: object) -> Response:
+    return Response(encode(value), media_type="application/json")
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    readable = detail.encode(errors="replace").decode()
+    document = Problem("about:blank", HTTPStatus(status).phrase, status, readable)
+    return Response(encode(document), status, headers or _HEADERS.get(status), "application/problem+json")

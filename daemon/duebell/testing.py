@@ -1,0 +1,87 @@
+"""A real engine on a clock that your test moves.
+
+async with duebell.testing.open() as bell, anyio.create_task_group() as tasks:
+    tasks.start_soon(bell.queue("reminders").consume, send_reminder)
+    await bell.queue("reminders").schedule("trial-7", delay="13d")
+    await bell.advance("14d")
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+
+import anyio
+from anyio.abc import TaskGroup
+
+from duebell.client.bell import Bell, ConfigSource, background_tasks
+from duebell.client.embedded import EmbeddedBackend
+from duebell.client.encoding import Duration
+from duebell.config import load_config
+from duebell.engine import Engine, open_engine
+from duebell.engine.clock import ManualClock, SystemClock
+from duebell.engine.inbox import Command
+from duebell.engine.turn import Turn
+from duebell.times import duration_ms
+from duebell_storage.records import State
+
+__all__ = ["ManualBell", "open"]
+
+_STARTING_STEPS = 10
+_BUSY_PAUSE_S = 0.001
+
+
+class ManualBell(Bell):
+    """A `Bell` whose time stands still until `advance`."""
+
+    def __init__(self, engine: Engine, clock: ManualClock, tasks: TaskGroup) -> None:
+        super().__init__(EmbeddedBackend(engine), tasks)
+        self._actor = engine.actor
+        self._clock = clock
+
+    def now_ms(self) -> int:
+        return self._clock.now_ms()
+
+    async def advance(self, duration: Duration) -> None:
+        """Move time on, and return when the handlers of `consume` and `consume_batches` are idle.
+
+        It stops at each of their events on the way, so retries and follow-ups run at their own times.
+        """
+        end_ms = self.now_ms() + duration_ms(duration)
+        for _ in range(_STARTING_STEPS):
+            await anyio.lowlevel.checkpoint()  # Lets consumers that were just spawned begin.
+        while True:
+            waits = await self._actor.ask(Command(None, self._waits_if_idle))
+            if waits is None:
+                await anyio.sleep(_BUSY_PAUSE_S)
+            elif self.now_ms() < end_ms:
+                self._clock.advance(min([end_ms - self.now_ms(), *waits]))
+            else:
+                return
+
+    async def _waits_if_idle(self, turn: Turn) -> list[int] | None:
+        """How long until each thing that could give a handler work; None while there is work."""
+        if self._actor.has_work or turn.touched or not all(consumer.is_idle for consumer in self._consumers):
+            return None
+        waits = []
+        for queue in {consumer.queue for consumer in self._consumers}:
+            if any(subscriber.outbox for subscriber in turn.subscribers.of(queue).values()):
+                return None
+            for state, now_ms in ((State.SCHEDULED, turn.now.wall_ms), (State.LEASED, turn.now.lease_ms)):
+                first_ms = turn.store.first_timer_ms(queue, state)
+                if first_ms is not None and first_ms > now_ms:
+                    waits.append(first_ms - now_ms)
+        return waits
+
+
+@asynccontextmanager
+async def open(*, config: ConfigSource = None, now_ms: int | None = None) -> AsyncIterator[ManualBell]:
+    """An engine in a temporary folder. Its clock starts at `now_ms` or the real time. Jitter is seeded."""
+    clock = ManualClock(SystemClock().now_ms() if now_ms is None else now_ms)
+    with TemporaryDirectory(prefix="duebell-") as folder:
+        async with (
+            open_engine(Path(folder), load_config(config), clock=clock, random=Random(0)) as engine,
+            background_tasks() as tasks,
+        ):
+            yield ManualBell(engine, clock, tasks)

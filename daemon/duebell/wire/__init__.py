@@ -1,0 +1,1 @@
+"""The requests and answers of every call. The server, the clients and the embedded engine all share them."""

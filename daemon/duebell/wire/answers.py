@@ -1,0 +1,152 @@
+"""What each call answers. A client ignores fields that it does not know, so later versions can add some."""
+
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from duebell_storage.records import State
+
+
+class Outcome(StrEnum):
+    """What a call did to one event. An expected race is an outcome, not an exception."""
+
+    CREATED = "created"
+    REPLACED = "replaced"
+    EXISTS = "exists"
+    STALE = "stale"
+    CANCELLED = "cancelled"
+    CANCELLED_IN_FLIGHT = "cancelled_in_flight"
+    FINISHED = "finished"
+    NOT_FOUND = "not_found"
+    OK = "ok"
+    LEASE_LOST = "lease_lost"
+    WRONG_STATE = "wrong_state"
+
+
+class Carrier(Struct, dict=True):
+    """The part that every view of an event has."""
+
+    due_ms: int
+    payload_json: Raw = field(name="payload")
+    """The payload as the bytes that were sent."""
+    tags: tuple[str, ...]
+
+    @cached_property
+    def payload(self) -> Any:
+        """Decoded on first use, so a payload that Python cannot hold fails its own event and no other."""
+        return msgspec.json.decode(self.payload_json)
+
+
+class Attempt(Struct):
+    """One delivery. `ending` is "acked", "failed", "expired" or "cancelled"."""
+
+    number: int
+    started_ms: int
+    ended_ms: int
+    ending: str
+    error: str | None
+
+
+class Event(Carrier):
+    """An event as it is stored."""
+
+    id: str
+    queue: str
+    state: State
+    attempt: int
+    idempotency_key: str
+    revision: int | None
+    lease_ends_ms: int | None
+    finished_ms: int | None
+    error: str | None
+    """Why the latest attempt failed, if it did."""
+    attempts: list[Attempt]
+    result_json: Raw = field(name="result")
+    next: Carrier | None
+    """The schedule that waits for the lease to end."""
+
+    @cached_property
+    def result(self) -> Any:
+        return msgspec.json.decode(self.result_json)
+
+
+class Leased(Carrier):
+    id: str
+    queue: str
+    attempt: int
+    idempotency_key: str
+    lease: str
+
+
+class Leases(Struct):
+    events: list[Leased]
+    lease_ms: int
+
+
+class Result(Struct, omit_defaults=True, gc=False):
+    """The outcome for one id. A cancel also gives the state that the event is left in."""
+
+    id: str
+    outcome: Outcome
+    state: State | None = None
+
+
+class Results(Struct, omit_defaults=True):
+    results: list[Result]
+    more: bool = False
+
+
+class Stored(Struct):
+    outcome: Outcome
+    event: Event
+
+
+class Deleted(Struct):
+    outcome: Outcome
+    state: State | None
+
+
+class Page(Struct):
+    """Pass `cursor` back for the next page; it is None on the last."""
+
+    events: list[Event]
+    cursor: str | None
+
+
+class ReadyEvents(Struct):
+    events: list[Event]
+    more: bool
+    now_ms: int
+
+
+class QueueStatus(Struct):
+    """A queue at one instant. `overdue` stops counting at 100,000."""
+
+    name: str
+    paused: bool
+    counts: dict[str, int]
+    overdue: int
+    lag_ms: int
+    next_due_ms: int | None
+    subscribers: int
+    blocked_by: str | None
+
+
+class Queues(Struct):
+    queues: list[QueueStatus]
+
+
+class Empty(Struct):
+    pass
+
+
+class Problem(Struct):
+    """An RFC 9457 problem document."""
+
+    type: str
+    title: str
+    status: int
+    detail: str

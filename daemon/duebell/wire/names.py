@@ -1,0 +1,26 @@
+"""What ids, queue names and tags may look like."""
+
+import re
+from typing import Annotated
+
+from msgspec import Meta
+
+from duebell.errors import InvalidRequest
+
+NAME_RULE = '1 to 100 ASCII letters, digits, "-" and "_"'
+
+# The look-ahead is there because Python's "$" also matches before a final newline.
+NAME_PATTERN = r"^[A-Za-z0-9_-]{1,100}$(?!\n)"
+KNOWN_ID_PATTERN = r"^[A-Za-z0-9_-]{1,100}(\.[A-Za-z0-9_.-]{1,100})?$(?!\n)"
+
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
+KnownId = Annotated[str, Meta(pattern=KNOWN_ID_PATTERN)]
+"""An id that is read, not made. Ids with a "." are reserved for those that Duebell derives."""
+
+is_name = re.compile(NAME_PATTERN).match
+
+
+def check_queue_name(name: str) -> str:
+    if not isinstance(name, str) or not is_name(name):
+        raise InvalidRequest(f"queue: expected {NAME_RULE}, got {name!r:.120}")
+    return name

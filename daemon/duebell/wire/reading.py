@@ -1,0 +1,135 @@
+"""Turns what callers send into checked values, or into an error that names the field and the cause."""
+
+import re
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from duebell.errors import InvalidRequest, TooLarge
+from duebell.times import instant_ms
+from duebell.wire.names import KNOWN_ID_PATTERN, NAME_PATTERN, NAME_RULE
+from duebell.wire.requests import (
+    MAX_DOCUMENT_BYTES,
+    MAX_DOCUMENT_DEPTH,
+    MAX_ITEMS,
+    MAX_REQUEST_BYTES,
+    MAX_TAGS,
+    NewEvent,
+)
+from duebell_storage.records import MAX_TIME_MS, Event, Position, State
+
+T = TypeVar("T")
+
+_CURSOR = re.compile(r"([0-9]{1,19})\.([A-Za-z0-9_.-]{1,201})")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
+
+
+def check_request_size(size: int) -> None:
+    if size > MAX_REQUEST_BYTES:
+        raise TooLarge("the request is over the limit of 16 MiB: send fewer events at a time")
+
+
+def decode(kind: type[T], body: bytes) -> T:
+    check_request_size(len(body))
+    try:
+        request = msgspec.json.decode(body or b"{}", type=kind)
+    except msgspec.ValidationError as error:
+        raise InvalidRequest(explain(error)) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InvalidRequest(f"the body is not JSON in UTF-8: {error}") from None
+    except RecursionError:
+        raise TooLarge(f"payload: nested deeper than the limit of {MAX_DOCUMENT_DEPTH} levels") from None
+    for field in ("events", "items", "ids"):
+        if (count := len(getattr(request, field, None) or ())) > MAX_ITEMS:
+            raise TooLarge(f"{field}: {count:,} are over the limit of {MAX_ITEMS:,} in a request")
+    return request
+
+
+def convert(kind: type[T], fields: Mapping[str, object]) -> T:
+    """For values from a path or a query string, where numbers are text."""
+    try:
+        return msgspec.convert(fields, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InvalidRequest(explain(error)) from None
+
+
+def explain(error: msgspec.ValidationError) -> str:
+    """msgspec's message, as "field: cause"."""
+    cause, _, path = str(error).partition(" - at `$")
+    for pattern in (NAME_PATTERN, KNOWN_ID_PATTERN):
+        cause = cause.replace(f"`str` matching regex {pattern!r}", NAME_RULE)
+    cause = cause.replace("Object contains unknown", "unknown").replace("Object missing", "missing")
+    cause = cause[:1].lower() + cause[1:200]
+    return f"{path.strip('.`')}: {cause}" if path else cause
+
+
+def read_instant(value: int | str, field: str) -> int:
+    if isinstance(value, int):
+        return value
+    if not (value.isascii() and value.isdigit() and int(value) <= MAX_TIME_MS):
+        raise InvalidRequest(f"{field}: expected milliseconds from 0 to 10^18, got {value!r}")
+    return int(value)
+
+
+def read_document(raw: Raw, field: str) -> str:
+    """The text of a payload or result, as a copy: `raw` would keep its whole request in memory."""
+    if len(raw) > MAX_DOCUMENT_BYTES:
+        raise TooLarge(f"{field}: {len(raw):,} bytes are over the limit of 256 KiB")
+    try:
+        text = str(raw, "utf-8")
+    except UnicodeDecodeError:
+        raise InvalidRequest(f"{field}: not valid UTF-8") from None
+    if len(text) > 2 * MAX_DOCUMENT_DEPTH and text.count("[") + text.count("{") > MAX_DOCUMENT_DEPTH:
+        brackets = re.sub(r"[^\[\]{}]+", "", _STRING.sub("", text))
+        if max(accumulate(map(_DEPTH_STEP.__getitem__, brackets)), default=0) > MAX_DOCUMENT_DEPTH:
+            raise TooLarge(f"{field}: nested deeper than the limit of {MAX_DOCUMENT_DEPTH} levels")
+    return text
+
+
+def read_event(new: NewEvent, *, key: str, now_ms: int) -> Event:
+    """The event that a schedule asks for, at the start of its life."""
+    due_ms = new.due_ms
+    if type(due_ms) is not int or new.at is not None or new.delay_ms is not None:
+        due_ms = _read_due_time(new, now_ms)
+    tags = new.tags
+    if tags and len(tags := tuple(dict.fromkeys(tags))) > MAX_TAGS:
+        raise TooLarge(f"tags: {len(tags)} are over the limit of {MAX_TAGS}")
+    return Event(
+        new.id, State.SCHEDULED, due_ms, key, read_document(new.payload, "payload"), tags, new.revision
+    )
+
+
+def _read_due_time(new: NewEvent, now_ms: int) -> int:
+    match new.due_ms, new.at, new.delay_ms:
+        case int() | str() as due_ms, None, None:
+            return read_instant(due_ms, "due_ms")
+        case None, str(at), None:
+            try:
+                return instant_ms(at)
+            except InvalidRequest as error:
+                raise InvalidRequest(f"at: {error}") from None
+        case None, None, int(delay_ms):
+            if now_ms + delay_ms > MAX_TIME_MS:
+                raise InvalidRequest("delay_ms: the due time would be past 10^18")
+            return now_ms + delay_ms
+    raise InvalidRequest("due_ms: give exactly one of `due_ms`, `at` and `delay_ms`")
+
+
+def one_line(json: bytes) -> bytes:
+    """A payload keeps its sender's layout, and a line break in JSON can only be layout."""
+    return json.replace(b"\n", b" ").replace(b"\r", b" ")
+
+
+def write_cursor(position: Position) -> str:
+    return f"{position[0]}.{position[1]}"
+
+
+def read_cursor(cursor: str) -> Position:
+    match = _CURSOR.fullmatch(cursor)
+    if match is None or int(match[1]) > MAX_TIME_MS:
+        raise InvalidRequest("cursor: pass it back exactly as the previous page gave it")
+    return int(match[1]), match[2]

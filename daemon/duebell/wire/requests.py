@@ -1,0 +1,134 @@
+"""What each call takes, and its limits. docs/http.md describes the fields."""
+
+from typing import Annotated
+
+from msgspec import Meta, Raw, Struct
+
+from duebell.wire.names import KnownId, Name
+from duebell_storage.records import MAX_TIME_MS, State
+
+MAX_ITEMS = 10_000
+MAX_REQUEST_BYTES = 16 * 2**20
+MAX_DOCUMENT_BYTES = 256 * 2**10
+MAX_DOCUMENT_DEPTH = 64
+MAX_TAGS = 8
+
+NULL = Raw(b"null")
+
+Millis = Annotated[int, Meta(ge=0, le=MAX_TIME_MS)]
+Instant = Millis | Annotated[str, Meta(max_length=20)]
+"""Also as a string of digits, for languages whose numbers cannot hold 10^18 exactly."""
+LeaseMillis = Annotated[int, Meta(ge=1, le=MAX_TIME_MS)]
+Count = Annotated[int, Meta(ge=1, le=MAX_ITEMS)]
+Revision = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+
+
+class Request(Struct, forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class Put(Request):
+    due_ms: Instant | None = None
+    at: str | None = None
+    delay_ms: Millis | None = None
+    payload: Raw = NULL
+    tags: tuple[Name, ...] = ()
+    if_absent: bool = False
+    revision: Revision | None = None
+
+
+class NewEvent(Put, kw_only=True):
+    id: Name
+
+
+class Schedule(Request):
+    events: list[NewEvent]
+
+
+class Get(Request):
+    id: KnownId
+
+
+class List(Request):
+    state: State | None = None
+    tag: Name | None = None
+    from_ms: Millis = 0
+    to_ms: Millis = MAX_TIME_MS
+    limit: Count = 100
+    cursor: str | None = None
+
+
+class Delete(Get):
+    revision: Revision | None = None
+
+
+class Cancel(Request):
+    ids: list[KnownId] | None = None
+    tag: Name | None = None
+    revision: Revision | None = None
+
+
+class RetryDead(Request):
+    ids: list[KnownId] | None = None
+    tag: Name | None = None
+    all: bool = False
+
+
+class Ready(Request):
+    now_ms: Instant | None = None
+    limit: Count = MAX_ITEMS
+
+
+class Claim(Request):
+    limit: Count = 100
+    lease_ms: LeaseMillis | None = None
+    wait_ms: Millis = 0
+
+
+class Stream(Request):
+    batch_size: Count = 100
+    max_in_flight: Annotated[int, Meta(ge=1, le=10 * MAX_ITEMS)] | None = None
+    lease_ms: LeaseMillis | None = None
+
+
+class Unsubscribe(Request):
+    subscription: str
+
+
+class Held(Request):
+    id: KnownId
+    lease: str
+
+
+class AckItem(Held):
+    result: Raw = NULL
+
+
+class FailItem(Held):
+    error: str | None = None
+    retry_in_ms: Millis | None = None
+    permanent: bool = False
+
+
+class ExtendItem(Held):
+    lease_ms: LeaseMillis | None = None
+
+
+class Ack(Request):
+    items: list[AckItem]
+
+
+class Fail(Request):
+    items: list[FailItem]
+
+
+class Extend(Request):
+    items: list[ExtendItem]
+
+
+class Release(Request):
+    items: list[Held]
+
+
+class Nothing(Request):
+    pass

@@ -1,0 +1,150 @@
+"""Journal, overlay and table together: every stored event, as one sorted collection."""
+
+import logging
+from collections.abc import Iterable
+from operator import attrgetter
+
+import anyio
+import structlog
+
+from duebell_storage.embedded.fold import fold
+from duebell_storage.embedded.front import END
+from duebell_storage.embedded.journal import Entry, Journal
+from duebell_storage.embedded.overlay import Layer, Overlay
+from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.embedded.table import Table
+from duebell_storage.protocol import StoreError
+from duebell_storage.records import TIMER_OF, ClockReading, Event, Position, State
+
+log = structlog.wrap_logger(logging.getLogger("duebell.storage"))
+
+_DUE_TIME_OF = attrgetter("due_ms")
+
+
+class Disk:
+    """New changes gather in `layer`. When it is heavy enough it is sealed, and folded in the background."""
+
+    def __init__(self, journal: Journal, table: Table, *, fold_bytes: int) -> None:
+        self.journal = journal
+        self.layer = Layer()
+        self.queues: dict[str, QueueRow] = {}
+        self.reading: ClockReading | None = None
+        self._table = table
+        self._fold_bytes = fold_bytes
+        self._sealed: Layer | None = None
+        self._fold_ended = anyio.Event()
+        self._fold_error: StoreError | None = None
+
+    async def recover(self) -> None:
+        """Rebuild the overlay from the journal."""
+        folded, self.reading, self.queues = await self._table.summary()
+        async for entry, size in self.journal.replay(folded=folded):
+            for changes in entry.changes:
+                self.layer.add_changes(changes)
+            self._close_entry(entry, size)
+
+    @property
+    def congested(self) -> bool:
+        return self._sealed is not None and self.layer.weight >= self._fold_bytes * 3 // 2
+
+    async def append(self, entry: Entry) -> None:
+        """Make an entry durable. Its changes are in `layer` already."""
+        self._close_entry(entry, await self.journal.append(entry))
+
+    async def make_room(self) -> Layer | None:
+        """Wait while the overlay is full. If it is time to fold, seal a layer and return it, for `fold`."""
+        if self.layer.weight >= 2 * self._fold_bytes:
+            await self.wait_for_fold()
+        if self._fold_error is not None:
+            raise self._fold_error
+        return self.seal() if self._sealed is None and self.layer.weight >= self._fold_bytes else None
+
+    def seal(self) -> Layer:
+        self._sealed, self.layer = self.layer, Layer()
+        self._fold_ended = anyio.Event()
+        return self._sealed
+
+    async def fold(self, layer: Layer) -> None:
+        """A failure loses nothing, as the journal is trimmed last. `make_room` reports it."""
+        try:
+            with anyio.CancelScope(shield=True):
+                await self._table.write(fold(layer))
+                await self.journal.trim(folded=layer.last)
+            self._sealed = None
+            log.debug("folded", up_to_entry=layer.last)
+        except StoreError as error:
+            log.error("the fold failed; the journal keeps its changes", cause=str(error))
+            self._fold_error = error
+        finally:
+            self._fold_ended.set()
+
+    async def wait_for_fold(self) -> None:
+        if self._sealed is not None:
+            await self._fold_ended.wait()
+
+    async def fold_all(self) -> None:
+        await self.wait_for_fold()
+        if self._fold_error is None and self.layer.last:
+            await self.fold(self.seal())
+        if self._fold_error is not None:
+            raise self._fold_error
+
+    def overlay(self, queue: str) -> Overlay:
+        return Overlay(self._layers(), queue)
+
+    async def find_in_table(self, queue: str, ids: Iterable[str]) -> list[Event]:
+        return await self._table.find(self.queues[queue].number, ids)
+
+    async def page(
+        self, queue: str, state: State, *, by_timer: bool, start: Position, limit: int, tag: str | None = None
+    ) -> tuple[list[Event], Position]:
+        """Every event from `start` up to a position that is returned with them, in order.
+
+        There are at most `limit`, and can be none although more follow.
+        """
+        time_of = TIMER_OF[state] if by_timer else _DUE_TIME_OF
+        overlay = self.overlay(queue)
+        rows = await self._table.page(
+            self.queues[queue].number, state, by_timer=by_timer, tag=tag, start=start, limit=limit + 1
+        )
+        end = max((time_of(row), row.id) for row in rows) if len(rows) > limit else END
+        first_ms, last_ms = start[0], end[0]
+        changed = overlay.select(
+            lambda events: [e for e in events if e.state is state and first_ms <= time_of(e) <= last_ms]
+        )
+        if tag is not None:
+            changed = [event for event in changed if tag in event.all_tags()]
+        events = [e for e in overlay.unchanged(rows) + changed if start <= (time_of(e), e.id) < end]
+        events.sort(key=attrgetter("id"))
+        events.sort(key=time_of)
+        if len(events) > limit:
+            end = (time_of(events[limit]), events[limit].id)
+        return events[:limit], end
+
+    async def count_due(self, queue: str, *, until_ms: int, limit: int) -> int:
+        overlay = self.overlay(queue)
+        # The table's count must go past `limit` by as many as the overlay could have taken away.
+        removable = sum(len(patch.places) for patch in overlay.patches_after(0))
+        number = self.queues[queue].number
+        folded, count = await self._table.count_due(number, until_ms=until_ms, limit=limit + removable)
+        scheduled = State.SCHEDULED
+        for patch in overlay.patches_after(folded):
+            count -= sum(state is scheduled and ms <= until_ms for state, ms, _ in patch.places.values())
+            count += sum(e.state is scheduled and e.due_ms <= until_ms for e in patch.events.values() if e)
+        return min(count, limit)
+
+    async def documents(self, numbers: set[int]) -> dict[int, str]:
+        found: dict[int, str] = {}
+        for layer in self._layers():
+            found.update({n: text for n in numbers if (text := layer.documents.get(n)) is not None})
+        if missing := numbers - found.keys():
+            found.update(await self._table.documents(missing))
+        return found
+
+    def _layers(self) -> tuple[Layer, ...]:
+        return (self.layer,) if self._sealed is None else (self.layer, self._sealed)
+
+    def _close_entry(self, entry: Entry, size: int) -> None:
+        self.layer.close_entry(entry, number=self.journal.last, size=size)
+        self.queues.update(entry.queues)
+        self.reading = entry.reading

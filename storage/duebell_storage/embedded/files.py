@@ -1,0 +1,128 @@
+"""The data folder: its lock, and the pair of SQLite files in it."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from pathlib import Path
+
+from anyio.from_thread import BlockingPortal
+
+from duebell_storage.embedded import journal, schema
+from duebell_storage.embedded.database import Database, Statement
+from duebell_storage.embedded.journal import Journal
+from duebell_storage.embedded.table import Table
+from duebell_storage.protocol import StoreError
+
+FORMAT_VERSION = 1
+JOURNAL_FILE = "journal.db"
+TABLE_FILE = "events.db"
+
+_APPLICATION_ID = int.from_bytes(b"Dueb")
+_DURABLE = ("journal_mode = WAL", "synchronous = FULL", "secure_delete = OFF")
+_JOURNAL_PRAGMAS = (*_DURABLE, f"journal_size_limit = {32 * 2**20}")
+_TABLE_PRAGMAS = (*_DURABLE, f"journal_size_limit = {128 * 2**20}", "cache_size = -24000")
+# One connection does all writing and checkpointing of a file: before SQLite 3.51.3, two could corrupt it.
+_READER_PRAGMAS = ("query_only = ON", "cache_size = -8000")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Create the folder if need be, and keep every other process out of it."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A file of its own: closing any descriptor of a database would drop SQLite's locks on it.
+        descriptor = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise StoreError(f"cannot use {folder} as the data folder: {error.strerror}") from error
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            holder = os.read(descriptor, 32).decode(errors="replace").strip()
+            raise StoreError(
+                f"the data folder {folder} is in use by another Duebell (process {holder}): "
+                "stop that one, or choose another folder"
+            ) from None
+        os.pwrite(descriptor, f"{os.getpid():<16}\n".encode(), 0)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@asynccontextmanager
+async def open_files(folder: Path, portal: BlockingPortal | None) -> AsyncIterator[tuple[Journal, Table]]:
+    """Open a store's two files, or create them. Refuse any that do not belong together."""
+    async with AsyncExitStack() as stack:
+
+        async def connect(name: str, *pragmas: str) -> Database:
+            database = await Database.open(folder / name, portal, pragmas)
+            stack.push_async_callback(database.close)
+            return database
+
+        table = await connect(TABLE_FILE, "page_size = 8192")
+        log = await connect(JOURNAL_FILE)
+        table_id, journal_id = await _identify(table), await _identify(log)
+        for database, pragmas in ((table, _TABLE_PRAGMAS), (log, _JOURNAL_PRAGMAS)):
+            for pragma in pragmas:
+                await database.run(f"PRAGMA {pragma}")
+        await _pair(table, table_id, log, journal_id)
+        yield Journal(log), Table(writer=table, reader=await connect(TABLE_FILE, *_READER_PRAGMAS))
+
+
+async def _identify(database: Database) -> str | None:
+    """The id of the store that a file belongs to; None if the file is new."""
+    [(application, version, tables)] = await database.run(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    )
+    if not tables:
+        return None
+    if application != _APPLICATION_ID:
+        raise StoreError(f"{database.path} is not a Duebell file")
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"{database.path} has data format {version}, and this Duebell reads up to format "
+            f"{FORMAT_VERSION}: upgrade Duebell"
+        )
+    [(store_id,)] = await database.run("SELECT id FROM store")
+    return str(store_id)
+
+
+async def _pair(table: Database, table_id: str | None, log: Database, journal_id: str | None) -> None:
+    """Create the table, then the journal, then mark them paired: a crash between steps is not a loss."""
+    if table_id is None:
+        if journal_id is not None:
+            raise StoreError(f"{table.path} is missing or empty, though its journal is there: restore it")
+        table_id = secrets.token_hex(16)
+        await table.transact(_creation(schema.TABLES, table_id))
+    [(paired,)] = await table.run("SELECT paired FROM store")
+    if journal_id is None:
+        if paired:
+            raise StoreError(f"{log.path} is missing or empty, and it holds the latest changes: restore it")
+        await log.transact(_creation(journal.TABLES, table_id))
+    elif journal_id != table_id:
+        raise StoreError(f"{log.path} and {table.path} come from different stores")
+    if not paired:
+        sync_folder(table.path.parent)
+        sync_folder(table.path.parent.parent)
+        await table.run("UPDATE store SET paired = 1")
+
+
+def _creation(tables: tuple[str, ...], store_id: str) -> Iterator[Statement]:
+    yield f"PRAGMA application_id = {_APPLICATION_ID}", ()
+    yield f"PRAGMA user_version = {FORMAT_VERSION}", ()
+    yield from ((sql, ()) for sql in tables)
+    yield "INSERT INTO store (id) VALUES (?)", (store_id,)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the names in a folder survive a power cut."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:
+        return  # A folder that we may not read was not made by us, so its names are not new.
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,86 @@
+"""The journal: one numbered entry for each commit, appended and later trimmed."""
+
+from collections.abc import AsyncIterator
+
+import msgspec
+from msgspec import Struct
+
+from duebell_storage.embedded.database import Database
+from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.protocol import StoreError
+from duebell_storage.records import ClockReading, Event, State
+
+TABLES = (
+    "CREATE TABLE store (id TEXT NOT NULL)",
+    "CREATE TABLE entries (number INTEGER PRIMARY KEY, entry BLOB NOT NULL)",
+)
+
+_REPLAY_ROWS = 256
+
+Place = tuple[State, int, tuple[str, ...]]
+"""An event's state, due time and tags: all that it takes to find its rows in the table."""
+
+
+class Changes(Struct, array_like=True, omit_defaults=True):
+    """Changes to one queue's events."""
+
+    queue: str
+    written: list[Event]
+    deleted: list[str] = []
+    places: dict[str, Place] = {}
+    """Where these events were before, so that neither a fold nor a restart has to look them up."""
+
+
+class Entry(Struct, array_like=True, omit_defaults=True):
+    """Everything that one commit changed."""
+
+    reading: ClockReading | None = None
+    queues: dict[str, QueueRow] = {}
+    changes: list[Changes] = []
+    documents: dict[int, str | None] = {}
+
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Entry).decode
+
+
+class Journal:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.last = 0
+        """The number of the latest entry."""
+
+    async def append(self, entry: Entry) -> int:
+        """Return the entry's size, once it is on disk."""
+        data = _encode(entry)
+        await self._database.run("INSERT INTO entries VALUES (?, ?)", (self.last + 1, data))
+        self.last += 1
+        return len(data)
+
+    async def replay(self, *, folded: int) -> AsyncIterator[tuple[Entry, int]]:
+        """Yield each entry after number `folded`, with its size."""
+        path = self._database.path
+        [(newest,)] = await self._database.run("SELECT coalesce(max(number), 0) FROM entries")
+        if newest < folded:
+            raise StoreError(f"{path} ends at entry {newest} but the table has {folded}: it is an older copy")
+        self.last = folded
+        while self.last < newest:
+            rows = await self._database.run(
+                "SELECT * FROM entries WHERE number > ? ORDER BY number LIMIT ?", (self.last, _REPLAY_ROWS)
+            )
+            for number, data in rows:
+                if number != self.last + 1:
+                    raise StoreError(
+                        f"{path} lacks entries {self.last + 1} to {number - 1}: "
+                        "it is damaged, or the table is an older copy"
+                    )
+                try:
+                    entry = _decode(data)
+                except (ValueError, TypeError) as error:
+                    raise StoreError(f"{path}: entry {number} is damaged") from error
+                self.last = number
+                yield entry, len(data)
+
+    async def trim(self, *, folded: int) -> None:
+        # The last folded entry stays as proof of how far this file got, so numbers never repeat.
+        await self._database.run("DELETE FROM entries WHERE number < ?", (folded,))

@@ -1,0 +1,92 @@
+"""Changes that are in the journal and not yet in the table."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from duebell_storage.embedded.journal import Changes, Entry, Place
+from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.records import ClockReading, Event
+
+# What an entry and a change cost beyond their bytes, in memory or in time to replay.
+_ENTRY_WEIGHT = 1000
+_CHANGE_WEIGHT = 300
+
+
+@dataclass
+class Patch:
+    """One queue's part of a layer."""
+
+    events: dict[str, Event | None] = field(default_factory=dict)
+    """The latest record of each changed id; None if it was deleted."""
+    places: dict[str, Place] = field(default_factory=dict)
+    """Where each was before this layer, if it existed."""
+
+
+class Layer:
+    """The net effect of a run of journal entries. It takes changes until it is sealed for folding."""
+
+    def __init__(self) -> None:
+        self.patches: defaultdict[str, Patch] = defaultdict(Patch)
+        self.queues: dict[str, QueueRow] = {}
+        self.documents: dict[int, str | None] = {}
+        self.reading: ClockReading | None = None
+        self.last = 0
+        """The number of its latest journal entry."""
+        self.weight = 0
+
+    def add_changes(self, changes: Changes) -> None:
+        patch = self.patches[changes.queue]
+        events = patch.events
+        patch.places.update({id: place for id, place in changes.places.items() if id not in events})
+        events.update({event.id: event for event in changes.written})
+        events.update(dict.fromkeys(changes.deleted))
+        self.weight += _CHANGE_WEIGHT * (len(changes.written) + len(changes.deleted))
+
+    def close_entry(self, entry: Entry, *, number: int, size: int) -> None:
+        """Account for an entry that is on disk, and whose changes have been added."""
+        self.queues.update(entry.queues)
+        self.documents.update(entry.documents)
+        self.reading = entry.reading
+        self.last = number
+        self.weight += _ENTRY_WEIGHT + size
+
+
+class Overlay:
+    """What the layers say about one queue, to be laid over a read of the table.
+
+    Make it before the read starts. It keeps hold of a layer that is folded and dropped during the read,
+    whose changes the read may have missed.
+    """
+
+    def __init__(self, newest_first: Sequence[Layer], queue: str) -> None:
+        self._layers = [(layer, layer.patches[queue]) for layer in newest_first if queue in layer.patches]
+
+    def find(self, ids: set[str]) -> dict[str, Event]:
+        """Take the changed ids out of `ids`, and return those of them that exist."""
+        found: dict[str, Event] = {}
+        for _, patch in self._layers:
+            events = patch.events
+            changed = events.keys() & ids
+            found.update({id: event for id in changed if (event := events[id]) is not None})
+            ids -= changed
+        return found
+
+    def unchanged(self, rows: list[Event]) -> list[Event]:
+        for _, patch in self._layers:
+            changed = patch.events
+            rows = [row for row in rows if row.id not in changed]
+        return rows
+
+    def select(self, matching: Callable[[Iterable[Event]], list[Event]]) -> list[Event]:
+        """The current records of changed events, of those that `matching` lets through."""
+        selected: list[Event] = []
+        for _, patch in reversed(self._layers):
+            changed = patch.events
+            selected = [event for event in selected if event.id not in changed]
+            selected += matching(filter(None, changed.values()))
+        return selected
+
+    def patches_after(self, folded: int) -> Iterator[Patch]:
+        """The patches that a table folded up to this entry lacks."""
+        return (patch for layer, patch in self._layers if not 0 < layer.last <= folded)

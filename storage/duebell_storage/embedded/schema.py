@@ -1,0 +1,60 @@
+"""The layout of the table file. Changing it changes the data format."""
+
+from duebell_storage.records import QueueSettings, Record, State
+
+STATE_CODE = {State.SCHEDULED: 0, State.LEASED: 1, State.DONE: 2, State.DEAD: 3, State.CANCELLED: 4}
+
+
+class QueueRow(Record, frozen=True):
+    """`number` stands for the queue's name in every other row."""
+
+    number: int
+    settings: QueueSettings
+    counts: dict[State, int]
+
+
+def _eraser(table: str, *key: str) -> tuple[str, str]:
+    """A view that deletes the rows whose keys are inserted into it.
+
+    `DELETE ... WHERE (a, b) IN (...)` would be plainer, but SQLite may search by `a` alone and scan the rest.
+    """
+    match = " AND ".join(f"{column} = new.{column}" for column in key)
+    return (
+        f"CREATE VIEW erase_{table} AS SELECT {', '.join(key)} FROM {table} WHERE 0",
+        f"CREATE TRIGGER on_erase_{table} INSTEAD OF INSERT ON erase_{table} "
+        f"BEGIN DELETE FROM {table} WHERE {match}; END",
+    )
+
+
+TABLES = (
+    """CREATE TABLE store (
+        id TEXT NOT NULL,
+        paired INTEGER NOT NULL DEFAULT 0,
+        folded INTEGER NOT NULL DEFAULT 0,
+        reading TEXT NOT NULL DEFAULT 'null'
+    )""",
+    "CREATE TABLE queues (name TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID",
+    # The state comes before the due time, so that finished events never lie among due ones.
+    """CREATE TABLE events (
+        queue INTEGER, state INTEGER, due_ms INTEGER, id TEXT,
+        timer_ms INTEGER NOT NULL,
+        record TEXT NOT NULL,
+        PRIMARY KEY (queue, state, due_ms, id)
+    ) WITHOUT ROWID""",
+    "CREATE INDEX events_by_timer ON events (queue, state, timer_ms, id) WHERE state != 0",
+    # Not an index, which would hold the state too: finishing an event would then write to a random page.
+    """CREATE TABLE ids (
+        queue INTEGER, id TEXT,
+        due_ms INTEGER NOT NULL,
+        PRIMARY KEY (queue, id)
+    ) WITHOUT ROWID""",
+    """CREATE TABLE tags (
+        queue INTEGER, tag TEXT, state INTEGER, due_ms INTEGER, id TEXT,
+        PRIMARY KEY (queue, tag, state, due_ms, id)
+    ) WITHOUT ROWID""",
+    "CREATE TABLE documents (number INTEGER PRIMARY KEY, json TEXT NOT NULL)",
+    *_eraser("events", "queue", "state", "due_ms", "id"),
+    *_eraser("ids", "queue", "id"),
+    *_eraser("tags", "queue", "tag", "state", "due_ms", "id"),
+    *_eraser("documents", "number"),
+)

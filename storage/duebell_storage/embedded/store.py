@@ -1,0 +1,248 @@
+"""The `Store` protocol, on a front in memory and a disk behind it."""
+
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup
+from anyio.from_thread import BlockingPortal
+from msgspec.structs import replace
+
+from duebell_storage.embedded.database import side_loop
+from duebell_storage.embedded.disk import Disk
+from duebell_storage.embedded.documents import INLINE_LIMIT, map_documents, may_be_large, stowed_numbers
+from duebell_storage.embedded.files import locked, open_files
+from duebell_storage.embedded.front import END, Front, Line
+from duebell_storage.embedded.journal import Changes, Entry
+from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.protocol import Query, StoreError
+from duebell_storage.records import ClockReading, Document, Event, Position, QueueSettings, State, Stowed
+from duebell_storage.tasks import task_group
+
+_DOCUMENTS_PER_ENTRY = 2**20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sizes:
+    """The two settings that bound the store's memory."""
+
+    heap_events: int = 20_000
+    fold_bytes: int = 20 * 2**20
+
+
+@asynccontextmanager
+async def open_store(folder: Path, sizes: Sizes) -> AsyncIterator["EmbeddedStore"]:
+    with locked(folder), side_loop() as portal:
+        async with task_group() as tasks:
+            store = EmbeddedStore(folder, sizes, portal, tasks)
+            try:
+                with anyio.CancelScope(shield=True):
+                    await store.open()
+                yield store
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await store.close()
+
+
+class EmbeddedStore:
+    """Staging changes memory at once, and the commit appends it to the journal as one entry."""
+
+    def __init__(self, folder: Path, sizes: Sizes, portal: BlockingPortal | None, tasks: TaskGroup) -> None:
+        self._folder = folder
+        self._sizes = sizes
+        self._portal = portal
+        self._tasks = tasks
+        self._files = AsyncExitStack()
+        self._is_open = False
+
+    async def open(self) -> None:
+        journal, table = await self._files.enter_async_context(open_files(self._folder, self._portal))
+        disk = Disk(journal, table, fold_bytes=self._sizes.fold_bytes)
+        await disk.recover()
+        self._disk = disk
+        self._front = Front(self._sizes.heap_events)
+        self._staged = Entry()
+        self._settings = {name: row.settings for name, row in disk.queues.items()}
+        self._draining: set[str] = set()
+        self._is_open = True
+
+    async def close(self) -> None:
+        """Fold what is left, so that the next start has nothing to replay."""
+        if self._is_open and self._staged == Entry():
+            with suppress(StoreError):
+                await self._disk.fold_all()
+        await self._close_files()
+
+    async def reload(self) -> None:
+        await self._close_files()
+        await self.open()
+        # Prove that both files can be written, with an entry that changes nothing.
+        await self._disk.append(Entry(self._disk.reading))
+        await self._disk.fold_all()
+
+    async def _close_files(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            await self._disk.wait_for_fold()
+        await self._files.aclose()
+
+    @property
+    def queues(self) -> Mapping[str, QueueSettings]:
+        return self._settings
+
+    @property
+    def last_reading(self) -> ClockReading | None:
+        return self._disk.reading
+
+    @property
+    def congested(self) -> bool:
+        return self._disk.congested
+
+    def counts(self, queue: str) -> Mapping[State, int]:
+        return self._disk.queues[queue].counts
+
+    def first_timer_ms(self, queue: str, state: State) -> int | None:
+        return self._lines(queue)[state].first_timer_ms() if self.counts(queue)[state] else None
+
+    async def load(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
+        missing = set(ids)
+        found = self._disk.overlay(queue).find(missing)
+        lines = self._lines(queue).values()
+        for line in lines:
+            if missing and line.events:
+                held = line.events.keys() & missing
+                found.update({id: line.events[id] for id in held})
+                missing -= held
+        if missing and any(line.horizon < END for line in lines):
+            found.update({event.id: event for event in await self._disk.find_in_table(queue, missing)})
+        return found
+
+    async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
+        line = self._lines(queue)[state]
+        events = self._front.pop(line, until_ms=until_ms, limit=limit)
+        while len(events) < limit and not line.events and line.horizon[0] <= until_ms:
+            await self._refill(queue, state, limit - len(events))
+            events += self._front.pop(line, until_ms=until_ms, limit=limit - len(events))
+        if events and state is State.SCHEDULED:
+            self._draining.add(queue)
+        return events
+
+    def put_back(self, queue: str, events: Sequence[Event]) -> None:
+        self._front.add(self._lines(queue), events)
+
+    async def query(self, queue: str, query: Query) -> tuple[list[Event], Position | None]:
+        found: list[Event] = []
+        wanted = query.limit + 1
+        for state in query.states:
+            start, count = query.start, 0
+            while self.counts(queue)[state] and count < wanted and start[0] <= query.until_ms:
+                page, start = await self._disk.page(
+                    queue,
+                    state,
+                    by_timer=False,
+                    tag=query.tag,
+                    start=start,
+                    limit=max(wanted, self._front.share),
+                )
+                found += [event for event in page if event.due_ms <= query.until_ms]
+                count += len(page)
+        found.sort(key=lambda event: (event.due_ms, event.id))
+        following = found[query.limit : wanted]
+        return found[: query.limit], (following[0].due_ms, following[0].id) if following else None
+
+    async def count_due(self, queue: str, *, until_ms: int, limit: int) -> int:
+        line = self._lines(queue)[State.SCHEDULED]
+        if line.first_timer_ms() > until_ms:
+            return 0
+        if line.horizon[0] > until_ms:
+            return min(limit, line.heap.count_due(until_ms))
+        return await self._disk.count_due(queue, until_ms=until_ms, limit=limit)
+
+    async def unstow(self, events: list[Event]) -> list[Event]:
+        numbers = {number for event in filter(may_be_large, events) for number in stowed_numbers(event)}
+        if not numbers:
+            return events
+        texts = {n: text for n in numbers if (text := self._staged.documents.get(n)) is not None}
+        texts.update(await self._disk.documents(numbers - texts.keys()))
+
+        def as_text(document: Document) -> Document:
+            return texts[document.number] if isinstance(document, Stowed) else document
+
+        return [map_documents(event, as_text) for event in events]
+
+    def stage_queue(self, queue: str, settings: QueueSettings) -> None:
+        rows = self._disk.queues
+        row = rows.get(queue) or QueueRow(len(rows), settings, dict.fromkeys(State, 0))
+        rows[queue] = self._staged.queues[queue] = replace(row, settings=settings)
+        self._settings[queue] = settings
+
+    def stage(self, queue: str, before: Mapping[str, Event], after: dict[str, Event | None]) -> None:
+        old = [before[id] for id in after if id in before]
+        self._stow(old, after)
+        new = list(filter(None, after.values()))
+
+        lines = self._lines(queue)
+        self._front.remove(lines, old)
+        self._front.add(lines, new)
+
+        row = self._disk.queues[queue]
+        counts = dict(row.counts)
+        for event in old:
+            counts[event.state] -= 1
+        for event in new:
+            counts[event.state] += 1
+        self._disk.queues[queue] = self._staged.queues[queue] = replace(row, counts=counts)
+
+        layer = self._disk.layer
+        placed = layer.patches[queue].events
+        places = {e.id: (e.state, e.due_ms, e.all_tags()) for e in old if e.id not in placed}
+        deleted = [id for id, event in after.items() if event is None] if len(new) < len(after) else []
+        changes = Changes(queue, new, deleted, places)
+        layer.add_changes(changes)
+        self._staged.changes.append(changes)
+
+    async def commit(self, reading: ClockReading) -> None:
+        if self._staged.queues:
+            self._staged.reading = reading
+            await self._disk.append(self._staged)
+            self._staged = Entry()
+
+    async def prepare(self) -> None:
+        if sealed := await self._disk.make_room():
+            self._tasks.start_soon(self._disk.fold, sealed)
+        while self._draining:
+            queue = self._draining.pop()
+            line = self._lines(queue)[State.SCHEDULED]
+            if line.horizon < END and len(line.events) < self._front.share // 4:
+                await self._refill(queue, State.SCHEDULED, 1)
+        self._front.evict()
+
+    def _lines(self, queue: str) -> dict[State, Line]:
+        return self._front.lines(queue, self.counts(queue))
+
+    async def _refill(self, queue: str, state: State, needed: int) -> None:
+        lines = self._lines(queue)
+        line = lines[state]
+        events, line.horizon = await self._disk.page(
+            queue, state, by_timer=True, start=line.horizon, limit=max(needed, self._front.share)
+        )
+        self._front.add(lines, events)
+
+    def _stow(self, old: list[Event], after: dict[str, Event | None]) -> None:
+        """Set aside the large documents in `after`, and drop those that only `old` refers to."""
+        documents = self._staged.documents
+
+        def stow(document: Document) -> Document:
+            if isinstance(document, Stowed) or len(document) <= INLINE_LIMIT:
+                return document
+            number = (self._disk.journal.last + 1) * _DOCUMENTS_PER_ENTRY + len(documents)
+            documents[number] = document
+            return Stowed(number, len(document))
+
+        dropped = {number for event in filter(may_be_large, old) for number in stowed_numbers(event)}
+        for event in list(filter(may_be_large, filter(None, after.values()))):
+            after[event.id] = stowed = map_documents(event, stow)
+            dropped.difference_update(stowed_numbers(stowed))
+        documents.update(dict.fromkeys(dropped))

@@ -1,0 +1,100 @@
+"""Reading the table file, and folding a layer into it."""
+
+from collections.abc import Collection, Iterable
+from typing import Any, TypeVar
+
+import msgspec
+
+from duebell_storage.embedded.database import Database, Statement
+from duebell_storage.embedded.schema import STATE_CODE, QueueRow
+from duebell_storage.protocol import StoreError
+from duebell_storage.records import ClockReading, Event, Position, State
+
+T = TypeVar("T")
+
+_EVENTS = msgspec.json.Decoder(list[Event])
+_QUEUES = msgspec.json.Decoder(dict[str, QueueRow])
+_READING: msgspec.json.Decoder[ClockReading | None] = msgspec.json.Decoder(ClockReading | None)
+
+
+def _as_one_row(select: str) -> str:
+    return f"SELECT CAST('[' || coalesce(group_concat(record), '') || ']' AS BLOB) FROM ({select})"
+
+
+_BY_ID = _as_one_row(f"""
+    SELECT record FROM json_each(:ids) AS wanted
+    CROSS JOIN ids ON ids.queue = :queue AND ids.id = wanted.value
+    CROSS JOIN events ON events.queue = :queue AND state IN {tuple(STATE_CODE.values())}
+        AND events.due_ms = ids.due_ms AND events.id = ids.id""")
+_BY_DUE_TIME = _as_one_row("""
+    SELECT record FROM events
+    WHERE queue = :queue AND state = :state AND (due_ms, id) >= (:time_ms, :id)
+    ORDER BY due_ms, id LIMIT :limit""")
+_BY_TIMER = _as_one_row("""
+    SELECT record FROM events INDEXED BY events_by_timer
+    WHERE queue = :queue AND state = :state AND state != 0 AND (timer_ms, id) >= (:time_ms, :id)
+    ORDER BY timer_ms, id LIMIT :limit""")
+_BY_TAG = _as_one_row("""
+    SELECT record FROM tags CROSS JOIN events USING (queue, state, due_ms, id)
+    WHERE queue = :queue AND tag = :tag AND state = :state AND (due_ms, id) >= (:time_ms, :id)
+    ORDER BY due_ms, id LIMIT :limit""")
+_COUNT_DUE = """
+    SELECT (SELECT folded FROM store), count(*)
+    FROM (SELECT 1 FROM events WHERE queue = ? AND state = 0 AND due_ms <= ? LIMIT ?)"""
+_DOCUMENTS = """
+    SELECT json_group_object(CAST(number AS TEXT), documents.json)
+    FROM documents WHERE number IN (SELECT value FROM json_each(?))"""
+_SUMMARY = """
+    SELECT folded, reading, (SELECT json_group_object(name, json(record)) FROM queues) FROM store"""
+
+
+class Table:
+    """Queues are given by their numbers. Each read is one statement, and so sees one state of the file."""
+
+    def __init__(self, *, writer: Database, reader: Database) -> None:
+        self.writer = writer
+        self._reader = reader
+
+    async def summary(self) -> tuple[int, ClockReading | None, dict[str, QueueRow]]:
+        """The number of the last journal entry that was folded, and the clocks and queues as of then."""
+        [(folded, reading, queues)] = await self._reader.run(_SUMMARY)
+        return folded, self._decode(_READING, reading), self._decode(_QUEUES, queues)
+
+    async def find(self, queue: int, ids: Iterable[str]) -> list[Event]:
+        return await self._events(_BY_ID, queue=queue, ids=msgspec.json.encode(list(ids)).decode())
+
+    async def page(
+        self, queue: int, state: State, *, by_timer: bool, tag: str | None, start: Position, limit: int
+    ) -> list[Event]:
+        """The first events from `start` on, in no particular order."""
+        by_timer = by_timer and state is not State.SCHEDULED
+        sql = _BY_TIMER if by_timer else _BY_DUE_TIME if tag is None else _BY_TAG
+        code = STATE_CODE[state]
+        return await self._events(
+            sql, queue=queue, state=code, tag=tag, time_ms=start[0], id=start[1], limit=limit
+        )
+
+    async def count_due(self, queue: int, *, until_ms: int, limit: int) -> tuple[int, int]:
+        """The last entry that was folded, and the count as of then."""
+        [(folded, count)] = await self._reader.run(_COUNT_DUE, (queue, until_ms, limit))
+        return folded, count
+
+    async def documents(self, numbers: Collection[int]) -> dict[int, str]:
+        [(text,)] = await self._reader.run(_DOCUMENTS, (msgspec.json.encode(list(numbers)).decode(),))
+        found = self._decode(msgspec.json.Decoder(dict[int, str]), text)
+        if len(found) < len(numbers):
+            raise StoreError(f"{self._reader.path} is damaged: a payload is missing")
+        return found
+
+    async def write(self, statements: Iterable[Statement]) -> None:
+        await self.writer.transact(statements)
+
+    async def _events(self, sql: str, **parameters: object) -> list[Event]:
+        [(data,)] = await self._reader.run(sql, parameters)
+        return self._decode(_EVENTS, data)
+
+    def _decode(self, decoder: msgspec.json.Decoder[T], data: Any) -> T:
+        try:
+            return decoder.decode(data)
+        except ValueError as error:
+            raise StoreError(f"{self._reader.path} is damaged: a record cannot be read") from error

@@ -1,0 +1,128 @@
+"""What a store keeps.
+
+Records are stored as JSON arrays, so the order of fields is part of the data format: add a field at the
+end, with a default.
+"""
+
+from collections.abc import Callable
+from enum import StrEnum
+from operator import attrgetter
+
+from msgspec import Struct
+
+MAX_TIME_MS = 10**18
+
+Position = tuple[int, str]
+"""A time and an id: the order in which events are handed out."""
+
+
+class State(StrEnum):
+    """Where an event is in its life."""
+
+    SCHEDULED = "scheduled"
+    LEASED = "leased"
+    DONE = "done"
+    DEAD = "dead"
+    CANCELLED = "cancelled"
+
+
+FINISHED = (State.DONE, State.DEAD, State.CANCELLED)
+
+
+class Ending(StrEnum):
+    """How a lease ended."""
+
+    ACKED = "acked"
+    FAILED = "failed"
+    RELEASED = "released"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+
+
+class Record(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """Immutable and free of cycles, so records are shared freely and the garbage collector skips them."""
+
+
+class Stowed(Record, frozen=True):
+    """Stands for a large document that the store keeps apart, so that every event is small."""
+
+    number: int
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+
+Document = str | Stowed
+"""JSON text exactly as the user sent it, or its stand-in."""
+
+
+class Lease(Record, frozen=True):
+    token: str
+    started_ms: int
+    ends_ms: int
+    """On the lease clock; see `ClockReading`."""
+
+
+class Attempt(Record, frozen=True):
+    number: int
+    started_ms: int
+    ended_ms: int
+    ending: Ending
+    error: str | None = None
+
+
+class Successor(Record, frozen=True):
+    """A schedule that arrived while its id was leased."""
+
+    due_ms: int
+    key: str
+    payload: Document
+    tags: tuple[str, ...]
+
+
+class Event(Record, frozen=True):
+    id: str
+    state: State
+    due_ms: int
+    key: str
+    payload: Document = "null"
+    tags: tuple[str, ...] = ()
+    revision: int | None = None
+    attempt: int = 0
+    lease: Lease | None = None
+    """The latest lease. It stays after its `ending`, so that a repeated call gets its first answer."""
+    ending: Ending | None = None
+    history: tuple[Attempt, ...] = ()
+    finished_ms: int | None = None
+    result: Document | None = None
+    next: Successor | None = None
+
+    def all_tags(self) -> tuple[str, ...]:
+        """The tags that find this id: its own and its successor's."""
+        return self.tags if self.next is None else tuple(dict.fromkeys(self.tags + self.next.tags))
+
+
+TIMER_OF: dict[State, Callable[[Event], int]] = {
+    State.SCHEDULED: attrgetter("due_ms"),
+    State.LEASED: attrgetter("lease.ends_ms"),
+    **dict.fromkeys(FINISHED, attrgetter("finished_ms")),
+}
+"""The time that orders each state's events: for delivery, for expiry and for purging."""
+
+
+class QueueSettings(Record, frozen=True):
+    """What is stored about a queue itself."""
+
+    paused: bool = False
+
+
+class ClockReading(Record, frozen=True):
+    """Wall time and the lease clock at one instant.
+
+    The lease clock counts elapsed time, so a step of the wall clock neither ends nor prolongs a lease. Each
+    commit stores a reading, from which the lease clock carries on after a restart.
+    """
+
+    wall_ms: int
+    lease_ms: int

@@ -1,0 +1,115 @@
+"""What the client does when the daemon is away, or is not the daemon."""
+
+import anyio
+import pytest
+from anyio.abc import SocketAttribute
+
+import duebell
+from duebell.client.bell import background_tasks
+from tests.support.daemon import Daemon
+from tests.support.engine import eventually, ids, next_batch, on_both_backends
+
+
+@on_both_backends
+async def test_calls_subscriptions_and_leases_carry_on_across_a_kill(daemon):
+    async with daemon.connect() as bell, bell.queue("q").subscribe() as batches:
+        await bell.queue("q").schedule("before", due_ms=0)
+        [held] = await next_batch(batches)
+        daemon.kill()
+        daemon.start()
+        assert await bell.queue("q").schedule("after", due_ms=0) == "created"
+        assert await held.ack() == "ok"
+        assert ids(await next_batch(batches)) == ["after"]
+
+
+async def test_a_call_waits_for_a_daemon_that_is_restarting(daemon):
+    daemon.kill()
+    async with daemon.connect(reconnect_for=60) as bell, anyio.create_task_group() as tasks:
+        tasks.start_soon(anyio.to_thread.run_sync, daemon.start)
+        assert await bell.queue("q").schedule("a", due_ms=0) == "created"
+
+
+async def test_an_absent_daemon_and_a_wrong_token_are_named(daemon):
+    async with duebell.connect(daemon.url, token="wrong") as bell:
+        for call in (bell.queues, lambda: bell.queue("q").consume(print)):
+            with pytest.raises(duebell.Unauthorized, match="not the daemon's token"):
+                await call()
+    daemon.kill()
+    async with daemon.connect(reconnect_for=0) as bell:
+        with pytest.raises(duebell.Unavailable, match=f"{daemon.url}: nothing is listening"):
+            await bell.queues()
+
+
+@pytest.mark.parametrize(
+    "url", ["ftp://a", "http://", "http://a:x", "http://u:secret@a", "unix:", "http://a\r\nb"]
+)
+async def test_a_bad_url_is_refused_without_repeating_it(url):
+    with pytest.raises(duebell.InvalidRequest, match=r"^url: expected http://HOST:PORT, .*unix:PATH$"):
+        await duebell.connect(url).__aenter__()
+
+
+async def test_the_local_daemon_is_found_and_a_dead_one_is_not(tmp_path, monkeypatch):
+    state = {"XDG_STATE_HOME": str(tmp_path / "state")}
+    monkeypatch.setenv(*next(iter(state.items())))
+    with (
+        Daemon(tmp_path / "a", environment=state) as first,
+        Daemon(tmp_path / "b", environment=state) as second,
+    ):
+        async with duebell.connect() as bell:
+            with pytest.raises(duebell.InvalidRequest, match="several daemons"):
+                await bell.queues()
+            first.kill()
+            await bell.queue("q").schedule("a", due_ms=0)
+        assert second.request("GET", "/v1/queues/q/events/a").status == 200
+
+
+@pytest.fixture
+async def impostor():
+    """Reads one request on each connection, sends the next of `replies`, and hangs up."""
+
+    async def handle(stream):
+        async with stream:
+            handle.requests.append(await stream.receive())
+            if handle.replies:
+                await stream.send(handle.replies.pop(0))
+
+    handle.requests, handle.replies = [], []
+    async with (
+        await anyio.create_tcp_listener(local_host="127.0.0.1") as listener,
+        background_tasks() as tasks,
+    ):
+        tasks.start_soon(listener.serve, handle)
+        handle.url = f"http://127.0.0.1:{listener.extra(SocketAttribute.local_port)}"
+        yield handle
+
+
+def reply(status, body):
+    return b"HTTP/1.1 %d X\r\nconnection: close\r\ncontent-length: %d\r\n\r\n%b" % (status, len(body), body)
+
+
+async def test_get_ready_and_schedule_are_never_repeated_but_a_read_is(impostor):
+    async with duebell.connect(impostor.url, reconnect_for=60) as bell:
+        for call in (bell.queue("q").get_ready, lambda: bell.queue("q").schedule("a", due_ms=0)):
+            with pytest.raises(duebell.Unavailable, match="no answer"):
+                await call()
+        assert len(impostor.requests) == 2
+        impostor.replies += [reply(502, b"<html>"), reply(200, b'{"queues": []}')]
+        assert await bell.queues() == []
+
+
+async def test_get_ready_returns_what_it_has_when_a_later_page_is_lost(impostor, daemon):
+    daemon.request("POST", "/v1/queues/q/events", {"events": [{"id": id, "due_ms": 0} for id in "ab"]})
+    impostor.replies.append(reply(200, daemon.request("POST", "/v1/queues/q/ready", {"limit": 1}).body))
+    async with duebell.connect(impostor.url) as bell:
+        assert ids(await bell.queue("q").get_ready()) == ["a"]
+    await eventually(lambda: len(impostor.requests) == 2)
+
+
+@pytest.mark.parametrize(
+    "answer", [reply(200, b"<html>"), reply(404, b"<html>"), b"-ERR unknown command\r\n"]
+)
+async def test_another_kind_of_server_gives_an_error_and_not_an_empty_answer(impostor, answer):
+    impostor.replies.append(answer)
+    async with duebell.connect(impostor.url, reconnect_for=0) as bell:
+        with pytest.raises(duebell.DuebellError):
+            await bell.queue("q").get("a")

@@ -1,0 +1,74 @@
+"""An embedded engine on a clock that the test owns."""
+
+from contextlib import asynccontextmanager
+from itertools import count
+from random import Random
+
+import anyio
+import pytest
+
+from duebell.client.bell import background_tasks
+from duebell.config import load_config
+from duebell.engine import open_engine
+from duebell.testing import ManualBell
+
+START_MS = 2_000_000_000_000
+PATIENCE_S = 30
+_SEEDS = count()
+
+TINY = {"storage": {"heap_events": 4, "fold_bytes": 3000}}
+"""So small that a few events cross the horizon and start a fold."""
+
+on_both_backends = pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
+
+
+def configured(base=None, **defaults):
+    return pytest.mark.parametrize("config", [{**(base or {}), "defaults": defaults}], ids=["configured"])
+
+
+class InspectableBell(ManualBell):
+    def __init__(self, engine, clock, tasks):
+        super().__init__(engine, clock, tasks)
+        self.engine = engine
+        self.store = engine.actor._store
+        self.spawn = tasks.start_soon
+
+    async def settle(self):
+        await self.advance("0s")
+
+    def leave_as_a_crash_would(self):
+        """Closing will then leave the journal unfolded."""
+        self.store.close = self.store._close_files
+
+
+@asynccontextmanager
+async def open_bell(folder, clock, config=None):
+    random = Random(next(_SEEDS))  # A restart must not repeat keys and leases.
+    async with (
+        open_engine(folder, load_config(config), clock=clock, random=random) as engine,
+        background_tasks() as tasks,
+    ):
+        yield InspectableBell(engine, clock, tasks)
+
+
+async def eventually(condition):
+    """For what has no signal to wait on. `condition` is a plain or an async function."""
+    with anyio.fail_after(PATIENCE_S):
+        while True:
+            value = condition()
+            if value := (await value if hasattr(value, "__await__") else value):
+                return value
+            await anyio.sleep(0.01)
+
+
+async def next_batch(batches):
+    with anyio.fail_after(PATIENCE_S):
+        return await anext(batches)
+
+
+def ids(events):
+    return [event.id for event in events]
+
+
+def numbered(total, **fields):
+    return [{"id": f"e{number:06}", "due_ms": 0, **fields} for number in range(total)]

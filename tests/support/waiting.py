@@ -1,0 +1,22 @@
+import time
+from contextlib import contextmanager
+
+from tests.support.daemon import PATIENCE_S
+
+
+def wait_until(condition):
+    """For what has no signal to wait on."""
+    give_up_at = time.monotonic() + PATIENCE_S
+    while not (value := condition()):
+        assert time.monotonic() < give_up_at, "the condition never held"
+        time.sleep(0.01)
+    return value
+
+
+@contextmanager
+def killed_at_the_end(process):
+    with process:
+        try:
+            yield process
+        finally:
+            process.kill()
