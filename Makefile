@@ -3,13 +3,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint format clean
+.PHONY: run test bench lint format clean
 
 run: .venv/.run
 	@exec $(BIN)/duebell serve --data data $(ARGS)
 
 test: .venv/.test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+# Needs redis-server and beanstalkd on the PATH. `make bench ARGS=--help` lists the parts.
+bench: .venv/.bench
+	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check

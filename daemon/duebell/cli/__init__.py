@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from duebell.cli import events, queues, serve, subscribe
+from duebell.cli import events, load, queues, serve, subscribe
 from duebell.errors import DuebellError
 
 _COMMANDS: dict[str, Callable[..., object]] = {
@@ -22,6 +22,7 @@ _COMMANDS: dict[str, Callable[..., object]] = {
     "status": queues.status,
     "pause": queues.pause,
     "resume": queues.resume,
+    "load": load.load,
 }
 
 

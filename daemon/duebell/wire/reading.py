@@ -21,8 +21,9 @@ from duebell.wire.requests import (
 )
 from duebell_storage.records import MAX_TIME_MS, Event, Position, State
 
-T = TypeVar("T")
+T = TypeVar("T", bound=msgspec.Struct)
 
+_LISTS = frozenset(("events", "items", "ids"))
 _CURSOR = re.compile(r"([0-9]{1,19})\.([A-Za-z0-9_.-]{1,201})")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
@@ -40,11 +41,11 @@ def decode(kind: type[T], body: bytes) -> T:
     except msgspec.ValidationError as error:
         raise InvalidRequest(explain(error)) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InvalidRequest(f"the body is not JSON in UTF-8: {error}") from None
+        raise InvalidRequest(f"not JSON in UTF-8: {error}") from None
     except RecursionError:
         raise TooLarge(f"payload: nested deeper than the limit of {MAX_DOCUMENT_DEPTH} levels") from None
-    for field in ("events", "items", "ids"):
-        if (count := len(getattr(request, field, None) or ())) > MAX_ITEMS:
+    for field in _LISTS.intersection(request.__struct_fields__):
+        if (count := len(getattr(request, field) or ())) > MAX_ITEMS:
             raise TooLarge(f"{field}: {count:,} are over the limit of {MAX_ITEMS:,} in a request")
     return request
 

@@ -4,7 +4,7 @@ import fcntl
 import os
 import secrets
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from anyio.from_thread import BlockingPortal
@@ -18,6 +18,8 @@ from duebell_storage.protocol import StoreError
 FORMAT_VERSION = 1
 JOURNAL_FILE = "journal.db"
 TABLE_FILE = "events.db"
+DRAFT_FILE = "events.draft"
+"""The table that a bulk load is building. One that a killed load left behind is deleted."""
 
 _APPLICATION_ID = int.from_bytes(b"Dueb")
 _DURABLE = ("journal_mode = WAL", "synchronous = FULL", "secure_delete = OFF")
@@ -45,7 +47,9 @@ def locked(folder: Path) -> Iterator[None]:
                 f"the data folder {folder} is in use by another Duebell (process {holder}): "
                 "stop that one, or choose another folder"
             ) from None
-        os.pwrite(descriptor, f"{os.getpid():<16}\n".encode(), 0)
+        with suppress(OSError):  # On a full disk, opening the files gives the better message.
+            (folder / DRAFT_FILE).unlink(missing_ok=True)
+            os.pwrite(descriptor, f"{os.getpid():<16}\n".encode(), 0)
         yield
     finally:
         os.close(descriptor)

@@ -1,0 +1,100 @@
+"""`duebell load`."""
+
+import codecs
+import io
+import os
+import secrets
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from duebell.cli.output import Json, print_json
+from duebell.cli.serve import data_folder
+from duebell.config import load_config
+from duebell.engine.clock import SystemClock
+from duebell.errors import InvalidRequest, Unavailable
+from duebell.wire.names import check_queue_name
+from duebell.wire.reading import decode, read_event
+from duebell.wire.requests import MAX_REQUEST_BYTES, NewEvent
+from duebell_storage.embedded.bulk import bulk_load
+from duebell_storage.protocol import StoreError
+from duebell_storage.records import Event
+
+_LINES_PER_REPORT = 8192
+
+
+def load(
+    queue: str,
+    file: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    config: Path | None = None,
+    data: Path | None = None,
+    json: Json = False,
+) -> None:
+    """Fill an empty queue with millions of events, all or none, while the daemon is stopped.
+
+    Parameters
+    ----------
+    file
+        JSON Lines, or - for standard input. Each line is like {"id": "a", "due_ms": 0, "payload": 1}.
+    config
+        The daemon's TOML file.
+    data
+        The daemon's data folder.
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    settings = load_config(config)
+    folder = data_folder(data, settings)
+    may_create = settings.auto_create_queues or queue in settings.queues
+    check_queue_name(queue)
+    with ExitStack() as stack:
+        try:
+            source = stack.enter_context(open(0 if file == "-" else file, "rb"))  # noqa: PTH123
+        except OSError as error:
+            raise InvalidRequest(f"cannot read {file}: {error.strerror}") from None
+        bars = stack.enter_context(Progress(console=Console(stderr=True), disable=not sys.stderr.isatty()))
+        size = os.fstat(source.fileno()).st_size if source.seekable() else None
+        reading, building = bars.add_task("Reading", total=size), bars.add_task("Building", start=False)
+
+        def show_reading(lines: int) -> None:
+            bars.update(reading, completed=source.tell() if size else 0, description=f"Reading {lines:,}")
+
+        def show_building(rows: int, total: int) -> None:
+            bars.update(reading, completed=1, total=1)
+            bars.start_task(building)
+            bars.update(building, completed=rows, total=total)
+
+        try:
+            events = _read_events(source, show_reading)
+            count = bulk_load(folder, queue, events, may_create=may_create, report=show_building)
+        except StoreError as error:
+            raise Unavailable(f"{error}; nothing was loaded") from None
+    if json:
+        print_json({"queue": queue, "loaded": count})
+    else:
+        print(f"Loaded {count:,} events into queue {queue}, in {folder}.")
+
+
+def _read_events(source: io.BufferedReader, report: Callable[[int], None]) -> Iterator[Event]:
+    is_utf_16 = source.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = io.TextIOWrapper(source, "utf-16" if is_utf_16 else "utf-8-sig", errors="surrogateescape")
+    now_ms, key_prefix, number = SystemClock().now_ms(), secrets.token_hex(11), 0
+    try:
+        for number, line in enumerate(iter(lambda: text.readline(MAX_REQUEST_BYTES + 1), ""), 1):
+            if not line.isspace():
+                new = decode(NewEvent, line.encode(errors="surrogateescape"))
+                yield read_event(new, key=f"{key_prefix}{number:010x}", now_ms=now_ms)
+            if not number % _LINES_PER_REPORT:
+                report(number)
+    except (InvalidRequest, UnicodeError) as error:
+        raise InvalidRequest(f"line {number}: {error}; nothing was loaded") from None
+    finally:
+        text.detach()
+    report(number)

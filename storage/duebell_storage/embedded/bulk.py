@@ -1,0 +1,135 @@
+"""Filling a queue while no daemon runs: sort, then build.
+
+Rows go in key order into a copy of the table, which then takes its place. So a load that is refused or
+interrupted changes nothing, and no page is written twice.
+"""
+
+import os
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from duebell_storage.embedded.disk import Disk
+from duebell_storage.embedded.documents import INLINE_LIMIT
+from duebell_storage.embedded.files import DRAFT_FILE, TABLE_FILE, locked, open_files, sync_folder
+from duebell_storage.embedded.fold import batched
+from duebell_storage.embedded.schema import STATE_CODE, QueueRow
+from duebell_storage.embedded.sorter import Row, Sorter
+from duebell_storage.protocol import StoreError
+from duebell_storage.records import Event, QueueSettings, State, Stowed
+
+OnProgress = Callable[[int, int], None]
+"""Is given how many rows are built, and how many there are."""
+
+RUN_ROWS = 150_000
+_ROWS_PER_REPORT = 16_384
+_SCHEDULED = STATE_CODE[State.SCHEDULED]
+
+_encode = msgspec.json.Encoder().encode
+
+
+def bulk_load(
+    folder: Path, queue: str, events: Iterable[Event], *, may_create: bool, report: OnProgress
+) -> int:
+    """Store scheduled events in a queue that has none. Return how many there were."""
+    table, draft = folder / TABLE_FILE, folder / DRAFT_FILE
+    with locked(folder):
+        row = _empty_queue(anyio.run(_fold_everything, folder), queue, may_create=may_create)
+        if (folder / f"{TABLE_FILE}-wal").exists():
+            raise StoreError(f"another program has {table} open: close it first")
+        try:
+            shutil.copy(table, draft)
+            with closing(sqlite3.connect(draft, isolation_level=None)) as database:
+                database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
+                count = _build(database, folder, row.number, events, report)
+                record = _encode(replace(row, counts=row.counts | {State.SCHEDULED: count})).decode()
+                database.execute("INSERT OR REPLACE INTO queues VALUES (?, ?)", (queue, record))
+                database.execute("COMMIT")
+            _take_the_place_of(table, draft)
+        except (sqlite3.Error, OSError) as error:
+            raise StoreError(f"cannot load into {folder}: {error}") from error
+        finally:
+            draft.unlink(missing_ok=True)
+    return count
+
+
+async def _fold_everything(folder: Path) -> dict[str, QueueRow]:
+    async with open_files(folder, None) as (journal, table):
+        disk = Disk(journal, table, fold_bytes=0)
+        await disk.recover()
+        await disk.fold_all()
+        return disk.queues
+
+
+def _empty_queue(rows: dict[str, QueueRow], queue: str, *, may_create: bool) -> QueueRow:
+    if queue not in rows and not may_create:
+        raise StoreError(f"there is no queue named {queue}")
+    row = rows.get(queue) or QueueRow(len(rows), QueueSettings(), dict.fromkeys(State, 0))
+    if count := sum(row.counts.values()):
+        raise StoreError(f"queue {queue} already holds {count:,} events, and a load needs one that has none")
+    return row
+
+
+def _build(
+    database: sqlite3.Connection, folder: Path, queue: int, events: Iterable[Event], report: OnProgress
+) -> int:
+    with ExitStack() as stack:
+        # In the data folder, since the usual place for temporary files may be memory.
+        by_id, by_time, by_tag = (
+            Sorter(stack.enter_context(TemporaryFile(dir=folder)), run_rows=RUN_ROWS) for _ in range(3)
+        )
+        for event in events:
+            if len(event.payload) > INLINE_LIMIT:
+                event = _stow(database, event)
+            by_id.add((event.id, event.due_ms))
+            by_time.add((event.due_ms, event.id, _encode(event).decode()))
+            for tag in event.tags:
+                by_tag.add((tag, event.due_ms, event.id))
+
+        built, total = 0, by_id.count + by_time.count + by_tag.count
+        tables: dict[str, Iterator[Row]] = {
+            "ids": ((queue, *row) for row in _without_repeats(by_id.sorted())),
+            "events": ((queue, _SCHEDULED, ms, id, ms, record) for ms, id, record in by_time.sorted()),
+            "tags": ((queue, tag, _SCHEDULED, ms, id) for tag, ms, id in by_tag.sorted()),
+        }
+        for name, rows in tables.items():
+            while part := list(islice(rows, _ROWS_PER_REPORT)):
+                for statement in batched(f"INSERT OR FAIL INTO {name}", part):
+                    database.execute(*statement)
+                report(built := built + len(part), total)
+        return by_id.count
+
+
+def _stow(database: sqlite3.Connection, event: Event) -> Event:
+    """Under a negative number: the positive ones are the journal's to give."""
+    insert = "INSERT INTO documents SELECT min(coalesce((SELECT min(number) FROM documents), 0), 0) - 1, ?"
+    number = database.execute(insert, (event.payload,)).lastrowid
+    assert number is not None
+    return replace(event, payload=Stowed(number, len(event.payload)))
+
+
+def _without_repeats(by_id: Iterator[Row]) -> Iterator[Row]:
+    last = None
+    for row in by_id:
+        if row[0] == last:
+            raise StoreError(f"the id {last} is given twice")
+        last = row[0]
+        yield row
+
+
+def _take_the_place_of(table: Path, draft: Path) -> None:
+    owner = table.stat()
+    with draft.open("rb") as file:
+        if os.geteuid() == 0:
+            os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+        os.fsync(file)
+    draft.replace(table)
+    sync_folder(table.parent)

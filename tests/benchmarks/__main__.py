@@ -1,0 +1,53 @@
+"""Duebell's benchmarks. Run them on a quiet machine; docs/performance.md describes each part."""
+
+import argparse
+import json
+import shutil
+from functools import partial
+
+import anyio
+
+from tests.benchmarks import alone, peers, scale
+from tests.benchmarks.measures import OUTPUT
+
+RESULTS = OUTPUT / "results.json"
+SOAK_S = {1: 60, 10: 60, 50: 600}
+LONG = ("10-million", "50-million")
+
+
+def run(function, *arguments):
+    return anyio.run(function, *arguments, backend_options={"use_uvloop": True})
+
+
+def main():
+    parts = {
+        **{name: lambda name=name: run(peers.compare, name, options.runs) for name in peers.WORK},
+        "core": alone.core,
+        **{name: partial(run, alone.measure, name) for name in alone.WORK},
+        **{f"{size}-million": partial(run, scale.measure, size, soak_s) for size, soak_s in SOAK_S.items()},
+    }
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all but the last two")
+    parser.add_argument("--runs", type=int, default=3, help="how many runs each median is taken from")
+    parser.add_argument("--plot", action="store_true", help="only redraw docs/performance.svg")
+    options = parser.parse_args()
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    if options.plot:
+        from tests.benchmarks.plot import draw
+
+        return draw({name: results[name] for name in parts if name in results})
+
+    chosen = options.parts or [name for name in parts if name not in LONG]
+    if unknown := set(chosen) - set(parts):
+        parser.error(f"there is no part named {', '.join(unknown)}")
+    if set(chosen) & set(peers.WORK) and not all(map(shutil.which, ("redis-server", "beanstalkd"))):
+        parser.error("the peers are missing: apt-get install redis-server beanstalkd")
+    OUTPUT.mkdir(exist_ok=True)
+    for name in chosen:
+        results[name] = parts[name]()
+        print(f"{name:15}", json.dumps(results[name]).replace('"', "")[1:-1], flush=True)
+        RESULTS.write_text(json.dumps(results, indent=1))
+    return None
+
+
+main()

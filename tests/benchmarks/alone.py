@@ -1,0 +1,225 @@
+"""Work that no peer shares: the scheduling core, idling, and loads that try to break the bounds."""
+
+import heapq
+import time
+from random import Random
+
+import anyio
+
+import duebell
+from duebell.client.bell import background_tasks
+from tests.benchmarks import measures
+from tests.benchmarks.contenders import BATCH, Duebell, in_tasks
+from tests.benchmarks.measures import PAYLOAD, future_events, new_id, now_ms, peak_memory_mb, spread
+from tests.benchmarks.peers import feed, schedule_batches
+
+
+class BareHeap:
+    """The least that does the job: no checks, and no bound on stale entries."""
+
+    def __init__(self):
+        self.heap, self.times = [], {}
+
+    def schedule_retry(self, id, time_ms):
+        self.times[id] = time_ms
+        heapq.heappush(self.heap, (time_ms, id))
+
+    def get_events_to_execute_now(self, now_ms):
+        heap, times, due = self.heap, self.times, []
+        while heap and heap[0][0] <= now_ms:
+            time_ms, id = heapq.heappop(heap)
+            if times.get(id) == time_ms:
+                del times[id]
+                due.append(id)
+        return due
+
+
+def core():
+    """100,000 calls over 50,000 ids: four schedules to each get-ready. The best of 15."""
+    random, ids = Random(0), [new_id() for _ in range(50_000)]
+    calls = [
+        (random.choice(ids), t + random.randrange(30_000)) if t % 5 else (None, t) for t in range(100_000)
+    ]
+
+    def play(scheduler):
+        start = time.perf_counter()
+        for id, time_ms in calls:
+            if id is None:
+                scheduler.get_events_to_execute_now(time_ms)
+            else:
+                scheduler.schedule_retry(id, time_ms)
+        return time.perf_counter() - start
+
+    ours, bare = map(
+        min, zip(*((play(duebell.RetryScheduler()), play(BareHeap())) for _ in range(15)), strict=True)
+    )
+    return {
+        "RetryScheduler ms": round(ours * 1000),
+        "heapq ms": round(bare * 1000),
+        "ratio": round(ours / bare, 2),
+    }
+
+
+async def idle(contender):
+    pid = contender.daemon.process.pid
+    await contender.schedule_batch(future_events(1000))
+    async with contender.queue.subscribe():
+        await anyio.sleep(2)
+        cpu_s, written = measures.cpu_s(pid), measures.bytes_written(pid)
+        await anyio.sleep(20)
+        share = (measures.cpu_s(pid) - cpu_s) / 20
+        return {"% of a core": round(100 * share, 3), "bytes written": measures.bytes_written(pid) - written}
+
+
+async def beside_a_punctual_queue(contender, work):
+    """Run `work` while another queue gets 200 events a second, and the API is asked for a status."""
+    late_ms, answer_ms = [], []
+
+    async def ask():
+        while True:
+            start = now_ms()
+            await contender.queue.status()
+            answer_ms.append(now_ms() - start)
+            await anyio.sleep(0.25)
+
+    def make(count):
+        return [(new_id(), int(now_ms()) + 5000 + 5 * index) for index in range(count)]
+
+    async with contender.daemon.connect() as bell, background_tasks() as tasks:
+        other = Duebell(contender.daemon, bell.queue("punctual"))
+        tasks.start_soon(other.watch, lambda due_ms: late_ms.append(now_ms() - due_ms))
+        tasks.start_soon(lambda: feed(other, rate=200, for_s=3600, make=make))
+        await anyio.sleep(5)
+        tasks.start_soon(ask)
+        figures = await work()
+    memory = peak_memory_mb(contender.daemon.process.pid)
+    return figures | {
+        "other queue late ms": spread(late_ms),
+        "status ms": spread(answer_ms),
+        "peak MB": memory,
+    }
+
+
+async def spike(contender):
+    """A million events that are due in the same millisecond, drained by one subscriber."""
+    total, due_ms = 1_000_000, int(now_ms())
+    await schedule_batches(contender, [(new_id(), due_ms) for _ in range(total)])
+
+    async def drain():
+        start, count, last = time.perf_counter(), 0, ""
+        async with contender.queue.subscribe(batch_size=BATCH, max_in_flight=4 * BATCH) as batches:
+            while count < total:
+                batch = await anext(batches)
+                ids = [event.id for event in batch]
+                assert [last, *ids] == sorted({last, *ids}), "out of order"
+                count, last = count + len(ids), ids[-1]
+                await batch.ack()
+        return {"drained in s": round(time.perf_counter() - start, 1)}
+
+    return await beside_a_punctual_queue(contender, drain)
+
+
+async def purge(contender):
+    """Half a million finished events pass their retention at once. As many new ones then take their space."""
+    daemon, total = contender.daemon, 500_000
+
+    def restart(config):
+        daemon.stop()
+        (daemon.folder / "duebell.toml").write_text(config)
+        daemon.start()
+        return round((daemon.data / "events.db").stat().st_size / 1e6)
+
+    async def fill():
+        await schedule_batches(contender, measures.past_events(total))
+        await contender.drain()
+
+    async def wait():
+        start = time.perf_counter()
+        while (await contender.queue.status()).counts["done"]:
+            await anyio.sleep(0.25)
+        return {"purged in s": round(time.perf_counter() - start + 5, 1)}
+
+    await fill()
+    first_mb = restart('queues.q.retention = "1ms"')
+    figures = await beside_a_punctual_queue(contender, wait)
+    restart("")
+    await fill()
+    return figures | {"table MB before, and after refilling": [first_mb, restart("")]}
+
+
+async def large_payloads(contender):
+    """4,000 events of 256 KiB, a gigabyte in all, from 16 callers that send the largest requests allowed."""
+    payload = "p" * (2**18 - 2)
+
+    async def producer(_):
+        for _ in range(5):
+            await contender.queue.schedule_many(
+                {"id": new_id(), "due_ms": 0, "payload": payload} for _ in range(50)
+            )
+
+    await in_tasks(producer, range(16))
+    assert await contender.drain() == 4000
+    return {"peak MB": peak_memory_mb(contender.daemon.process.pid)}
+
+
+async def many_queues(contender):
+    """A million events in 10,000 queues, each of which then hands some out."""
+    async with contender.daemon.connect() as bell:
+
+        async def fill(names):
+            for name in names:
+                events = measures.past_events(100)
+                await bell.queue(name).schedule_many(
+                    {"id": i, "due_ms": t, "payload": PAYLOAD} for i, t in events
+                )
+
+        async def take(names):
+            for name in names:
+                assert len(await (await bell.queue(name).claim(10)).ack()) == 10
+
+        shares = measures.in_parts([f"q{number}" for number in range(10_000)], 500)
+        await in_tasks(fill, shares)
+        await in_tasks(take, shares)
+        start = time.perf_counter()
+        await bell.queues()
+        listed_s, memory = time.perf_counter() - start, peak_memory_mb(contender.daemon.process.pid)
+        contender.daemon.kill()
+        start = time.perf_counter()
+        contender.daemon.start()
+        await bell.queue("q0").claim(1)
+        restart_s = time.perf_counter() - start
+    return {"peak MB": memory, "listed in s": round(listed_s, 1), "restart s": round(restart_s, 2)}
+
+
+async def overload(contender):
+    """300 callers send batches of 1,000 as fast as they can for 20 s."""
+    end, counts = time.perf_counter() + 20, {"scheduled": 0, "refused": 0}
+
+    async def producer(_):
+        while time.perf_counter() < end:
+            try:
+                await contender.schedule_batch(future_events(BATCH))
+                counts["scheduled"] += BATCH
+            except duebell.Unavailable:
+                counts["refused"] += BATCH
+                await anyio.sleep(1)
+
+    await in_tasks(producer, range(300))
+    assert (await contender.queue.status()).counts["scheduled"] == counts["scheduled"]
+    return counts | {"peak MB": peak_memory_mb(contender.daemon.process.pid)}
+
+
+WORK = {
+    "idle": idle,
+    "spike": spike,
+    "purge": purge,
+    "large-payloads": large_payloads,
+    "many-queues": many_queues,
+    "overload": overload,
+}
+
+
+async def measure(name):
+    with measures.scratch_folder() as folder:
+        async with Duebell.start(folder) as contender:
+            return await WORK[name](contender)
