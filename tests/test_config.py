@@ -45,7 +45,10 @@ def test_a_file_saved_on_windows_is_read(tmp_path, encoding):
         ("queues.a.max_attempts = 0", "queues.a.max_attempts: expected `int` >= 1"),
         ("queues.a.backoff.jitter = 2", "queues.a.backoff.jitter: expected"),
         ("queues.a.backoff.factor = nan", "queues.a.backoff.factor: expected"),
-        ('defaults.backoff.initial = "2h"', "defaults.backoff.max: is shorter"),
+        (
+            'defaults.backoff.initial = "2h"',
+            "defaults.backoff.max: is 1h, and cannot be shorter than initial, 2h",
+        ),
         ('queues."a b" = {}', "queues.a b: a queue's name is"),
         ("queues.a = 1", "queues.a: expected a table"),
         ('listen = "7368"', "listen: expected HOST:PORT or unix:PATH"),

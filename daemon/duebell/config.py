@@ -15,7 +15,7 @@ from msgspec import Meta
 
 from duebell.errors import ConfigError
 from duebell.rules.policy import Policy
-from duebell.times import duration_ms
+from duebell.times import duration_ms, show_duration
 from duebell.wire.names import NAME_RULE, is_name
 from duebell.wire.reading import explain
 from duebell_storage.embedded import Sizes
@@ -119,7 +119,8 @@ def _read_policy(table: object, path: str, base: Policy) -> Policy:
     )
     backoff = replace(base.backoff, **given)
     if backoff.max_ms < backoff.initial_ms:
-        raise ConfigError(f"{path}backoff.max: is shorter than {path}backoff.initial")
+        longest, first = show_duration(backoff.max_ms), show_duration(backoff.initial_ms)
+        raise ConfigError(f"{path}backoff.max: is {longest}, and cannot be shorter than initial, {first}")
     return replace(base, backoff=backoff, **values)
 
 

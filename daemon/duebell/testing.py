@@ -13,9 +13,9 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 import anyio
-from anyio.abc import TaskGroup
 
-from duebell.client.bell import Bell, ConfigSource, background_tasks
+from duebell.client.background import Background, background
+from duebell.client.bell import Bell, ConfigSource
 from duebell.client.embedded import EmbeddedBackend
 from duebell.client.encoding import Duration
 from duebell.config import load_config
@@ -35,7 +35,7 @@ _BUSY_PAUSE_S = 0.001
 class ManualBell(Bell):
     """A `Bell` whose time stands still until `advance`."""
 
-    def __init__(self, engine: Engine, clock: ManualClock, tasks: TaskGroup) -> None:
+    def __init__(self, engine: Engine, clock: ManualClock, tasks: Background) -> None:
         super().__init__(EmbeddedBackend(engine), tasks)
         self._actor = engine.actor
         self._clock = clock
@@ -82,6 +82,6 @@ async def open(*, config: ConfigSource = None, now_ms: int | None = None) -> Asy
     with TemporaryDirectory(prefix="duebell-") as folder:
         async with (
             open_engine(Path(folder), load_config(config), clock=clock, random=Random(0)) as engine,
-            background_tasks() as tasks,
+            background() as tasks,
         ):
             yield ManualBell(engine, clock, tasks)

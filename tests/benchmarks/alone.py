@@ -7,11 +7,11 @@ from random import Random
 import anyio
 
 import duebell
-from duebell.client.bell import background_tasks
 from tests.benchmarks import measures
 from tests.benchmarks.contenders import BATCH, Duebell, in_tasks
 from tests.benchmarks.measures import PAYLOAD, future_events, new_id, now_ms, peak_memory_mb, spread
 from tests.benchmarks.peers import feed, schedule_batches
+from tests.support.engine import background_tasks
 
 
 class BareHeap:

@@ -6,7 +6,6 @@ from functools import partial
 
 import anyio
 
-from duebell.client.bell import background_tasks
 from tests.benchmarks.contenders import BATCH, WORKERS, Beanstalkd, Duebell, Huey, Redis, in_tasks
 from tests.benchmarks.measures import (
     future_events,
@@ -17,6 +16,7 @@ from tests.benchmarks.measures import (
     scratch_folder,
     spread,
 )
+from tests.support.engine import background_tasks
 
 EVERYONE = (Duebell, Redis, Beanstalkd, Huey)
 FAST = (Duebell, Redis)

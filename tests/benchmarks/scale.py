@@ -7,12 +7,12 @@ from random import Random
 
 import anyio
 
-from duebell.client.bell import background_tasks
 from tests.benchmarks import measures
 from tests.benchmarks.contenders import Duebell
 from tests.benchmarks.measures import PAYLOAD, future_events, new_id, now_ms, peak_memory_mb, spread
 from tests.benchmarks.peers import feed
 from tests.support.daemon import DUEBELL, Daemon
+from tests.support.engine import background_tasks
 
 RATE = 3000
 KILLS = 5

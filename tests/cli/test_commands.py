@@ -72,6 +72,11 @@ def test_a_mistake_gets_one_clear_line(cli, arguments, message):
     assert message in result.stderr
 
 
+def test_a_fraction_is_not_rounded(cli):
+    result = cli("schedule", "a", "--due-ms", "1.5")
+    assert (result.returncode, "--due-ms" in result.stderr) == (2, True)
+
+
 def test_subscribe_prints_json_lines_acks_them_and_stops_on_a_signal(shared_daemon, queue):
     queue.schedule("a", due_ms=0, payload={"n": 1})
     with killed_at_the_end(shared_daemon.spawn_cli("subscribe", queue.name)) as process:

@@ -1,10 +1,12 @@
 import inspect
+import os
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import anyio
 import pytest
 
 import duebell
@@ -28,7 +30,11 @@ def queue(bell, queue_name):
 def program(shared_daemon, queue_name):
     def command(text):
         start = f"queue = duebell.connect_sync({shared_daemon.url!r}).queue({queue_name!r})"
-        return [sys.executable, "-c", f"import duebell, os, sys, time\n{start}\n{inspect.cleandoc(text)}"]
+        return [
+            sys.executable,
+            "-c",
+            f"import duebell, os, signal, sys, time\n{start}\n{inspect.cleandoc(text)}",
+        ]
 
     return lambda text: subprocess.Popen(command(text), env=shared_daemon.environment, stdout=subprocess.PIPE)
 
@@ -112,6 +118,7 @@ def test_parent_and_children_go_on_using_it_after_a_fork_and_all_exit(queue, pro
 
 def test_ctrl_c_lets_a_running_handler_finish(queue, program):
     text = """
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
         def handle(event):
             print(flush=True)
             time.sleep(0.3)
@@ -136,3 +143,58 @@ def test_a_killed_consumers_event_comes_again_as_attempt_2_with_the_same_key(que
     wait_until(lambda: not queue.status().subscribers)
     [again] = queue.claim(wait="60s")
     assert (again.attempt, again.idempotency_key) == (2, key)
+
+
+def test_a_handler_may_close_the_client_and_still_use_it_until_it_returns(bell, queue):
+    def handle(event):
+        bell.close()
+        outcomes.append(event.ack())
+
+    outcomes = []
+    queue.schedule("a", due_ms=0)
+    queue.consume(handle)
+    assert outcomes == ["ok"]
+
+
+def test_a_signal_handler_may_close_the_client(program):
+    text = """
+        for number in range(30):
+            bell = duebell.connect_sync()
+            bell.queues()
+            signal.signal(signal.SIGALRM, lambda *_: bell.close())
+            signal.setitimer(signal.ITIMER_REAL, 0.002 + number / 9000)
+            try:
+                while True:
+                    bell.queue(queue.name).get("a")
+            except duebell.Unavailable:
+                pass
+    """
+    with killed_at_the_end(program(text)) as process:
+        assert process.wait(PATIENCE_S) == 0
+
+
+def test_a_forked_child_keeps_neither_its_dead_parents_subscription_nor_its_folder(queue, program, tmp_path):
+    text = f"""
+        import anyio
+        async def main():
+            async with duebell.open({str(tmp_path)!r}):
+                with queue.subscribe():
+                    if not os.fork():
+                        print(os.getpid(), flush=True)
+                        time.sleep(120)
+                    os._exit(0)
+        anyio.run(main)
+    """
+
+    async def reopen():
+        async with duebell.open(tmp_path) as bell:
+            return await bell.queues()
+
+    with killed_at_the_end(program(text)) as parent:
+        child = int(parent.stdout.readline())
+        try:
+            parent.wait(PATIENCE_S)
+            wait_until(lambda: not queue.status().subscribers)
+            assert anyio.run(reopen) == []
+        finally:
+            os.kill(child, signal.SIGKILL)

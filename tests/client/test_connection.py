@@ -5,9 +5,8 @@ import pytest
 from anyio.abc import SocketAttribute
 
 import duebell
-from duebell.client.bell import background_tasks
 from tests.support.daemon import Daemon
-from tests.support.engine import eventually, ids, next_batch, on_both_backends
+from tests.support.engine import background_tasks, eventually, ids, next_batch, on_both_backends
 
 
 @on_both_backends
@@ -32,7 +31,7 @@ async def test_a_call_waits_for_a_daemon_that_is_restarting(daemon):
 async def test_an_absent_daemon_and_a_wrong_token_are_named(daemon):
     async with duebell.connect(daemon.url, token="wrong") as bell:
         for call in (bell.queues, lambda: bell.queue("q").consume(print)):
-            with pytest.raises(duebell.Unauthorized, match="not the daemon's token"):
+            with pytest.raises(duebell.Unauthorized, match="does not accept this token"):
                 await call()
     daemon.kill()
     async with daemon.connect(reconnect_for=0) as bell:

@@ -9,8 +9,7 @@ import pytest
 
 import duebell
 from duebell import InvalidRequest, Permanent, Retry, State, TooLarge
-from duebell.client.bell import background_tasks
-from tests.support.engine import eventually, ids, next_batch, numbered, on_both_backends
+from tests.support.engine import background_tasks, eventually, ids, next_batch, numbered, on_both_backends
 
 pytestmark = on_both_backends
 
@@ -98,15 +97,14 @@ async def test_a_lease_is_extended_while_its_handler_runs(queue):
         assert (await reaches(queue, "a", State.DONE)).attempt == 1
 
 
-async def test_a_stuck_loop_loses_its_batches_after_the_timeout(queue):
-    await queue.schedule_many(numbered(2))
-    async with queue.subscribe(batch_size=1, lease="100ms", timeout=0.1) as batches:
-        await anext(batches)
+async def test_a_stuck_loop_loses_its_batch_after_the_timeout(queue):
+    async def ending():
+        return [attempt.ending for attempt in (await queue.get("a")).attempts]
 
-        async def both_came_again():
-            return all(event.attempts for event in (await queue.list_events()).events)
-
-        assert await eventually(both_came_again)
+    await queue.schedule("a", due_ms=0)
+    async with queue.subscribe(lease="500ms", timeout=0.5) as batches:
+        await next_batch(batches)
+        assert (await eventually(ending))[0] == "expired"
 
 
 async def test_no_more_handlers_run_than_asked_even_when_their_events_are_cancelled(queue):

@@ -168,3 +168,17 @@ async def test_when_too_many_writers_wait_the_next_is_refused_and_readers_are_no
             await put("one-too-many")
         disk.gate.set()
     assert len(await queue.get_ready()) == 6
+
+
+async def test_a_fault_that_reloading_does_not_cure_is_retried_at_a_walk(bell, queue, clock, monkeypatch):
+    async def unreadable(*_, **__):
+        failed_at.append(anyio.current_time())
+        raise StoreError("a record cannot be read")
+
+    failed_at = []
+    await queue.schedule("a", due_ms=0)
+    await queue.claim()
+    monkeypatch.setattr(bell.store, "take", unreadable)
+    clock.advance(30_000)
+    await eventually(lambda: len(failed_at) >= 4)
+    assert failed_at[3] - failed_at[0] >= 0.9

@@ -161,3 +161,26 @@ async def test_a_backlog_in_one_queue_does_not_hold_up_another(bell, queue):
     await bell.advance("1ms")
     assert len(order) == 301
     assert order.index("urgent") <= 20
+
+
+async def test_readers_of_large_pages_starve_neither_schedules_nor_pushes(bell, queue):
+    async def read():
+        while True:
+            await queue.list_events(limit=10_000)
+
+    await queue.schedule_many(numbered(20, payload="x" * 250_000))
+    async with bell.queue("other").subscribe() as batches:
+        for _ in range(8):
+            bell.spawn(read)
+        with anyio.fail_after(30):
+            for id in "abc":
+                await bell.queue("other").schedule(id, due_ms=0)
+                assert ids(await (await anext(batches)).ack()) == [id]
+
+
+async def test_a_batch_whose_lease_ended_before_it_was_sent_is_not_sent(bell, queue, clock):
+    await queue.schedule("a", due_ms=0)
+    async with bell.engine.stream("q", requests.Stream()) as subscriber:
+        clock.advance(30_000)
+        await queue.status()
+        assert [event.attempt for event in (await bell.engine.next_batch(subscriber)).events] == [2]

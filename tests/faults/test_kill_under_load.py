@@ -9,9 +9,8 @@ from random import Random
 import anyio
 
 import duebell
-from duebell.client.bell import background_tasks
 from tests.support.daemon import Daemon
-from tests.support.engine import eventually
+from tests.support.engine import background_tasks, eventually
 
 CONFIG = """
 defaults = { lease = "1s", max_attempts = 1000 }

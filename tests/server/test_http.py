@@ -177,10 +177,12 @@ def test_head_does_not_open_a_stream(call):
     assert call("HEAD", "/stream").status == 405
 
 
-def test_an_upload_that_is_given_up_frees_its_share_of_memory(shared_daemon, queue_name, call):
+def test_a_stalled_upload_holds_up_nobody_and_is_cut_off(shared_daemon, queue_name, call):
     host, port = shared_daemon.listen.split(":")
     head = f"POST /v1/queues/{queue_name}/events HTTP/1.1\r\nAuthorization: Bearer {shared_daemon.token}\r\n"
     with socket.create_connection((host, port)) as upload:
         upload.sendall(f"{head}Content-Length: {16 * 2**20}\r\n\r\n".encode() + b" " * 2**20)
-    assert call("PUT", "/events/a", {"due_ms": 0, "payload": "x" * 100_000}).status == 200
+        assert call("PUT", "/events/a", {"due_ms": 0, "payload": "x" * 100_000}).status == 200
+        assert upload.recv(12) == b"HTTP/1.1 503"
+    assert call("POST", "/events", b'{"events": []}'.ljust(16 * 2**20)).status == 200
     assert "Traceback" not in shared_daemon.log

@@ -7,10 +7,11 @@ from random import Random
 import anyio
 import pytest
 
-from duebell.client.bell import background_tasks
+from duebell.client.background import background
 from duebell.config import load_config
 from duebell.engine import open_engine
 from duebell.testing import ManualBell
+from duebell_storage.tasks import task_group
 
 START_MS = 2_000_000_000_000
 PATIENCE_S = 30
@@ -31,7 +32,6 @@ class InspectableBell(ManualBell):
         super().__init__(engine, clock, tasks)
         self.engine = engine
         self.store = engine.actor._store
-        self.spawn = tasks.start_soon
 
     async def settle(self):
         await self.advance("0s")
@@ -42,13 +42,24 @@ class InspectableBell(ManualBell):
 
 
 @asynccontextmanager
+async def background_tasks():
+    """Tasks that are cancelled when the block ends."""
+    async with task_group() as tasks:
+        yield tasks
+        tasks.cancel_scope.cancel()
+
+
+@asynccontextmanager
 async def open_bell(folder, clock, config=None):
     random = Random(next(_SEEDS))  # A restart must not repeat keys and leases.
     async with (
         open_engine(folder, load_config(config), clock=clock, random=random) as engine,
+        background() as own_tasks,
         background_tasks() as tasks,
     ):
-        yield InspectableBell(engine, clock, tasks)
+        bell = InspectableBell(engine, clock, own_tasks)
+        bell.spawn = tasks.start_soon
+        yield bell
 
 
 async def eventually(condition):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 import msgspec
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 from msgspec import Raw
 
 from duebell.cli.connection import queue_named
@@ -18,7 +18,19 @@ from duebell.wire.answers import Event, Outcome, Result
 from duebell.wire.requests import MAX_ITEMS
 from duebell_storage.records import State
 
+_HINTS = {
+    Outcome.WRONG_STATE: " (it is not dead)",
+    Outcome.CANCELLED_IN_FLIGHT: " (a consumer may be at work)",
+}
 _CANCELLED = (Outcome.CANCELLED, Outcome.CANCELLED_IN_FLIGHT)
+
+
+def _whole_number(_: object, tokens: Sequence[Token]) -> int:
+    """The usual converter would round "1.5"."""
+    return int(tokens[-1].value)
+
+
+Whole = Annotated[int, Parameter(converter=_whole_number)]
 
 
 async def schedule(
@@ -28,11 +40,11 @@ async def schedule(
     *,
     delay: Annotated[str | None, Parameter(name="--in")] = None,
     at: str | None = None,
-    due_ms: int | None = None,
+    due_ms: Whole | None = None,
     payload: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     tag: list[str] | None = None,
     if_absent: bool = False,
-    revision: int | None = None,
+    revision: Whole | None = None,
     json: Json = False,
 ) -> None:
     """Schedule an event, or move it if its id is pending.
@@ -76,7 +88,7 @@ async def schedule(
 
 
 async def ready(
-    queue: str, /, *, now_ms: int | None = None, limit: int | None = None, json: Json = False
+    queue: str, /, *, now_ms: Whole | None = None, limit: Whole | None = None, json: Json = False
 ) -> None:
     """Remove and print the events that are due. They are not delivered again.
 
@@ -88,7 +100,8 @@ async def ready(
         Take no more than this many.
     """
     async with queue_named(queue) as target:
-        await target.status()
+        if (await target.status()).paused:
+            print(f"Queue {queue} is paused.", file=sys.stderr)
         while True:
             wanted = MAX_ITEMS if limit is None else min(limit, MAX_ITEMS)
             events = await target.get_ready(now_ms, limit=wanted)
@@ -131,7 +144,13 @@ async def show(queue: str, id: str, /, *, json: Json = False) -> None:
 
 
 async def list_events(
-    queue: str, /, *, state: State | None = None, tag: str | None = None, limit: int = 100, json: Json = False
+    queue: str,
+    /,
+    *,
+    state: State | None = None,
+    tag: str | None = None,
+    limit: Whole = 100,
+    json: Json = False,
 ) -> None:
     """List a queue's events by due time."""
     cursor = None
@@ -160,7 +179,10 @@ def _report(results: list[Result], wanted: Sequence[Outcome], json: bool) -> int
     if json:
         print_json(*results)
     else:
-        print("\n".join(f"{result.id}: {result.outcome}" for result in results) or "No event matches.")
+        print(
+            "\n".join(f"{r.id}: {r.outcome}{_HINTS.get(r.outcome, '')}" for r in results)
+            or "No event matches."
+        )
     return int(any(result.outcome not in wanted for result in results))
 
 

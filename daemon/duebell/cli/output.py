@@ -20,7 +20,7 @@ def json_line(value: object) -> bytes:
 
 
 def print_json(*values: object) -> None:
-    sys.stdout.buffer.writelines(map(json_line, values))
+    sys.stdout.buffer.write(b"".join(map(json_line, values)))
     sys.stdout.buffer.flush()
 
 

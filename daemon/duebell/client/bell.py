@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from anyio.abc import TaskGroup
-
 from duebell.client.backend import Backend
+from duebell.client.background import Background, background
 from duebell.client.calls import Calls, read_answer
 from duebell.client.consumer import Consumer
 from duebell.client.embedded import EmbeddedBackend
@@ -21,7 +20,6 @@ from duebell.engine import open_engine
 from duebell.wire import operations
 from duebell.wire.answers import Queues, QueueStatus
 from duebell.wire.names import check_queue_name
-from duebell_storage.tasks import task_group
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
@@ -32,7 +30,7 @@ RECONNECT_S = 5
 class Bell:
     """From `open` or `connect`."""
 
-    def __init__(self, backend: Backend, tasks: TaskGroup) -> None:
+    def __init__(self, backend: Backend, tasks: Background) -> None:
         self._backend = backend
         self._tasks = tasks
         self._calls: WeakValueDictionary[str, Calls] = WeakValueDictionary()
@@ -49,17 +47,9 @@ class Bell:
 
 
 @asynccontextmanager
-async def background_tasks() -> AsyncIterator[TaskGroup]:
-    """Tasks that end with the block."""
-    async with task_group() as tasks:
-        yield tasks
-        tasks.cancel_scope.cancel()
-
-
-@asynccontextmanager
 async def open(data: str | os.PathLike[str], *, config: ConfigSource = None) -> AsyncIterator[Bell]:
     """Run the engine in this process, on a data folder. `config` is a TOML file or a mapping like one."""
-    async with open_engine(Path(data), load_config(config)) as engine, background_tasks() as tasks:
+    async with open_engine(Path(data), load_config(config)) as engine, background() as tasks:
         yield Bell(EmbeddedBackend(engine), tasks)
 
 
@@ -78,7 +68,7 @@ async def connect(
     """
     backend = RemoteBackend(url, token, timeout_s=seconds("timeout", timeout), reconnect_s=reconnect_for)
     try:
-        async with background_tasks() as tasks:
+        async with background() as tasks:
             yield Bell(backend, tasks)
     finally:
         await backend.close()

@@ -94,6 +94,10 @@ class SyncQueue:
     def _run(self, function: Callable[[Queue], Awaitable[T]]) -> T:
         return self._loops.here.run(lambda bell: function(bell.queue(self.name)))
 
+    def _run_until_closed(self, function: Callable[[Queue], Awaitable[None]]) -> None:
+        with _until_closed(loop := self._loops.here):
+            loop.run(lambda bell: function(bell.queue(self.name)), endless=True)
+
     schedule = _blocking(Queue.schedule)
     schedule_many = _blocking(Queue.schedule_many)
     get = _blocking(Queue.get)
@@ -109,9 +113,11 @@ class SyncQueue:
     def claim(
         self, limit: int = 100, *, lease: Duration | None = None, wait: Duration | None = None
     ) -> SyncBatch:
-        return SyncBatch(
-            self._run(lambda queue: queue.claim(limit, lease=lease, wait=wait)), self._loops.here
-        )
+        def claim(bell: Bell) -> Awaitable[Batch]:
+            return bell.queue(self.name).claim(limit, lease=lease, wait=wait)
+
+        loop = self._loops.here
+        return SyncBatch(loop.run(claim, endless=wait is not None), loop)
 
     @contextmanager
     def subscribe(
@@ -128,7 +134,7 @@ class SyncQueue:
         def read() -> Iterator[SyncBatch]:
             with _until_closed(loop):
                 while True:
-                    yield SyncBatch(loop.run(lambda _: anext(batches)), loop)
+                    yield SyncBatch(loop.run(lambda _: anext(batches), endless=True), loop)
 
         with loop.enter(
             lambda bell: bell.queue(self.name).subscribe(
@@ -151,10 +157,9 @@ class SyncQueue:
         def handle(event: Delivery) -> object:
             return handler(_sync_delivery(event, loop))
 
-        with _until_closed(loop):
-            self._run(
-                lambda queue: queue.consume(handle, concurrency=concurrency, lease=lease, timeout=timeout)
-            )
+        self._run_until_closed(
+            lambda queue: queue.consume(handle, concurrency=concurrency, lease=lease, timeout=timeout)
+        )
 
     def consume_batches(
         self,
@@ -170,12 +175,11 @@ class SyncQueue:
         def handle(batch: Batch) -> object:
             return handler(SyncBatch(batch, loop))
 
-        with _until_closed(loop):
-            self._run(
-                lambda queue: queue.consume_batches(
-                    handle, batch_size=batch_size, concurrency=concurrency, lease=lease, timeout=timeout
-                )
+        self._run_until_closed(
+            lambda queue: queue.consume_batches(
+                handle, batch_size=batch_size, concurrency=concurrency, lease=lease, timeout=timeout
             )
+        )
 
 
 @contextmanager
@@ -206,7 +210,7 @@ class SyncBell:
         return self._loops.here.run(Bell.queues)
 
     def close(self) -> None:
-        """End this process's calls and consumers. It waits for handlers, so do not call it from one."""
+        """End this process's consumers, after running handlers. Safe in a handler, and on a signal."""
         self._loops.here.close()
 
 

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import anyio
 import msgspec
-from anyio.abc import TaskGroup
 from msgspec import Raw
 
 from duebell.client.backend import Backend, Fields
+from duebell.client.background import Background
 from duebell.client.encoding import to_json
 from duebell.errors import DuebellError, InvalidRequest, Unavailable
 from duebell.wire.answers import Outcome, Results
@@ -31,7 +31,7 @@ def read_answer(kind: type[T], json: bytes) -> T:
 
 
 class Calls:
-    def __init__(self, backend: Backend, queue: str, tasks: TaskGroup) -> None:
+    def __init__(self, backend: Backend, queue: str, tasks: Background) -> None:
         self.backend = backend
         self.queue = queue
         self._tasks = tasks
@@ -51,10 +51,10 @@ class Calls:
         try:
             return (await self._send(operation, [json]))[0]
         finally:
-            if line:
-                self._tasks.start_soon(self._drain, operation, line)
+            if line and not self._tasks.closed:
+                self._tasks.start(self._drain, operation, line)
             else:
-                del self._lines[operation.name]
+                self._end_line(operation)
 
     async def _drain(self, operation: Operation, line: deque["_Waiter"]) -> None:
         group: list[_Waiter] = []
@@ -64,9 +64,12 @@ class Calls:
                 await self._answer(operation, group)
                 await anyio.lowlevel.checkpoint()  # Lets those who were just answered join the next group.
         finally:
-            del self._lines[operation.name]
-            for waiter in (*group, *line):
-                waiter.settle(Unavailable("this client is closed"))
+            line.extend(group)
+            self._end_line(operation)
+
+    def _end_line(self, operation: Operation) -> None:
+        for waiter in self._lines.pop(operation.name):
+            waiter.settle(Unavailable("this client is closed"))
 
     async def _answer(self, operation: Operation, group: list["_Waiter"]) -> None:
         if not group:

@@ -1,6 +1,7 @@
 """Runs a handler on what a subscription brings, and answers for it."""
 
 import inspect
+import math
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +11,7 @@ import anyio
 
 from duebell.client.backend import Fields
 from duebell.client.deliveries import Batch, Delivery, Hold, failure
-from duebell.client.subscription import Subscription
+from duebell.client.subscription import FAREWELL_S, Subscription
 from duebell.errors import DuebellError, InvalidRequest, Permanent, Retry, Unavailable
 from duebell.logs import log
 from duebell.wire import operations
@@ -21,7 +22,6 @@ Verdict = tuple[Operation, Fields]
 
 _DONE: Verdict = (operations.ACK, {})
 _UNTRIED: Verdict = (operations.RELEASE, {})
-_FAREWELL_S = 3
 _PAUSE_S = 0.1
 
 
@@ -56,25 +56,28 @@ class Consumer:
 
     async def run(self) -> None:
         async with self._subscription.running(), task_group() as tasks:
-            while True:
-                events, hold = await self._subscription.take()
-                for work in [Batch(events, hold)] if self._by_batch else events:
+            try:
+                while True:
+                    # Events stay with the subscription until a handler is free, so their timeouts wait too.
+                    await self._slots.acquire()
+                    events, hold = await self._subscription.take(None if self._by_batch else 1)
                     self._jobs += 1
-                    tasks.start_soon(self._work, work, hold)
+                    tasks.start_soon(self._work, Batch(events, hold) if self._by_batch else events[0], hold)
+            finally:
+                self._subscription.suspend()
 
     async def _work(self, work: Delivery | Batch, hold: Hold) -> None:
         verdict = _UNTRIED
         try:
-            async with self._slots:
-                if _is_open(work, hold):
-                    self._subscription.keep(hold)
-                    verdict = await self._try(work)
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            verdict = await self._try(work)
             await self._answer(work, hold, verdict)
         except anyio.get_cancelled_exc_class():
-            with anyio.move_on_after(_FAREWELL_S, shield=True):
+            with anyio.move_on_after(FAREWELL_S, shield=True):
                 await self._answer(work, hold, verdict)
             raise
         finally:
+            self._slots.release()
             self._jobs -= 1
             if not hold.open:
                 self._subscription.let_go(hold)
@@ -96,8 +99,12 @@ class Consumer:
             raise TimeoutError(f"the handler took longer than {self._timeout_s:g} s")
         except Exception as error:
             return operations.FAIL, self._failure(error)
+        except anyio.get_cancelled_exc_class() as error:
+            if anyio.current_effective_deadline() == -math.inf:
+                raise
+            return operations.FAIL, self._failure(error)  # It awaited an asyncio task that was cancelled.
 
-    def _failure(self, error: Exception) -> Fields:
+    def _failure(self, error: BaseException) -> Fields:
         if isinstance(error, Permanent):
             return failure(str(error) or None, None, permanent=True)
         if isinstance(error, Retry):
@@ -119,7 +126,7 @@ class Consumer:
                 else:
                     await hold.send_one(operation, work.id, fields)
             except DuebellError as error:
-                if not isinstance(error, Unavailable) or hold.has_lapsed:
+                if not isinstance(error, Unavailable) or hold.may_have_lapsed:
                     log.warning(
                         "cannot answer; the event will come again", queue=self.queue, cause=str(error)
                     )

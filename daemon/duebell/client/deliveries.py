@@ -12,6 +12,7 @@ from duebell.client.encoding import Duration, given, milliseconds
 from duebell.wire import operations
 from duebell.wire.answers import Leased, Outcome, Result, Results
 from duebell.wire.operations import Operation
+from duebell.wire.requests import MAX_ITEMS
 
 _ERROR_CHARACTERS = 500
 
@@ -19,39 +20,50 @@ _ERROR_CHARACTERS = 500
 class Hold:
     """The ids of one batch that are not yet answered for. They share a lease."""
 
-    def __init__(self, calls: Calls, ids: Iterable[str], lease: str, lease_ms: int) -> None:
+    def __init__(self, calls: Calls, ids: Iterable[str], lease: str, lease_ms: int, leased_at: float) -> None:
         self.calls = calls
         self.open = dict.fromkeys(ids)
         self.lease = lease
         self.lease_ms = lease_ms
-        self.renewed_at = time.monotonic()
+        self.renewed_at = leased_at
 
     @property
-    def has_lapsed(self) -> bool:
+    def needs_extending(self) -> bool:
+        return time.monotonic() >= self.renewed_at + self.lease_ms / 3000
+
+    @property
+    def may_have_lapsed(self) -> bool:
         return time.monotonic() >= self.renewed_at + self.lease_ms / 1000
 
     async def send_one(self, operation: Operation, id: str, fields: Fields) -> Outcome:
         outcome = await self.calls.send_one(operation, {"id": id, "lease": self.lease, **fields})
-        if operation is not operations.EXTEND or outcome is not Outcome.OK:
-            self.open.pop(id, None)
+        self.note(operation, [Result(id, outcome)])
         return outcome
 
-    async def send_all(self, operation: Operation, fields: Fields) -> list[Result]:
-        if not self.open:
-            return []
+    async def send_all(self, operation: Operation, fields: Fields, ids: Iterable[str] = ()) -> list[Result]:
+        """For these ids, or else for all that are open."""
         lease = self.lease
-        items = [{"id": id, "lease": lease, **fields} for id in self.open]
-        results = (await self.calls.call(operation, {"items": items}, Results)).results
-        if operation is operations.EXTEND:
-            self.forget_lost(results)
-        else:
-            self.open.clear()
+        items = [{"id": id, "lease": lease, **fields} for id in ids or self.open]
+        results = (await self.calls.call(operation, {"items": items}, Results)).results if items else []
+        self.note(operation, results)
         return results
 
-    def forget_lost(self, extended: Iterable[Result]) -> None:
-        for result in extended:
-            if result.outcome is not Outcome.OK:
+    def note(self, operation: Operation, results: Iterable[Result]) -> None:
+        for result in results:
+            if operation is not operations.EXTEND or result.outcome is not Outcome.OK:
                 self.open.pop(result.id, None)
+
+
+async def extend_all(calls: Calls, holds: Iterable[Hold]) -> None:
+    asked_at = time.monotonic()
+    pairs = [(hold, id) for hold in holds for id in hold.open]
+    for start in range(0, len(pairs), MAX_ITEMS):
+        part = pairs[start : start + MAX_ITEMS]
+        items = [{"id": id, "lease": hold.lease, "lease_ms": hold.lease_ms} for hold, id in part]
+        answer = await calls.call(operations.EXTEND, {"items": items}, Results)
+        for (hold, _), result in zip(part, answer.results, strict=True):
+            hold.note(operations.EXTEND, [result])
+            hold.renewed_at = asked_at
 
 
 class Delivery(Leased):
@@ -130,10 +142,11 @@ class Batch(Sequence[Delivery]):
         return await self._hold.send_all(operations.RELEASE, {})
 
 
-def read_batch(calls: Calls, json: bytes) -> tuple[list[Delivery], Hold]:
+def read_batch(calls: Calls, json: bytes, *, leased_at: float) -> tuple[list[Delivery], Hold]:
     answer = read_answer(_Deliveries, json)
     events = answer.events
-    hold = Hold(calls, [event.id for event in events], events[0].lease if events else "", answer.lease_ms)
+    lease = events[0].lease if events else ""
+    hold = Hold(calls, [event.id for event in events], lease, answer.lease_ms, leased_at)
     for event in events:
         event.__dict__["hold"] = hold
     return events, hold

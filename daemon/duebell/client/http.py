@@ -11,6 +11,7 @@ import httptools
 from anyio.abc import ByteStream, SocketAttribute
 
 from duebell.errors import InvalidRequest
+from duebell_storage.forks import keep_from_children
 
 LOST = (
     OSError,
@@ -65,6 +66,10 @@ class Connection:
         self._chunks: list[bytes] = []
         self._has_head = self._is_complete = self._keep_alive = False
         self.headers: dict[bytes, bytes] = {}
+        keep_from_children(self)
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
 
     @classmethod
     async def open(cls, origin: Origin) -> Self:
@@ -80,11 +85,12 @@ class Connection:
         )
 
     async def close(self) -> None:
-        await anyio.aclose_forcefully(self._stream)
+        with anyio.CancelScope(shield=True):
+            await anyio.aclose_forcefully(self._stream)
 
     def is_reusable(self) -> bool:
         """An idle connection has something to read only if the server has closed it."""
-        descriptor = self._socket.fileno()
+        descriptor = self.fileno()
         if not self._keep_alive or descriptor < 0:
             return False
         poll = select.poll()

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import anyio
@@ -16,6 +17,9 @@ from duebell.errors import Unavailable
 T = TypeVar("T")
 
 _CLOSED = "this client is closed"
+
+_nested = ContextVar("nested", default=False)
+"""Whether this code runs within a call: in a handler, a subscription's block or a signal handler."""
 
 
 class Loop:
@@ -30,8 +34,9 @@ class Loop:
         self._calls: dict[_Call, None] = {}
         self.closing = False
 
-    def run(self, function: Callable[[Bell], Awaitable[T]]) -> T:
-        with self._running(function) as future:
+    def run(self, function: Callable[[Bell], Awaitable[T]], *, endless: bool = False) -> T:
+        """Closing waits for a call, unless it is `endless`: then it is cancelled."""
+        with self._running(function, endless) as future:
             return future.result()
 
     @contextmanager
@@ -43,7 +48,7 @@ class Loop:
                 entered.set_result(value)
                 await anyio.sleep_forever()
 
-        with self._running(stay) as future:
+        with self._running(stay, endless=True) as future:
             either: list[Future[Any]] = [entered, future]
             wait(either, return_when="FIRST_COMPLETED")
             if not entered.done():
@@ -51,12 +56,19 @@ class Loop:
             yield entered.result()
 
     def close(self) -> None:
+        self.closing = True
+        closer = threading.Thread(target=self._close, name="duebell-close", daemon=True)
+        closer.start()
+        if not _nested.get():  # Otherwise the closer is waiting for us.
+            closer.join()
+
+    def _close(self) -> None:
         with self._lock:
-            self.closing = True
             calls = list(self._calls)
-        # Calls end first, while they can still reach the daemon to give back what they hold.
+        # Consumers end first, while they and their handlers can still reach the daemon.
         for call in calls:
-            call.cancel()
+            if call.endless:
+                call.cancel()
         wait([call.future for call in calls])
         with self._lock:
             if self._started is not None and not self._closed:
@@ -66,25 +78,26 @@ class Loop:
             self._closed = True
 
     @contextmanager
-    def _running(self, function: Callable[[Bell], Awaitable[T]]) -> Iterator[Future[T]]:
+    def _running(self, function: Callable[[Bell], Awaitable[T]], endless: bool) -> Iterator[Future[T]]:
         """Leaving early, as on Ctrl-C, cancels the call and waits for it to tidy up."""
         if os.getpid() != self._process:
             raise Unavailable("a batch or a subscription belongs to the process that took it")
-        with self._lock:
-            if self._closed:
-                raise Unavailable(_CLOSED)
-            portal, bell = self._started or self._start()
-            call = _Call(portal, lambda: function(bell))
-            self._calls[call] = None
-        try:
-            yield call.future
-        except CancelledError:
-            raise Unavailable(_CLOSED) from None
-        finally:
-            if not call.future.done() and os.getpid() == self._process:
-                call.cancel()
-                wait([call.future])
-            del self._calls[call]
+        with _within_a_call():
+            with self._lock:
+                if self._closed or (endless and self.closing):
+                    raise Unavailable(_CLOSED)
+                portal, bell = self._started or self._start()
+                call = _Call(portal, lambda: function(bell), endless)
+                self._calls[call] = None
+            try:
+                yield call.future
+            except CancelledError:
+                raise Unavailable(_CLOSED) from None
+            finally:
+                if not call.future.done() and os.getpid() == self._process:
+                    call.cancel()
+                    wait([call.future])
+                del self._calls[call]
 
     def _start(self) -> tuple[BlockingPortal, Bell]:
         # Not anyio's `start_blocking_portal`: as a forked child exits, that waits for its parent's thread.
@@ -106,10 +119,21 @@ class Loop:
         return self._started
 
 
+@contextmanager
+def _within_a_call() -> Iterator[None]:
+    before = _nested.get()
+    _nested.set(True)
+    try:
+        yield
+    finally:
+        _nested.set(before)
+
+
 class _Call:
     """Unlike the portal's own cancellation, this one lets its future end only when the task has."""
 
-    def __init__(self, portal: BlockingPortal, function: Callable[[], Awaitable[Any]]) -> None:
+    def __init__(self, portal: BlockingPortal, function: Callable[[], Awaitable[Any]], endless: bool) -> None:
+        self.endless = endless
         self._portal = portal
         self._scope: anyio.CancelScope | None = None
         self._cancelled = False
@@ -122,6 +146,7 @@ class _Call:
                 self._portal.call(self._scope.cancel)
 
     async def _run(self, function: Callable[[], Awaitable[Any]]) -> Any:
+        _nested.set(True)  # Handlers' threads inherit it.
         with anyio.CancelScope() as self._scope:
             if not self._cancelled:
                 return await function()

@@ -1,5 +1,6 @@
 """The calls on one queue."""
 
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from datetime import datetime
@@ -119,7 +120,7 @@ class Queue:
         """Lease what is due, waiting up to `wait` for the first. Extending the lease is up to you."""
         fields = given(limit=limit, lease_ms=milliseconds("lease", lease), wait_ms=milliseconds("wait", wait))
         json = await self._calls.backend.call(operations.CLAIM, self.name, fields)
-        return Batch(*read_batch(self._calls, json))
+        return Batch(*read_batch(self._calls, json, leased_at=time.monotonic()))
 
     @asynccontextmanager
     async def subscribe(

@@ -25,8 +25,7 @@ _LONGEST_IDLE_S = 50
 _FIRST_PAUSE_S = 0.02
 _LONGEST_PAUSE_S = 0.5
 _ERROR_OF = {
-    error.status: error
-    for error in (errors.InvalidRequest, errors.TooLarge, errors.Unauthorized, errors.NotFound, Unavailable)
+    error.status: error for error in (errors.InvalidRequest, errors.TooLarge, errors.NotFound, Unavailable)
 }
 
 
@@ -159,6 +158,9 @@ class RemoteBackend:
         return f"{head}content-length: {len(body)}\r\n\r\n".encode() + body
 
     def _refusal(self, status: int, body: bytes) -> DuebellError:
+        if status == 401:
+            cause = "does not accept this token" if self._token else "needs a token"
+            return errors.Unauthorized(f"{self._url} {cause}: set DUEBELL_TOKEN to the daemon's")
         try:
             return _ERROR_OF.get(status, DuebellError)(msgspec.json.decode(body, type=Problem).detail)
         except ValueError:

@@ -1,76 +1,83 @@
 """A stream of batches that reconnects by itself, and keeps their leases alive."""
 
-import math
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Self
 
 import anyio
 
 from duebell.client.backend import Fields
+from duebell.client.background import background
 from duebell.client.calls import Calls
-from duebell.client.deliveries import Batch, Delivery, Hold, read_batch
+from duebell.client.deliveries import Batch, Delivery, Hold, extend_all, read_batch
 from duebell.errors import DuebellError, Unavailable
 from duebell.logs import log
 from duebell.wire import operations
-from duebell.wire.answers import Empty, Results
-from duebell.wire.requests import MAX_ITEMS
-from duebell_storage.tasks import task_group
+from duebell.wire.answers import Empty
+
+FAREWELL_S = 3
+"""How long a consumer that is stopping waits for the daemon."""
 
 _FIRST_PAUSE_S = 0.02
 _LONGEST_PAUSE_S = 0.25
-_FAREWELL_S = 3
+_SHORTEST_TICK_S = 0.005
+_LONGEST_TICK_S = 0.5
 
 
 class Subscription:
-    """Leases are extended until `timeout_s` after their batch is taken.
+    """Leases are extended until `timeout_s` after their events are taken.
 
-    Batches that wait are kept for as long as others are being taken, so a stuck program holds none for good.
+    Events that wait are kept as long as others are being taken. When none is for `timeout_s`, the program
+    is stuck: they are released and the stream is closed, until it asks again.
     """
 
     def __init__(self, calls: Calls, fields: Fields, timeout_s: float) -> None:
         self._calls = calls
         self._fields = fields
         self._timeout_s = timeout_s
-        self._id: str | None = None
+        self._wanted = True
+        self._parked = False
+        self._connected = False
+        self._error: DuebellError | None = None
+        self._changed = anyio.Event()
         self._waiting: deque[tuple[list[Delivery], Hold]] = deque()
         self._kept: dict[Hold, float] = {}
         """Batches that were taken, and until when each is kept."""
-        self._moved_at = 0.0
         self._current: Hold | None = None
-        self._arrived = anyio.Event()
-        self._first_arrived = anyio.Event()
-        self._lease_s = math.inf
-        self._closing = False
-        self._ended = anyio.Event()
-        self._error: DuebellError | None = None
+        self._moved_at = time.monotonic()
+        self._ticks = deque([self._moved_at], maxlen=2)
+        self._tick_s = _LONGEST_TICK_S
+        self._tick = anyio.CancelScope()
 
     @property
     def is_quiet(self) -> bool:
-        """Whether it is connected, with no batch waiting."""
-        return self._id is not None and not self._waiting
+        """Whether it is connected, with no event waiting."""
+        return self._connected and not self._waiting
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        """On the way out, batches that nobody saw are released."""
-        # Shielded, so that handlers which outlast a cancellation keep their leases.
-        scopes = [anyio.CancelScope(shield=True), anyio.CancelScope(shield=True)]
-        async with task_group() as tasks:
+        async with background() as tasks:
+            tasks.start(self._read)
+            tasks.start(self._keep_leases)
             try:
-                tasks.start_soon(self._read, scopes[0])
-                tasks.start_soon(self._keep_leases, scopes[1])
                 yield self
             finally:
-                with anyio.move_on_after(_FAREWELL_S, shield=True), suppress(DuebellError):
-                    await self._leave()
-                for scope in scopes:
-                    scope.cancel()
+                self.suspend()
+                with anyio.move_on_after(FAREWELL_S, shield=True):
+                    await self._until(lambda: self._parked)
+                self._fail(Unavailable("this subscription is closed"))
 
     async def connected(self) -> None:
-        while self._id is None:
-            await self._wait()
+        await self._until(lambda: self._connected or self._error)
+        if self._error is not None:
+            raise self._error
+
+    def suspend(self) -> None:
+        """End the stream, and release the events that nobody took. `take` starts it again."""
+        self._wanted = False
+        self._changed.set()
 
     def __aiter__(self) -> Self:
         return self
@@ -82,92 +89,112 @@ class Subscription:
         events, self._current = await self.take()
         return Batch(events, self._current)
 
-    async def take(self) -> tuple[list[Delivery], Hold]:
+    async def take(self, count: int | None = None) -> tuple[list[Delivery], Hold]:
+        """The next batch, or its first `count` events."""
+        if not self._wanted:
+            self._wanted = True
+            self._changed.set()
         while True:
-            while not self._waiting:
-                await self._wait()
-            events, hold = self._waiting.popleft()
+            await self._until(lambda: self._waiting or self._error)
+            if self._error is not None:
+                raise self._error
             self._moved_at = time.monotonic()
-            if len(hold.open) < len(events):
-                events = [event for event in events if event.id in hold.open]
-            if events and not hold.has_lapsed:
-                self.keep(hold)
+            waiting, hold = self._waiting[0]
+            if hold.may_have_lapsed and hold.open:
+                await self._confirm(hold)
+                continue
+            events = [event for event in waiting[:count] if event.id in hold.open]
+            del waiting[:count]
+            if not waiting:
+                self._waiting.popleft()
+            if events:
+                self._kept[hold] = self._moved_at + self._timeout_s
                 return events, hold
-
-    def keep(self, hold: Hold) -> None:
-        self._kept[hold] = time.monotonic() + self._timeout_s
 
     def let_go(self, hold: Hold) -> None:
         self._kept.pop(hold, None)
 
-    async def _wait(self) -> None:
-        if self._error is not None:
-            raise self._error
-        if self._arrived.is_set():
-            self._arrived = anyio.Event()
-        await self._arrived.wait()
+    async def _confirm(self, hold: Hold) -> None:
+        """Only the daemon knows whether these events are still ours, and one may have been cancelled."""
+        try:
+            await extend_all(self._calls, [hold])
+        except Unavailable:
+            await anyio.sleep(_LONGEST_PAUSE_S)
 
-    async def _read(self, scope: anyio.CancelScope) -> None:
-        queue, pause_s = self._calls.queue, _FIRST_PAUSE_S
-        with scope:
-            while not self._closing:
-                try:
-                    async with self._calls.backend.stream(queue, self._fields) as (self._id, batches):
-                        pause_s = _FIRST_PAUSE_S
-                        self._arrived.set()
-                        async for json in batches:
-                            self._receive(json)
-                except Unavailable as error:
-                    if pause_s == _FIRST_PAUSE_S and not self._closing:
-                        log.warning("waiting for the daemon", queue=queue, cause=str(error))
-                except DuebellError as error:
-                    self._error, self._closing = error, True
-                self._id = None
-                if not self._closing:
-                    await anyio.sleep(pause_s)
-                    pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
-        self._error = self._error or Unavailable("this subscription is closed")
-        self._arrived.set()
-        self._ended.set()
+    async def _until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            if self._changed.is_set():
+                self._changed = anyio.Event()
+            await self._changed.wait()
+
+    def _fail(self, error: DuebellError) -> None:
+        self._error = self._error or error
+        self.suspend()
+
+    async def _read(self) -> None:
+        pause_s = _FIRST_PAUSE_S
+        while True:
+            if not self._wanted or self._error:
+                await self._park()
+            try:
+                await self._read_stream()
+                pause_s = _FIRST_PAUSE_S
+            except Unavailable as error:
+                pause_s = _FIRST_PAUSE_S if self._connected else pause_s
+                if pause_s == _FIRST_PAUSE_S and self._wanted:
+                    log.warning("waiting for the daemon", queue=self._calls.queue, cause=str(error))
+            except DuebellError as error:
+                self._fail(error)
+            self._connected = False
+            if self._wanted:
+                await anyio.sleep(pause_s)
+                pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+    async def _read_stream(self) -> None:
+        stream = self._calls.backend.stream(self._calls.queue, self._fields)
+        async with stream as (id, batches), background() as tasks:
+            tasks.start(self._unsubscribe_when_unwanted, id)
+            self._connected = True
+            self._changed.set()
+            async for json in batches:
+                self._receive(json)
+
+    async def _unsubscribe_when_unwanted(self, id: str) -> None:
+        """The daemon then ends the stream. Hanging up would strand the batches that are on their way."""
+        await self._until(lambda: not self._wanted)
+        with suppress(DuebellError):
+            await self._calls.call(operations.UNSUBSCRIBE, {"subscription": id}, Empty)
+
+    async def _park(self) -> None:
+        unseen, self._waiting = self._waiting, deque()
+        with suppress(DuebellError):
+            for events, hold in unseen:
+                await hold.send_all(operations.RELEASE, {}, [event.id for event in events])
+        self._parked = True
+        self._changed.set()
+        await self._until(lambda: self._wanted and not self._error)
+        self._parked = False
 
     def _receive(self, json: bytes) -> None:
-        events, hold = read_batch(self._calls, json)
+        # If this process was frozen, the batch has been in the socket since the loop was last known to run.
+        events, hold = read_batch(self._calls, json, leased_at=self._ticks[0])
         if not self._waiting:
-            self._moved_at = hold.renewed_at
+            self._moved_at = time.monotonic()
         self._waiting.append((events, hold))
-        self._lease_s = hold.lease_ms / 1000
-        self._arrived.set()
-        self._first_arrived.set()
+        self._changed.set()
+        tick_s = min(max(hold.lease_ms / 12_000, _SHORTEST_TICK_S), _LONGEST_TICK_S)
+        if tick_s < self._tick_s:
+            self._tick_s = tick_s
+            self._tick.cancel()
 
-    async def _keep_leases(self, scope: anyio.CancelScope) -> None:
-        with scope:
-            await self._first_arrived.wait()
-            while True:
-                await anyio.sleep(min(max(self._lease_s / 6, 0.005), 60))
-                now = time.monotonic()
-                self._kept = {hold: until for hold, until in self._kept.items() if hold.open and now < until}
-                holds = list(self._kept)
-                if now < self._moved_at + self._timeout_s:
-                    holds += [hold for _, hold in self._waiting]
-                with suppress(DuebellError):
-                    await self._extend([hold for hold in holds if now - hold.renewed_at > self._lease_s / 3])
-
-    async def _extend(self, holds: list[Hold]) -> None:
-        asked_at = time.monotonic()
-        pairs = [(hold, id) for hold in holds for id in hold.open]
-        for start in range(0, len(pairs), MAX_ITEMS):
-            part = pairs[start : start + MAX_ITEMS]
-            items = [{"id": id, "lease": hold.lease, "lease_ms": hold.lease_ms} for hold, id in part]
-            answer = await self._calls.call(operations.EXTEND, {"items": items}, Results)
-            for (hold, _), result in zip(part, answer.results, strict=True):
-                hold.forget_lost([result])
-                hold.renewed_at = asked_at
-
-    async def _leave(self) -> None:
-        """Have the daemon end the stream, so that no batch is lost on the way; then give back the unseen."""
-        self._closing = True
-        if self._id is not None:
-            await self._calls.call(operations.UNSUBSCRIBE, {"subscription": self._id}, Empty)
-            await self._ended.wait()
-        while self._waiting:
-            await self._waiting.popleft()[1].send_all(operations.RELEASE, {})
+    async def _keep_leases(self) -> None:
+        while True:
+            with anyio.CancelScope() as self._tick:
+                await anyio.sleep(self._tick_s)
+            self._ticks.append(now := time.monotonic())
+            if self._waiting and now > self._moved_at + self._timeout_s:
+                self.suspend()
+            self._kept = {hold: until for hold, until in self._kept.items() if hold.open and now < until}
+            holds = {*self._kept, *(hold for _, hold in self._waiting)}
+            with suppress(DuebellError):
+                await extend_all(self._calls, [hold for hold in holds if hold.needs_extending])

@@ -1,5 +1,6 @@
 """The one task that owns all state. It decides the order of effects; the rules decide the effects."""
 
+import math
 from collections import defaultdict
 from random import Random
 from typing import TypeVar
@@ -10,7 +11,7 @@ from duebell.config import Config
 from duebell.engine import chores, commands
 from duebell.engine.clock import Clock, LeaseClock
 from duebell.engine.delivery import serve_queue
-from duebell.engine.inbox import Command, Inbox
+from duebell.engine.inbox import Command, Inbox, Lane
 from duebell.engine.subscribers import Subscriber, Subscribers
 from duebell.engine.timers import Timers
 from duebell.engine.turn import Turn
@@ -33,11 +34,11 @@ class Actor:
         self.subscribers = Subscribers()
         self.timers = Timers()
         self.clock = LeaseClock(clock, store.last_reading)
-        self.stopped = anyio.Event()
         self._store = store
         self._config = config
         self._random = random
         self._stopping = False
+        self._next_reload_at = -math.inf
         self._to_serve: dict[str, None] = {}
         """Queues that may have a batch to push, served in turn so that a backlog cannot starve the others."""
         self._to_release: list[Subscriber] = []
@@ -66,7 +67,6 @@ class Actor:
                     await self._sleep()
             finally:
                 self.stop()
-                self.stopped.set()
 
     def stop(self) -> None:
         self._stopping = True
@@ -107,14 +107,19 @@ class Actor:
     async def _take_turn(self) -> None:
         turn = self._new_turn()
         congested = self._store.congested
-        taken = self.inbox.take(congested=congested)
+        lanes = [self.inbox.urgent] if congested else [self.inbox.adding, self.inbox.urgent]
+        taken: list[Command[object]] = []
         try:
             while self._to_release:
                 await commands.release_unseen(turn, self._to_release.pop())
             await chores.expire_leases(turn, self.timers)
             if not congested:
                 await chores.purge(turn, self.timers)
-            await self._run_commands(turn, taken)
+            # Each stage has an allowance of its own, so that large answers in one cannot starve the next.
+            for lane in lanes:
+                turn.renew_allowance()
+                await self._run_commands(turn, lane, taken)
+            turn.renew_allowance()
             await self._serve_queues(turn)
             await self._store.commit(turn.now)
         except BaseException as error:
@@ -130,20 +135,22 @@ class Actor:
             if subscriber.gone:
                 self._to_release.append(subscriber)
 
-    async def _run_commands(self, turn: Turn, taken: list[Command[object]]) -> None:
-        """Leaves in `taken` those that this turn must answer."""
+    async def _run_commands(self, turn: Turn, lane: Lane, taken: list[Command[object]]) -> None:
+        """Adds to `taken` those that this turn must answer."""
+        taken += (waiting := lane.take())
         named: defaultdict[str, list[str]] = defaultdict(list)
-        for command in taken:
+        for command in waiting:
             if command.queue is not None and self._admit(command.queue, create=command.creates_queue):
                 named[command.queue] += command.ids
         for queue, ids in named.items():
             if ids:
                 await turn.load(queue, ids)
-        for index, command in enumerate(taken):
+        for index, command in enumerate(waiting):
             if turn.is_full:
-                self.inbox.put_back(taken[index:])
-                del taken[index:]
-            elif command.queue is None or command.queue in named:
+                lane.put_back(waiting[index:])
+                del taken[index - len(waiting) :]
+                break
+            if command.queue is None or command.queue in named:
                 await command.execute(turn)
             else:
                 command.reply(NotFound(f"there is no queue named {command.queue}"))
@@ -187,14 +194,17 @@ class Actor:
         """The commit may have landed, so refuse calls until memory is loaded from the disk again."""
         log.error("storage failed; refusing calls until it works again", cause=str(error))
         self.subscribers.remove_all()
+        self.subscribers.forget_leases()
         while not self._stopping:
             self.inbox.refuse(_refusal(error))
+            # A fault that reloading does not cure must not make this spin.
+            await anyio.sleep_until(self._next_reload_at)
+            self._next_reload_at = anyio.current_time() + _RECOVERY_WAIT_S
             try:
                 await self._store.reload()
                 await self.start()
             except StoreError as again:
                 error = again
-                await self.inbox.sleep(_RECOVERY_WAIT_S)
                 continue
             if not self._stopping:
                 self.inbox.refusal = None

@@ -94,7 +94,9 @@ class Engine:
         if request.tag is not None and request.revision is not None:
             raise InvalidRequest("revision: goes with `ids`, not with `tag`")
         return await self.actor.ask(
-            Command(queue, lambda t: commands.cancel(t, queue, request), request.ids or ())
+            Command(
+                queue, lambda turn: commands.cancel(turn, queue, request), request.ids or (), cancels=True
+            )
         )
 
     async def delete(self, queue: str, request: requests.Delete) -> answers.Deleted:
@@ -113,11 +115,13 @@ class Engine:
     async def ready(self, queue: str, request: requests.Ready) -> answers.ReadyEvents:
         now_ms = None if request.now_ms is None else read_instant(request.now_ms, "now_ms")
         return await self.actor.ask(
-            Command(queue, lambda turn: commands.ready(turn, queue, now_ms=now_ms, limit=request.limit))
+            Command(
+                queue, lambda turn: commands.ready(turn, queue, now_ms=now_ms, limit=_capped(request.limit))
+            )
         )
 
     async def claim(self, queue: str, request: requests.Claim) -> answers.Leases:
-        claimant = self._new_subscriber(queue, request.limit, request.limit, request.lease_ms)
+        claimant = self._new_subscriber(queue, _capped(request.limit), requests.MAX_ITEMS, request.lease_ms)
         claimant.is_claim = True
 
         async def run(turn: Turn) -> None:
@@ -153,14 +157,16 @@ class Engine:
 
     async def next_batch(self, subscriber: Subscriber) -> answers.Leases | None:
         """None once the stream has ended."""
-        await subscriber.wait()
-        if not subscriber.outbox:
-            return None
-        had_room = subscriber.room
-        batch = subscriber.outbox.popleft()
-        if subscriber.room and not had_room:
-            self.actor.offer(subscriber.queue)
-        return batch
+        while True:
+            await subscriber.wait()
+            if not subscriber.outbox:
+                return None
+            had_room = subscriber.room
+            batch = subscriber.outbox.popleft()
+            if subscriber.room and not had_room:
+                self.actor.offer(subscriber.queue)
+            if not self.actor.subscribers.has_ended(batch.events[0].lease):
+                return batch
 
     async def unsubscribe(self, queue: str, request: requests.Unsubscribe) -> answers.Empty:
         if subscriber := self.actor.subscribers.of(queue).get(request.subscription):
@@ -207,7 +213,7 @@ class Engine:
         start = max((request.from_ms, ""), read_cursor(request.cursor) if request.cursor else (0, ""))
         states = [request.state] if request.state else list(State)
         query = Query(
-            states=states, tag=request.tag, start=start, until_ms=request.to_ms, limit=request.limit
+            states=states, tag=request.tag, start=start, until_ms=request.to_ms, limit=_capped(request.limit)
         )
         return await self.actor.ask(
             Command(queue, lambda t: queries.page(t, queue, query), creates_queue=False)
@@ -262,3 +268,7 @@ class Engine:
         status = await self.actor.ask(Command(queue, run))
         log.info("queue paused" if paused else "queue resumed", queue=queue)
         return status
+
+
+def _capped(limit: int) -> int:
+    return min(limit, requests.MAX_ITEMS)

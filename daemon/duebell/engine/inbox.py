@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Generic, TypeVar, cast
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import anyio
 
@@ -20,7 +21,7 @@ _IDS_PER_TURN = 5000
 _COMMANDS_PER_TURN = 256
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Command(Generic[T]):
     """Work on one queue, for the actor to run inside a turn."""
 
@@ -31,10 +32,19 @@ class Command(Generic[T]):
     creates_queue: bool = True
     adds_events: bool = False
     """Such commands give way while the store catches up, so that deliveries need not."""
+    cancels: bool = False
     abandoned: bool = False
     answered: anyio.Event = field(default_factory=anyio.Event)
     _value: T | None = None
     _error: DuebellError | None = None
+
+    @cached_property
+    def id_set(self) -> frozenset[str]:
+        return frozenset(self.ids)
+
+    def concerns(self, other: "Command[object]") -> bool:
+        """One that names no ids goes by a tag, and may concern any."""
+        return self.queue == other.queue and not (self.ids and self.id_set.isdisjoint(other.id_set))
 
     async def execute(self, turn: "Turn") -> None:
         """Keep the answer back, until `reply`."""
@@ -58,42 +68,57 @@ class Command(Generic[T]):
         return cast(T, self._value)
 
 
+class Lane:
+    def __init__(self) -> None:
+        self.commands: deque[Command[object]] = deque()
+        self._ids = 0
+
+    def put(self, command: Command[object]) -> None:
+        if len(self.commands) >= MAX_WAITING or self._ids >= MAX_WAITING_IDS:
+            raise Unavailable("too many calls are waiting: send fewer at once, and try again")
+        self.commands.append(command)
+        self._ids += len(command.ids)
+
+    def put_back(self, commands: Sequence[Command[object]]) -> None:
+        self.commands.extendleft(reversed(commands))
+        self._ids += sum(len(command.ids) for command in commands)
+
+    def take(self) -> list[Command[object]]:
+        """One turn's worth, less those whose callers have gone."""
+        taken: list[Command[object]] = []
+        enough = self._ids - _IDS_PER_TURN
+        while self.commands and self._ids > enough and len(taken) < _COMMANDS_PER_TURN:
+            command = self.commands.popleft()
+            self._ids -= len(command.ids)
+            if not command.abandoned:
+                taken.append(command)
+        return taken
+
+
 class Inbox:
     def __init__(self) -> None:
-        self._urgent: deque[Command[object]] = deque()
-        self._adding: deque[Command[object]] = deque()
+        self.adding = Lane()
+        self.urgent = Lane()
         self._wake = anyio.Event()
-        self._waiting_ids = {False: 0, True: 0}
         self.refusal: str | None = None
         """Why no command is accepted, if none is."""
 
-    def put(self, command: Command[T]) -> None:
+    def put(self, command: Command[Any]) -> None:
         if self.refusal is not None:
             raise Unavailable(self.refusal)
-        lane = self._adding if command.adds_events else self._urgent
-        if len(lane) >= MAX_WAITING or self._waiting_ids[command.adds_events] >= MAX_WAITING_IDS:
-            raise Unavailable("too many calls are waiting: send fewer at once, and try again")
-        lane.append(cast(Command[object], command))
-        self._waiting_ids[command.adds_events] += len(command.ids)
+        # A cancel must not overtake a schedule that came before it.
+        slowed = command.adds_events or (command.cancels and any(map(command.concerns, self.adding.commands)))
+        (self.adding if slowed else self.urgent).put(command)
         self._wake.set()
 
     def has_work(self, *, congested: bool) -> bool:
-        return bool(self._urgent or (self._adding and not congested))
-
-    def take(self, *, congested: bool) -> list[Command[object]]:
-        """One turn's worth from each lane, less those whose callers have gone."""
-        return self._take(self._urgent) if congested else self._take(self._urgent) + self._take(self._adding)
-
-    def put_back(self, commands: Sequence[Command[object]]) -> None:
-        for command in reversed(commands):
-            (self._adding if command.adds_events else self._urgent).appendleft(command)
-            self._waiting_ids[command.adds_events] += len(command.ids)
+        return bool(self.urgent.commands or (self.adding.commands and not congested))
 
     def refuse(self, reason: str) -> None:
         """Fail all that wait, and all that come until `refusal` is cleared."""
         self.refusal = reason
-        while self._urgent or self._adding:
-            for command in self.take(congested=False):
+        while self.has_work(congested=False):
+            for command in self.adding.take() + self.urgent.take():
                 command.reply(Unavailable(reason))
         self._wake.set()
 
@@ -105,14 +130,3 @@ class Inbox:
         self._wake = anyio.Event()
         with anyio.move_on_after(seconds):
             await self._wake.wait()
-
-    def _take(self, lane: deque[Command[object]]) -> list[Command[object]]:
-        taken: list[Command[object]] = []
-        ids = 0
-        while lane and ids < _IDS_PER_TURN and len(taken) < _COMMANDS_PER_TURN:
-            command = lane.popleft()
-            self._waiting_ids[command.adds_events] -= len(command.ids)
-            if not command.abandoned:
-                taken.append(command)
-                ids += len(command.ids)
-        return taken

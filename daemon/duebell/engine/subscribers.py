@@ -92,17 +92,24 @@ class Subscribers:
         for subscribers in list(self._by_queue.values()):
             for subscriber in list(subscribers.values()):
                 self.remove(subscriber)
+
+    def forget_leases(self) -> None:
         self._holdings.clear()
+
+    def has_ended(self, token: str) -> bool:
+        """Whether every event that a stream was leased under this token has been taken from it."""
+        return token not in self._holdings
 
     def note_batch(self, subscriber: Subscriber, token: str, count: int) -> None:
         subscriber.promised += 1
-        if subscriber.is_claim or subscriber.closed:
+        if subscriber.is_claim:
             self.remove(subscriber)
             return
         subscriber.in_flight += count
         self._holdings[token] = _Holding(subscriber, count)
-        order = self._by_queue[subscriber.queue]
-        order[subscriber.id] = order.pop(subscriber.id)
+        if not subscriber.closed:
+            order = self._by_queue[subscriber.queue]
+            order[subscriber.id] = order.pop(subscriber.id)
 
     def note_changes(self, before: Mapping[str, Event], after: Mapping[str, Event | None]) -> None:
         """Give room back for each lease that these changes end."""

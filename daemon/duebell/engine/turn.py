@@ -14,7 +14,7 @@ from duebell_storage.records import ClockReading, Event, State
 ANSWER_BYTES = 4 * 2**20
 """An answer is cut short once its payloads reach this size."""
 
-_TURN_BYTES = 2 * ANSWER_BYTES
+_ALLOWANCE_BYTES = ANSWER_BYTES
 _EVENT_BYTES = 1000
 """An event's share of a turn, beside its payload."""
 
@@ -46,7 +46,10 @@ class Turn:
     @property
     def is_full(self) -> bool:
         """Whether it has handed out enough. The rest waits for the next turn."""
-        return self._bytes_out >= _TURN_BYTES
+        return self._bytes_out >= _ALLOWANCE_BYTES
+
+    def renew_allowance(self) -> None:
+        self._bytes_out = 0
 
     async def load(self, queue: str, ids: Sequence[str]) -> None:
         self.know(queue, (await self.store.load(queue, ids)).values())

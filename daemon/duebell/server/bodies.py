@@ -13,14 +13,17 @@ from duebell.wire.requests import MAX_REQUEST_BYTES
 _SMALL_BYTES = 8 * 2**10
 """Bodies up to this size are bounded by the number of calls that may wait."""
 _MOST_WAITING = 128
+_ALLOWANCE_BYTES = MAX_REQUEST_BYTES * 3 // 2
+"""More than one request can take, so that a stalled upload leaves room for others."""
 _UPLOAD_S = 60
+_SILENCE_S = 5
 
 
 class Allowance:
     """Bytes of large requests that may be in the daemon at once. Callers wait their turn, unread."""
 
     def __init__(self) -> None:
-        self._free = MAX_REQUEST_BYTES
+        self._free = _ALLOWANCE_BYTES
         self._turnstile = anyio.Lock(fast_acquire=True)
         self._freed = anyio.Event()
 
@@ -54,10 +57,11 @@ async def read_body(request: Request, allowance: Allowance, until: AsyncExitStac
         return b"".join(pieces)
     until.push_async_callback(chunks.aclose)
     await until.enter_async_context(allowance.hold(declared or MAX_REQUEST_BYTES))
-    with anyio.move_on_after(_UPLOAD_S):
+    with anyio.move_on_after(_UPLOAD_S), anyio.move_on_after(_SILENCE_S) as silence:
         async for chunk in chunks:
             pieces.append(chunk)
             size += len(chunk)
             check_request_size(size)
+            silence.deadline = anyio.current_time() + _SILENCE_S
         return b"".join(pieces)
-    raise Unavailable(f"the body did not arrive within {_UPLOAD_S} s")
+    raise Unavailable(f"the body took over {_UPLOAD_S} s to arrive, or stalled for {_SILENCE_S} s")

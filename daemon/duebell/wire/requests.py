@@ -20,6 +20,8 @@ Instant = Millis | Annotated[str, Meta(max_length=20)]
 """Also as a string of digits, for languages whose numbers cannot hold 10^18 exactly."""
 LeaseMillis = Annotated[int, Meta(ge=1, le=MAX_TIME_MS)]
 Count = Annotated[int, Meta(ge=1, le=MAX_ITEMS)]
+Limit = Annotated[int, Meta(ge=1)]
+"""An answer holds no more than `MAX_ITEMS`, whatever is asked."""
 Revision = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
@@ -54,7 +56,7 @@ class List(Request):
     tag: Name | None = None
     from_ms: Millis = 0
     to_ms: Millis = MAX_TIME_MS
-    limit: Count = 100
+    limit: Limit = 100
     cursor: str | None = None
 
 
@@ -76,11 +78,11 @@ class RetryDead(Request):
 
 class Ready(Request):
     now_ms: Instant | None = None
-    limit: Count = MAX_ITEMS
+    limit: Limit = MAX_ITEMS
 
 
 class Claim(Request):
-    limit: Count = 100
+    limit: Limit = 100
     lease_ms: LeaseMillis | None = None
     wait_ms: Millis = 0
 

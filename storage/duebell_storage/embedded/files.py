@@ -13,6 +13,7 @@ from duebell_storage.embedded import journal, schema
 from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.journal import Journal
 from duebell_storage.embedded.table import Table
+from duebell_storage.forks import keep_from_children
 from duebell_storage.protocol import StoreError
 
 FORMAT_VERSION = 1
@@ -33,26 +34,29 @@ _READER_PRAGMAS = ("query_only = ON", "cache_size = -8000")
 def locked(folder: Path) -> Iterator[None]:
     """Create the folder if need be, and keep every other process out of it."""
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            folder.mkdir(mode=0o700, parents=True)
         # A file of its own: closing any descriptor of a database would drop SQLite's locks on it.
-        descriptor = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        lock = os.fdopen(os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)
     except OSError as error:
         raise StoreError(f"cannot use {folder} as the data folder: {error.strerror}") from error
-    try:
+    with lock:
+        keep_from_children(lock)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            holder = os.read(descriptor, 32).decode(errors="replace").strip()
+            holder = lock.read(32).decode(errors="replace").strip()
             raise StoreError(
                 f"the data folder {folder} is in use by another Duebell (process {holder}): "
                 "stop that one, or choose another folder"
             ) from None
         with suppress(OSError):  # On a full disk, opening the files gives the better message.
             (folder / DRAFT_FILE).unlink(missing_ok=True)
-            os.pwrite(descriptor, f"{os.getpid():<16}\n".encode(), 0)
-        yield
-    finally:
-        os.close(descriptor)
+            lock.write(f"{os.getpid():<16}\n".encode())
+        try:
+            yield
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)  # A child that was just forked may not have let go yet.
 
 
 @asynccontextmanager
