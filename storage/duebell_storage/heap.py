@@ -1,5 +1,6 @@
 """A heap of ids by time, in which an id can be moved or removed cheaply."""
 
+from collections.abc import Iterable, Iterator
 from heapq import heapify, heappop, heappush
 
 from duebell_storage.records import Position
@@ -23,6 +24,16 @@ class DueHeap:
 
     def __len__(self) -> int:
         return len(self._live)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._live)
+
+    def add_new(self, entries: Iterable[Position]) -> None:
+        """Like `put`, for ids that are not here."""
+        heap, live = self._entries, self._live
+        for entry in entries:
+            live[entry[1]] = entry
+            heappush(heap, entry)
 
     def put(self, id: str, time_ms: int) -> None:
         """Give `id` this time, in place of any that it had."""
@@ -64,12 +75,12 @@ class DueHeap:
     def count_due(self, now_ms: int) -> int:
         return sum(time_ms <= now_ms for time_ms, _ in self._live.values())
 
-    def keep_first(self, count: int) -> list[Position]:
-        """Remove all but the first `count` ids, and return those removed, in order."""
+    def keep_first(self, count: int) -> Position:
+        """Remove all but the first `count` ids, and return the first of those removed."""
         ordered = sorted(self._live.values())
         self._entries = ordered[:count]
         self._live = {entry[1]: entry for entry in self._entries}
-        return ordered[count:]
+        return ordered[count]
 
     def _bound_stale_entries(self) -> None:
         if len(self._entries) > 2 * len(self._live) + _SPARE_ENTRIES:

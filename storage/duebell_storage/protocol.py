@@ -68,7 +68,7 @@ class Store(Protocol):
     def stage_queue(self, queue: str, settings: QueueSettings) -> None:
         """Create a queue or change its settings."""
 
-    def stage(self, queue: str, before: Mapping[str, Event], after: dict[str, Event | None]) -> None:
+    def stage(self, queue: str, before: Mapping[str, Event | None], after: dict[str, Event | None]) -> None:
         """Replace events, where None deletes one. `before` holds the current record of each that has one.
 
         The store may stow documents, and then leaves in `after` the records as it keeps them.

@@ -39,7 +39,7 @@ class Ending(StrEnum):
     CANCELLED = "cancelled"
 
 
-class Record(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class Record(Struct, frozen=True, array_like=True, gc=False):
     """Immutable and free of cycles, so records are shared freely and the garbage collector skips them."""
 
 
@@ -103,12 +103,16 @@ class Event(Record, frozen=True):
         return self.tags if self.next is None else tuple(dict.fromkeys(self.tags + self.next.tags))
 
 
-TIMER_OF: dict[State, Callable[[Event], int]] = {
-    State.SCHEDULED: attrgetter("due_ms"),
-    State.LEASED: attrgetter("lease.ends_ms"),
-    **dict.fromkeys(FINISHED, attrgetter("finished_ms")),
+TIMER_FIELD = {
+    State.SCHEDULED: "due_ms",
+    State.LEASED: "lease.ends_ms",
+    **dict.fromkeys(FINISHED, "finished_ms"),
 }
 """The time that orders each state's events: for delivery, for expiry and for purging."""
+
+TIMER_OF: dict[State, Callable[[Event], int]] = {
+    state: attrgetter(name) for state, name in TIMER_FIELD.items()
+}
 
 
 class QueueSettings(Record, frozen=True):

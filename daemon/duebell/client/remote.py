@@ -80,9 +80,11 @@ class RemoteBackend:
     async def _call_once(self, operation: Operation, queue: str, fields: Fields) -> bytes:
         connection = await self._connection()
         try:
-            with anyio.fail_after(self._timeout_s + fields.get("wait_ms", 0) / 1000):
+            with anyio.move_on_after(self._timeout_s + fields.get("wait_ms", 0) / 1000) as limit:
                 status = await connection.request(self._message(operation, queue, fields))
                 body = await connection.read()
+            if limit.cancelled_caught:
+                raise TimeoutError
         except BaseException as error:
             await connection.close()
             if isinstance(error, LOST):

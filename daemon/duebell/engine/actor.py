@@ -61,6 +61,7 @@ class Actor:
                 while not self._stopping or self._to_release:
                     try:
                         await self._take_turn()
+                        await anyio.lowlevel.checkpoint()  # Replies and batches go out before all else.
                         await self._store.prepare()
                     except StoreError as error:
                         await self._recover(error)
@@ -183,7 +184,6 @@ class Actor:
 
     async def _sleep(self) -> None:
         if self._stopping or self.has_work:
-            await anyio.lowlevel.checkpoint()
             return
         wait_ms = self.timers.wait_ms(self.clock.read())
         if self._store.congested:

@@ -111,7 +111,7 @@ class Subscribers:
             order = self._by_queue[subscriber.queue]
             order[subscriber.id] = order.pop(subscriber.id)
 
-    def note_changes(self, before: Mapping[str, Event], after: Mapping[str, Event | None]) -> None:
+    def note_changes(self, before: Mapping[str, Event | None], after: Mapping[str, Event | None]) -> None:
         """Give room back for each lease that these changes end."""
         if not self._holdings:
             return

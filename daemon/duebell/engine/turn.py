@@ -40,7 +40,7 @@ class Turn:
         """The queues whose timers may have moved, in the order met."""
         self.batches: list[tuple[Subscriber, Leases]] = []
         """To be pushed after the commit."""
-        self._known: defaultdict[str, dict[str, Event]] = defaultdict(dict)
+        self._known: defaultdict[str, dict[str, Event | None]] = defaultdict(dict)
         self._bytes_out = 0
 
     @property
@@ -52,7 +52,7 @@ class Turn:
         self._bytes_out = 0
 
     async def load(self, queue: str, ids: Sequence[str]) -> None:
-        self.know(queue, (await self.store.load(queue, ids)).values())
+        self._known[queue].update(await self.store.load(queue, ids))
 
     def know(self, queue: str, events: Iterable[Event]) -> None:
         self._known[queue].update({event.id: event for event in events})
@@ -114,8 +114,4 @@ class Turn:
         self.store.stage(queue, known, changed)
         self.subscribers.note_changes(known, changed)
         self.touched[queue] = None
-        for id, event in changed.items():
-            if event is None:
-                del known[id]
-            else:
-                known[id] = event
+        known.update(changed)

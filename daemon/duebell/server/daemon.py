@@ -40,7 +40,7 @@ def _tune_process() -> None:
     sys.setswitchinterval(0.001)
     # Records hold no cycles, so frequent collections would find nothing.
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(50_000)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16_384)), hard))

@@ -20,9 +20,9 @@ from msgspec.structs import replace
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.documents import INLINE_LIMIT
 from duebell_storage.embedded.files import DRAFT_FILE, TABLE_FILE, locked, open_files, sync_folder
-from duebell_storage.embedded.fold import batched
-from duebell_storage.embedded.schema import STATE_CODE, QueueRow
-from duebell_storage.embedded.sorter import Row, Sorter
+from duebell_storage.embedded.rows import Row, insert_rows
+from duebell_storage.embedded.schema import STATE_CODE, QueueRow, encode_events
+from duebell_storage.embedded.sorter import Sorter
 from duebell_storage.protocol import StoreError
 from duebell_storage.records import Event, QueueSettings, State, Stowed
 
@@ -90,20 +90,20 @@ def _build(
             if len(event.payload) > INLINE_LIMIT:
                 event = _stow(database, event)
             by_id.add((event.id, event.due_ms))
-            by_time.add((event.due_ms, event.id, _encode(event).decode()))
+            by_time.add((event.due_ms, event.id, *encode_events([event])))
             for tag in event.tags:
                 by_tag.add((tag, event.due_ms, event.id))
 
         built, total = 0, by_id.count + by_time.count + by_tag.count
         tables: dict[str, Iterator[Row]] = {
             "ids": ((queue, *row) for row in _without_repeats(by_id.sorted())),
-            "events": ((queue, _SCHEDULED, ms, id, ms, record) for ms, id, record in by_time.sorted()),
+            "events": ((queue, _SCHEDULED, ms, id, 0, record) for ms, id, record in by_time.sorted()),
             "tags": ((queue, tag, _SCHEDULED, ms, id) for tag, ms, id in by_tag.sorted()),
         }
         for name, rows in tables.items():
             while part := list(islice(rows, _ROWS_PER_REPORT)):
-                for statement in batched(f"INSERT OR FAIL INTO {name}", part):
-                    database.execute(*statement)
+                sql, executions = insert_rows(f"OR FAIL INTO {name}", len(part[0]), part, about=len(part))
+                database.executemany(sql, executions or ())
                 report(built := built + len(part), total)
         return by_id.count
 

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import aiosqlite
 import anyio
@@ -15,7 +15,14 @@ from duebell_storage.protocol import StoreError
 
 T = TypeVar("T")
 Parameters = Sequence[object] | Mapping[str, object]
-Statement = tuple[str, Parameters]
+
+
+class Statement(NamedTuple):
+    """SQL to run once with each set of parameters, or once without any."""
+
+    sql: str
+    executions: Iterable[Sequence[object]] | None = None
+
 
 _BUSY_TIMEOUT_S = 5.0
 
@@ -78,8 +85,8 @@ class Database:
         execute = self._connection.execute_fetchall
         await execute("BEGIN IMMEDIATE")
         try:
-            for sql, parameters in statements:
-                await execute(sql, parameters)
+            for sql, executions in statements:
+                await (execute(sql) if executions is None else self._connection.executemany(sql, executions))
             await execute("COMMIT")
         except BaseException:
             # Some errors undo the whole transaction and others only one statement.

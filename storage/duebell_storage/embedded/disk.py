@@ -14,11 +14,9 @@ from duebell_storage.embedded.overlay import Layer, Overlay
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.table import Table
 from duebell_storage.protocol import StoreError
-from duebell_storage.records import TIMER_OF, ClockReading, Event, Position, State
+from duebell_storage.records import TIMER_FIELD, ClockReading, Event, Position, State
 
 log = structlog.wrap_logger(logging.getLogger("duebell.storage"))
-
-_DUE_TIME_OF = attrgetter("due_ms")
 
 
 class Disk:
@@ -102,23 +100,27 @@ class Disk:
 
         There are at most `limit`, and can be none although more follow.
         """
-        time_of = TIMER_OF[state] if by_timer else _DUE_TIME_OF
+        field = TIMER_FIELD[state] if by_timer else "due_ms"
+        time_of, position_of = attrgetter(field), attrgetter(field, "id")
         overlay = self.overlay(queue)
         rows = await self._table.page(
             self.queues[queue].number, state, by_timer=by_timer, tag=tag, start=start, limit=limit + 1
         )
-        end = max((time_of(row), row.id) for row in rows) if len(rows) > limit else END
+        end: Position = END
+        if len(rows) > limit:
+            rows.sort(key=position_of)
+            end = position_of(rows.pop())
         first_ms, last_ms = start[0], end[0]
         changed = overlay.select(
             lambda events: [e for e in events if e.state is state and first_ms <= time_of(e) <= last_ms]
         )
-        if tag is not None:
-            changed = [event for event in changed if tag in event.all_tags()]
-        events = [e for e in overlay.unchanged(rows) + changed if start <= (time_of(e), e.id) < end]
-        events.sort(key=attrgetter("id"))
-        events.sort(key=time_of)
+        events = overlay.unchanged(rows)
+        events += [
+            e for e in changed if start <= position_of(e) < end and (tag is None or tag in e.all_tags())
+        ]
+        events.sort(key=position_of)
         if len(events) > limit:
-            end = (time_of(events[limit]), events[limit].id)
+            end = position_of(events[limit])
         return events[:limit], end
 
     async def count_due(self, queue: str, *, until_ms: int, limit: int) -> int:

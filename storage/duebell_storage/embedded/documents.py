@@ -1,6 +1,6 @@
 """Keeps large payloads and results out of their events, so that no record is large."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -10,9 +10,9 @@ INLINE_LIMIT = 1200
 """The longest document that stays in its event. A row of this size needs no overflow page."""
 
 
-def may_be_large(event: Event) -> bool:
-    """A quick test that passes every event with a document that is stowed or should be."""
-    return len(event.payload) > INLINE_LIMIT or event.result is not None or event.next is not None
+def maybe_large(events: Iterable[Event]) -> list[Event]:
+    """A quick sieve that passes every event with a document that is stowed or should be."""
+    return [e for e in events if len(e.payload) > INLINE_LIMIT or e.result is not None or e.next is not None]
 
 
 def stowed_numbers(event: Event) -> Iterator[int]:

@@ -25,7 +25,12 @@ DRAFT_FILE = "events.draft"
 _APPLICATION_ID = int.from_bytes(b"Dueb")
 _DURABLE = ("journal_mode = WAL", "synchronous = FULL", "secure_delete = OFF")
 _JOURNAL_PRAGMAS = (*_DURABLE, f"journal_size_limit = {32 * 2**20}")
-_TABLE_PRAGMAS = (*_DURABLE, f"journal_size_limit = {128 * 2**20}", "cache_size = -24000")
+_TABLE_PRAGMAS = (
+    *_DURABLE,
+    f"journal_size_limit = {512 * 2**20}",
+    "cache_size = -16000",
+    "wal_autocheckpoint = 0",
+)
 # One connection does all writing and checkpointing of a file: before SQLite 3.51.3, two could corrupt it.
 _READER_PRAGMAS = ("query_only = ON", "cache_size = -8000")
 
@@ -118,10 +123,10 @@ async def _pair(table: Database, table_id: str | None, log: Database, journal_id
 
 
 def _creation(tables: tuple[str, ...], store_id: str) -> Iterator[Statement]:
-    yield f"PRAGMA application_id = {_APPLICATION_ID}", ()
-    yield f"PRAGMA user_version = {FORMAT_VERSION}", ()
-    yield from ((sql, ()) for sql in tables)
-    yield "INSERT INTO store (id) VALUES (?)", (store_id,)
+    yield Statement(f"PRAGMA application_id = {_APPLICATION_ID}")
+    yield Statement(f"PRAGMA user_version = {FORMAT_VERSION}")
+    yield from map(Statement, tables)
+    yield Statement("INSERT INTO store (id) VALUES (?)", [(store_id,)])
 
 
 def sync_folder(folder: Path) -> None:

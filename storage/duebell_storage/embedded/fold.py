@@ -1,23 +1,24 @@
-"""Turns a layer into the statements that bring the table up to date with it."""
+"""Turns a layer into the statements that bring the table up to date with it.
 
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
-from itertools import chain, islice
+Rows are made lazily, and so on the database's thread. A sealed layer does not change meanwhile.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, repeat
 from operator import attrgetter, itemgetter
 
 import msgspec
 
 from duebell_storage.embedded.database import Statement
 from duebell_storage.embedded.overlay import Layer, Patch
-from duebell_storage.embedded.schema import STATE_CODE
-from duebell_storage.records import TIMER_OF, Event
+from duebell_storage.embedded.rows import Row, insert_rows
+from duebell_storage.embedded.schema import STATE_CODE, encode_events
+from duebell_storage.records import TIMER_OF, Event, State
 
-Row = tuple[object, ...]
-
-_MOST_ROWS = 2048
-_MOST_DOCUMENTS = 16
+_EVENTS_PER_STEP = 1024
 
 _encode = msgspec.json.Encoder().encode
+_id_of, _due_time_of = attrgetter("id"), attrgetter("due_ms")
 
 
 def fold(layer: Layer) -> Iterator[Statement]:
@@ -25,97 +26,81 @@ def fold(layer: Layer) -> Iterator[Statement]:
 
     With OR FAIL, SQLite keeps no undo log for each statement; a failure undoes the whole fold in any case.
     """
-    patches = {layer.queues[queue].number: patch for queue, patch in layer.patches.items()}
-    patches = dict(sorted(patches.items(), key=itemgetter(0)))
-    by_id = {
-        queue: sorted(filter(None, p.events.values()), key=attrgetter("id")) for queue, p in patches.items()
-    }
+    patches = sorted((layer.queues[queue].number, patch) for queue, patch in layer.patches.items())
+    changes = sum(len(patch.events) for _, patch in patches)
 
-    yield from batched("INSERT OR FAIL INTO erase_events", _old_rows(patches))
-    yield from batched("INSERT OR FAIL INTO erase_tags", _old_tags(patches))
-    yield from batched("INSERT OR FAIL INTO erase_ids", _deleted_ids(patches))
-    yield from batched("INSERT OR REPLACE INTO ids", _new_ids(patches, by_id))
-    yield from batched("INSERT OR FAIL INTO events", _new_rows(by_id))
-    yield from batched("INSERT OR FAIL INTO tags", _new_tags(by_id))
+    def insert(target: str, columns: int, rows: Callable[[int, Patch], Iterable[Row]]) -> Statement:
+        return insert_rows(
+            target, columns, chain.from_iterable(rows(*pair) for pair in patches), about=changes
+        )
 
-    documents = layer.documents.items()
-    yield from batched(
-        "INSERT OR FAIL INTO erase_documents", ((number,) for number, text in documents if text is None)
-    )
-    kept = (row for row in documents if row[1] is not None)
-    yield from batched("INSERT OR FAIL INTO documents", kept, most=_MOST_DOCUMENTS)
+    yield insert("OR FAIL INTO erase_events", 4, _old_rows)
+    yield insert("OR FAIL INTO erase_tags", 5, _old_tags)
+    yield insert("OR FAIL INTO erase_ids", 2, _deleted_ids)
+    yield insert("OR REPLACE INTO ids", 3, _new_ids)
+    yield insert("OR FAIL INTO events", 6, _new_rows)
+    yield insert("OR FAIL INTO tags", 5, _new_tags)
+
+    if documents := layer.documents.items():
+        erased = ((number,) for number, text in documents if text is None)
+        yield insert_rows("OR FAIL INTO erase_documents", 1, erased, about=len(documents))
+        kept = (row for row in documents if row[1] is not None)
+        yield insert_rows("OR FAIL INTO documents", 2, kept, about=len(documents))
     queues = ((name, _encode(row).decode()) for name, row in layer.queues.items())
-    yield from batched("INSERT OR REPLACE INTO queues", queues)
-    yield "UPDATE store SET folded = ?, reading = ?", (layer.last, _encode(layer.reading).decode())
+    yield insert_rows("OR REPLACE INTO queues", 2, queues, about=len(layer.queues))
+    yield Statement(
+        "UPDATE store SET folded = ?, reading = ?", [(layer.last, _encode(layer.reading).decode())]
+    )
 
 
-def batched(insert: str, rows: Iterable[Row], *, most: int = _MOST_ROWS) -> Iterator[Statement]:
-    """Many rows to a statement, since `executemany` would wait for the GIL after each.
-
-    Counts are powers of four or `most`, so that the few statements needed are compiled only once.
-    """
-    rows = iter(rows)
-    while chunk := list(islice(rows, most)):
-        count = most
-        while chunk:
-            if count > len(chunk):
-                count = 4 ** ((len(chunk).bit_length() - 1) // 2)
-            yield _with_values(insert, len(chunk[0]), count), list(chain.from_iterable(chunk[:count]))
-            del chunk[:count]
+def _old_rows(queue: int, patch: Patch) -> list[Row]:
+    rows: list[Row] = [(queue, STATE_CODE[state], ms, id) for id, (state, ms, _) in patch.places.items()]
+    rows.sort(key=itemgetter(2))
+    return rows
 
 
-@cache
-def _with_values(insert: str, columns: int, count: int) -> str:
-    row = f"({','.join('?' * columns)})"
-    return f"{insert} VALUES {','.join([row] * count)}"
+def _old_tags(queue: int, patch: Patch) -> list[Row]:
+    places = patch.places.items()
+    return sorted(
+        (queue, tag, STATE_CODE[state], ms, id) for id, (state, ms, tags) in places if tags for tag in tags
+    )
 
 
-def _old_rows(patches: Mapping[int, Patch]) -> Iterator[Row]:
-    for queue, patch in patches.items():
-        rows = [(queue, STATE_CODE[state], due_ms, id) for id, (state, due_ms, _) in patch.places.items()]
-        yield from sorted(rows, key=itemgetter(2))
+def _deleted_ids(queue: int, patch: Patch) -> Iterator[Row]:
+    deleted = [id for id, event in patch.events.items() if event is None and id in patch.places]
+    return zip(repeat(queue), sorted(deleted))
 
 
-def _old_tags(patches: Mapping[int, Patch]) -> Iterator[Row]:
-    for queue, patch in patches.items():
-        places = patch.places.items()
-        yield from sorted(
-            (queue, tag, STATE_CODE[state], due_ms, id)
-            for id, (state, due_ms, tags) in places
-            for tag in tags
-        )
+def _new_ids(queue: int, patch: Patch) -> Iterator[Row]:
+    moved = list(filter(None, patch.events.values()))
+    if places := patch.places:
+        moved = [
+            event for event in moved if (place := places.get(event.id)) is None or place[1] != event.due_ms
+        ]
+    moved.sort(key=_id_of)
+    return zip(repeat(queue), map(_id_of, moved), map(_due_time_of, moved))
 
 
-def _deleted_ids(patches: Mapping[int, Patch]) -> Iterator[Row]:
-    for queue, patch in patches.items():
-        yield from ((queue, id) for id in sorted(id for id in patch.places if patch.events[id] is None))
+def _new_rows(queue: int, patch: Patch) -> Iterator[Row]:
+    by_state: dict[State, list[Event]] = {state: [] for state in State}
+    for event in filter(None, patch.events.values()):
+        by_state[event.state].append(event)
+    return chain.from_iterable(_rows_of_state(queue, *pair) for pair in by_state.items() if pair[1])
 
 
-def _new_ids(patches: Mapping[int, Patch], by_id: Mapping[int, list[Event]]) -> Iterator[Row]:
-    for queue, events in by_id.items():
-        places = patches[queue].places
-        for event in events:
-            if event.id not in places or places[event.id][1] != event.due_ms:
-                yield queue, event.id, event.due_ms
+def _rows_of_state(queue: int, state: State, events: list[Event]) -> Iterator[Row]:
+    events.sort(key=_due_time_of)
+    steps = (events[start : start + _EVENTS_PER_STEP] for start in range(0, len(events), _EVENTS_PER_STEP))
+    return zip(
+        repeat(queue),
+        repeat(STATE_CODE[state]),
+        map(_due_time_of, events),
+        map(_id_of, events),
+        repeat(0) if state is State.SCHEDULED else map(TIMER_OF[state], events),
+        chain.from_iterable(map(encode_events, steps)),
+    )
 
 
-def _new_rows(by_id: Mapping[int, list[Event]]) -> Iterator[Row]:
-    for queue, events in by_id.items():
-        for event in sorted(events, key=attrgetter("due_ms")):
-            state = event.state
-            yield (
-                queue,
-                STATE_CODE[state],
-                event.due_ms,
-                event.id,
-                TIMER_OF[state](event),
-                _encode(event).decode(),
-            )
-
-
-def _new_tags(by_id: Mapping[int, list[Event]]) -> Iterator[Row]:
-    for queue, events in by_id.items():
-        tagged = [event for event in events if event.tags or event.next]
-        yield from sorted(
-            (queue, tag, STATE_CODE[e.state], e.due_ms, e.id) for e in tagged for tag in e.all_tags()
-        )
+def _new_tags(queue: int, patch: Patch) -> list[Row]:
+    tagged = [event for event in patch.events.values() if event and (event.tags or event.next)]
+    return sorted((queue, tag, STATE_CODE[e.state], e.due_ms, e.id) for e in tagged for tag in e.all_tags())

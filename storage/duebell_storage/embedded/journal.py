@@ -21,7 +21,7 @@ Place = tuple[State, int, tuple[str, ...]]
 """An event's state, due time and tags: all that it takes to find its rows in the table."""
 
 
-class Changes(Struct, array_like=True, omit_defaults=True):
+class Changes(Struct, array_like=True):
     """Changes to one queue's events."""
 
     queue: str
@@ -31,7 +31,7 @@ class Changes(Struct, array_like=True, omit_defaults=True):
     """Where these events were before, so that neither a fold nor a restart has to look them up."""
 
 
-class Entry(Struct, array_like=True, omit_defaults=True):
+class Entry(Struct, array_like=True):
     """Everything that one commit changed."""
 
     reading: ClockReading | None = None

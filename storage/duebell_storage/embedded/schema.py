@@ -1,8 +1,18 @@
 """The layout of the table file. Changing it changes the data format."""
 
-from duebell_storage.records import QueueSettings, Record, State
+import msgspec
+
+from duebell_storage.records import Event, QueueSettings, Record, State
 
 STATE_CODE = {State.SCHEDULED: 0, State.LEASED: 1, State.DONE: 2, State.DEAD: 3, State.CANCELLED: 4}
+
+_encode_lines = msgspec.json.Encoder().encode_lines
+_UNUSED_FIELDS = _encode_lines([Event("", State.SCHEDULED, 0, "", "@")]).partition(b'"@"')[2]
+
+
+def encode_events(events: list[Event]) -> list[str]:
+    """Each event's record. A new event's ends at its payload, since the rest are defaults."""
+    return _encode_lines(events).replace(_UNUSED_FIELDS, b"]\n").decode().split("\n")[:-1]
 
 
 class QueueRow(Record, frozen=True):
@@ -35,6 +45,7 @@ TABLES = (
     )""",
     "CREATE TABLE queues (name TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID",
     # The state comes before the due time, so that finished events never lie among due ones.
+    # `timer_ms` is 0 while it is scheduled, for then `due_ms` is its timer.
     """CREATE TABLE events (
         queue INTEGER, state INTEGER, due_ms INTEGER, id TEXT,
         timer_ms INTEGER NOT NULL,

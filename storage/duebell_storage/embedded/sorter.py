@@ -5,9 +5,9 @@ import marshal
 import os
 from collections.abc import Iterator
 from itertools import chain
-from typing import IO, Any
+from typing import IO
 
-Row = tuple[Any, ...]
+from duebell_storage.embedded.rows import Row
 
 _ROWS_PER_BLOCK = 128
 

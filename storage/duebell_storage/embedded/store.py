@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from duebell_storage.embedded.database import side_loop
 from duebell_storage.embedded.disk import Disk
-from duebell_storage.embedded.documents import INLINE_LIMIT, map_documents, may_be_large, stowed_numbers
+from duebell_storage.embedded.documents import INLINE_LIMIT, map_documents, maybe_large, stowed_numbers
 from duebell_storage.embedded.files import locked, open_files
-from duebell_storage.embedded.front import END, Front, Line
+from duebell_storage.embedded.front import END, Front, Lines, by_state
 from duebell_storage.embedded.journal import Changes, Entry
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.protocol import Query, StoreError
@@ -125,12 +125,15 @@ class EmbeddedStore:
         while len(events) < limit and not line.events and line.horizon[0] <= until_ms:
             await self._refill(queue, state, limit - len(events))
             events += self._front.pop(line, until_ms=until_ms, limit=limit - len(events))
-        if events and state is State.SCHEDULED:
+        if state is not State.SCHEDULED:
+            line.in_demand = bool(events)
+        elif events:
             self._draining.add(queue)
         return events
 
     def put_back(self, queue: str, events: Sequence[Event]) -> None:
-        self._front.add(self._lines(queue), events)
+        for state, run in by_state(events):
+            self._front.add(self._lines(queue)[state], run)
 
     async def query(self, queue: str, query: Query) -> tuple[list[Event], Position | None]:
         found: list[Event] = []
@@ -161,7 +164,7 @@ class EmbeddedStore:
         return await self._disk.count_due(queue, until_ms=until_ms, limit=limit)
 
     async def unstow(self, events: list[Event]) -> list[Event]:
-        numbers = {number for event in filter(may_be_large, events) for number in stowed_numbers(event)}
+        numbers = {number for event in maybe_large(events) for number in stowed_numbers(event)}
         if not numbers:
             return events
         texts = {n: text for n in numbers if (text := self._staged.documents.get(n)) is not None}
@@ -178,21 +181,21 @@ class EmbeddedStore:
         rows[queue] = self._staged.queues[queue] = replace(row, settings=settings)
         self._settings[queue] = settings
 
-    def stage(self, queue: str, before: Mapping[str, Event], after: dict[str, Event | None]) -> None:
-        old = [before[id] for id in after if id in before]
+    def stage(self, queue: str, before: Mapping[str, Event | None], after: dict[str, Event | None]) -> None:
+        old = list(filter(None, map(before.get, after)))
         self._stow(old, after)
         new = list(filter(None, after.values()))
 
-        lines = self._lines(queue)
-        self._front.remove(lines, old)
-        self._front.add(lines, new)
-
-        row = self._disk.queues[queue]
+        lines, row = self._lines(queue), self._disk.queues[queue]
         counts = dict(row.counts)
-        for event in old:
-            counts[event.state] -= 1
-        for event in new:
-            counts[event.state] += 1
+        for state, run in by_state(old):
+            self._front.remove(lines[state], run)
+            counts[state] -= len(run)
+            if not counts[state]:
+                lines[state].horizon = END
+        for state, run in by_state(new):
+            self._front.offer(lines[state], run)
+            counts[state] += len(run)
         self._disk.queues[queue] = self._staged.queues[queue] = replace(row, counts=counts)
 
         layer = self._disk.layer
@@ -219,16 +222,15 @@ class EmbeddedStore:
                 await self._refill(queue, State.SCHEDULED, 1)
         self._front.evict()
 
-    def _lines(self, queue: str) -> dict[State, Line]:
+    def _lines(self, queue: str) -> Lines:
         return self._front.lines(queue, self.counts(queue))
 
     async def _refill(self, queue: str, state: State, needed: int) -> None:
-        lines = self._lines(queue)
-        line = lines[state]
+        line = self._lines(queue)[state]
         events, line.horizon = await self._disk.page(
             queue, state, by_timer=True, start=line.horizon, limit=max(needed, self._front.share)
         )
-        self._front.add(lines, events)
+        self._front.add(line, events)
 
     def _stow(self, old: list[Event], after: dict[str, Event | None]) -> None:
         """Set aside the large documents in `after`, and drop those that only `old` refers to."""
@@ -241,8 +243,8 @@ class EmbeddedStore:
             documents[number] = document
             return Stowed(number, len(document))
 
-        dropped = {number for event in filter(may_be_large, old) for number in stowed_numbers(event)}
-        for event in list(filter(may_be_large, filter(None, after.values()))):
+        dropped = {number for event in maybe_large(old) for number in stowed_numbers(event)}
+        for event in maybe_large(filter(None, after.values())):
             after[event.id] = stowed = map_documents(event, stow)
             dropped.difference_update(stowed_numbers(stowed))
         documents.update(dict.fromkeys(dropped))

@@ -88,6 +88,8 @@ class Table:
 
     async def write(self, statements: Iterable[Statement]) -> None:
         await self.writer.transact(statements)
+        # SQLite's own checkpoint gives up if a read is under way, and then the WAL would grow.
+        await self.writer.run("PRAGMA wal_checkpoint(RESTART)")
 
     async def _events(self, sql: str, **parameters: object) -> list[Event]:
         [(data,)] = await self._reader.run(sql, parameters)

@@ -1,0 +1,35 @@
+"""Inserting many rows at a time.
+
+Python gives up the GIL for each execution of a statement, and beside a busy event loop is slow to get it
+back. So each execution carries thousands of rows.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain, islice
+from typing import Any
+
+from duebell_storage.embedded.database import Statement
+
+Row = tuple[Any, ...]
+
+_FILLER = -(2**63)
+"""Pads the last execution, so that one compiled statement serves for all."""
+
+
+def insert_rows(target: str, columns: int, rows: Iterable[Row], *, about: int) -> Statement:
+    """`target` is what follows INSERT. `about` is roughly how many rows there are."""
+    count = 16 if about <= 64 else 256 if about <= 4096 else 4096
+    return Statement(_sql(target, columns, count), _parameters(rows, columns * count))
+
+
+@cache
+def _sql(target: str, columns: int, count: int) -> str:
+    values = ",".join([f"({','.join('?' * columns)})"] * count)
+    return f"INSERT {target} SELECT * FROM (VALUES {values}) WHERE column1 != {_FILLER} LIMIT -1"
+
+
+def _parameters(rows: Iterable[Row], count: int) -> Iterator[list[object]]:
+    values = chain.from_iterable(rows)
+    while parameters := list(islice(values, count)):
+        yield parameters + [_FILLER] * (count - len(parameters)) if len(parameters) < count else parameters
