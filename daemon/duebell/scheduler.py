@@ -21,7 +21,7 @@ class RetryScheduler:
         """Make the event due at this time, in place of any time that it had. O(log n), amortised."""
         if type(retry_at_ms) is not int or not 0 <= retry_at_ms <= MAX_TIME_MS:
             raise _bad_time("retry_at_ms", retry_at_ms)
-        if not isinstance(event_id, str) or not is_name(event_id):
+        if not (isinstance(event_id, str) and is_name(event_id)):
             raise InvalidRequest(f"event_id: expected {NAME_RULE}, got {event_id!r:.120}")
         self._heap.put(event_id, retry_at_ms)
 

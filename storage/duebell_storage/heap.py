@@ -37,16 +37,16 @@ class DueHeap:
 
     def put(self, id: str, time_ms: int) -> None:
         """Give `id` this time, in place of any that it had."""
-        live = self._live
-        moved = id in live
+        entries, live = self._entries, self._live
         live[id] = entry = (time_ms, id)
-        heappush(self._entries, entry)
-        if moved:
-            self._bound_stale_entries()
+        heappush(entries, entry)
+        if len(entries) > 2 * len(live) + _SPARE_ENTRIES:
+            self._rebuild()
 
     def discard(self, id: str) -> None:
-        if self._live.pop(id, None) is not None:
-            self._bound_stale_entries()
+        self._live.pop(id, None)
+        if len(self._entries) > 2 * len(self._live) + _SPARE_ENTRIES:
+            self._rebuild()
 
     def first_ms(self) -> int | None:
         """The earliest time, if there is any."""
@@ -58,18 +58,19 @@ class DueHeap:
             heappop(entries)
         return None
 
-    def pop_due(self, now_ms: int, limit: int | None = None) -> list[str]:
-        """Remove and return, in order, up to `limit` ids whose time is `now_ms` or earlier."""
+    def pop_due(self, now_ms: int, limit: int = -1) -> list[str]:
+        """Remove and return, in order, the ids whose time is `now_ms` or earlier: all, or up to `limit`."""
         entries, live = self._entries, self._live
         due: list[str] = []
-        while entries and entries[0][0] <= now_ms and len(due) != limit:
+        while limit and entries and entries[0][0] <= now_ms:
             entry = heappop(entries)
             id = entry[1]
             if live.get(id) is entry:
                 del live[id]
                 due.append(id)
-        if due:
-            self._bound_stale_entries()
+                limit -= 1
+        if len(entries) > 2 * len(live) + _SPARE_ENTRIES:
+            self._rebuild()
         return due
 
     def count_due(self, now_ms: int) -> int:
@@ -82,7 +83,6 @@ class DueHeap:
         self._live = {entry[1]: entry for entry in self._entries}
         return ordered[count]
 
-    def _bound_stale_entries(self) -> None:
-        if len(self._entries) > 2 * len(self._live) + _SPARE_ENTRIES:
-            self._entries = list(self._live.values())
-            heapify(self._entries)
+    def _rebuild(self) -> None:
+        self._entries = list(self._live.values())
+        heapify(self._entries)

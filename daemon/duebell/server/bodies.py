@@ -15,6 +15,8 @@ _SMALL_BYTES = 8 * 2**10
 _MOST_WAITING = 128
 _ALLOWANCE_BYTES = MAX_REQUEST_BYTES * 3 // 2
 """More than one request can take, so that a stalled upload leaves room for others."""
+_GROWTH = 4
+"""Small events take this many times their size once they are decoded."""
 _UPLOAD_S = 60
 _SILENCE_S = 5
 
@@ -56,7 +58,8 @@ async def read_body(request: Request, allowance: Allowance, until: AsyncExitStac
     else:
         return b"".join(pieces)
     until.push_async_callback(chunks.aclose)
-    await until.enter_async_context(allowance.hold(declared or MAX_REQUEST_BYTES))
+    share = min(_GROWTH * declared, MAX_REQUEST_BYTES) or MAX_REQUEST_BYTES
+    await until.enter_async_context(allowance.hold(share))
     with anyio.move_on_after(_UPLOAD_S), anyio.move_on_after(_SILENCE_S) as silence:
         async for chunk in chunks:
             pieces.append(chunk)

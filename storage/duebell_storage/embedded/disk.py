@@ -114,6 +114,12 @@ class Disk:
         changed = overlay.select(
             lambda events: [e for e in events if e.state is state and first_ms <= time_of(e) <= last_ms]
         )
+        if tag is None and len(changed) > 2 * limit:
+            # Times alone sort far faster than positions, and most of these are not needed yet.
+            cut_ms = sorted(map(time_of, changed))[limit]
+            end = min(end, (cut_ms + 1, ""))
+            changed = [event for event in changed if time_of(event) <= cut_ms]
+            rows = [row for row in rows if time_of(row) <= cut_ms]
         events = overlay.unchanged(rows)
         events += [
             e for e in changed if start <= position_of(e) < end and (tag is None or tag in e.all_tags())
