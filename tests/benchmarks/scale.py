@@ -18,7 +18,7 @@ RATE = 3000
 KILLS = 5
 TAGGED = 5
 
-_LOAD_MS_PER_EVENT = 0.021
+_LOAD_MS_PER_EVENT = 0.02
 """A guess at when the load will end, so that its events start to fall due about then."""
 
 

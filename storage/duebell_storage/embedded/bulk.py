@@ -53,6 +53,7 @@ def bulk_load(
                 record = _encode(replace(row, counts=row.counts | {State.SCHEDULED: count})).decode()
                 database.execute("INSERT OR REPLACE INTO queues VALUES (?, ?)", (queue, record))
                 database.execute("COMMIT")
+                database.execute("PRAGMA journal_mode = WAL")
             _take_the_place_of(table, draft)
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"cannot load into {folder}: {error}") from error

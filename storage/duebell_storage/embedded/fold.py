@@ -16,6 +16,7 @@ from duebell_storage.embedded.schema import STATE_CODE, encode_events
 from duebell_storage.records import TIMER_OF, Event, State
 
 _EVENTS_PER_STEP = 1024
+_BYTES_PER_STEP = 2**20
 
 _encode = msgspec.json.Encoder().encode
 _id_of, _due_time_of = attrgetter("id"), attrgetter("due_ms")
@@ -44,8 +45,10 @@ def fold(layer: Layer) -> Iterator[Statement]:
     if documents := layer.documents.items():
         erased = ((number,) for number, text in documents if text is None)
         yield insert_rows("OR FAIL INTO erase_documents", 1, erased, about=len(documents))
-        kept = (row for row in documents if row[1] is not None)
-        yield insert_rows("OR FAIL INTO documents", 2, kept, about=len(documents))
+        kept = [(number, text) for number, text in documents if text is not None]
+        # SQLite copies what it is given, so large ones go a few at a time.
+        fitting = _BYTES_PER_STEP // max((len(text) for _, text in kept), default=1)
+        yield insert_rows("OR FAIL INTO documents", 2, kept, about=min(len(kept), fitting))
     queues = ((name, _encode(row).decode()) for name, row in layer.queues.items())
     yield insert_rows("OR REPLACE INTO queues", 2, queues, about=len(layer.queues))
     yield Statement(
