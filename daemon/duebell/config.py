@@ -16,7 +16,7 @@ from msgspec import Meta
 from duebell.errors import ConfigError
 from duebell.rules.policy import Policy
 from duebell.times import duration_ms, show_duration
-from duebell.wire.names import NAME_RULE, is_name
+from duebell.wire.names import NAME_RULE, Name, is_name
 from duebell.wire.reading import explain
 from duebell_storage.embedded import Sizes
 
@@ -29,6 +29,8 @@ _HOST_AND_PORT = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_.-]+)):([0-9]{
 _Positive = Annotated[int, Meta(ge=1)]
 _Text = Annotated[str, Meta(min_length=1)]
 _DURATION = object()
+_POLICY_KEYS = {"lease": _DURATION, "max_attempts": _Positive, "backoff": dict, "retention": _DURATION}
+_ONCE_RETENTION_MS = 400 * 86_400_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,20 +95,43 @@ def _read_config(document: Mapping[str, Any], *, base: Path) -> Config:
     if "listen" in top:
         texts = [top["listen"]] if isinstance(top["listen"], str) else top["listen"]
         top["listen"] = tuple(read_address(text, base=base) for text in texts)
-    top["defaults"] = defaults = _read_policy(top.get("defaults", {}), "defaults.", Policy())
+    top["defaults"] = defaults = _policy(
+        _read_table(top.get("defaults", {}), "defaults.", **_POLICY_KEYS), "defaults.", Policy()
+    )
     queues = top.get("queues", {})
     for name in queues:
         if not is_name(name):
             raise ConfigError(f"queues.{name}: a queue's name is {NAME_RULE}")
-    top["queues"] = {name: _read_policy(table, f"queues.{name}.", defaults) for name, table in queues.items()}
+    top["queues"] = policies = {name: _read_queue(name, table, defaults) for name, table in queues.items()}
+    for name, policy in list(policies.items()):
+        if policy.notify_queue is not None:
+            target = policies.setdefault(policy.notify_queue, defaults)
+            if target.once or target.notify_queue:
+                raise ConfigError(
+                    f"queues.{name}.notify_queue: must be an ordinary queue that notifies no other"
+                )
+    top.setdefault("auto_create_queues", not any(policy.once for policy in policies.values()))
     sizes = _read_table(top.get("storage", {}), "storage.", heap_events=_Positive, fold_bytes=_Positive)
     return Config(**{**top, "storage": Sizes(**sizes)})
 
 
-def _read_policy(table: object, path: str, base: Policy) -> Policy:
-    values = _read_table(
-        table, path, lease=_DURATION, max_attempts=_Positive, backoff=dict, retention=_DURATION
-    )
+def _read_queue(name: str, table: object, defaults: Policy) -> Policy:
+    path = f"queues.{name}."
+    of_once_queues = {"key_window": _DURATION, "key_namespace": Name, "notify_after": _DURATION}
+    values = _read_table(table, path, **_POLICY_KEYS, once=bool, notify_queue=Name, **of_once_queues)
+    if not values.get("once"):
+        for key in of_once_queues:
+            if key in values or f"{key}_ms" in values:
+                raise ConfigError(f"{path}{key}: goes only with once = true")
+        return _policy(values, path, defaults)
+    if values.get("key_window_ms") == 0:
+        raise ConfigError(f"{path}key_window: must be longer than 0")
+    values.setdefault("retention_ms", max(defaults.retention_ms, _ONCE_RETENTION_MS))
+    values["key_scope"] = f"{values.pop('key_namespace', '')}\n{name}"
+    return _policy(values, path, defaults)
+
+
+def _policy(values: dict[str, Any], path: str, base: Policy) -> Policy:
     if values.get("lease_ms") == 0:
         raise ConfigError(f"{path}lease: must be longer than 0")
     given = _read_table(

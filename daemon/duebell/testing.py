@@ -24,7 +24,7 @@ from duebell.engine.clock import ManualClock, SystemClock
 from duebell.engine.inbox import Command
 from duebell.engine.turn import Turn
 from duebell.times import duration_ms
-from duebell_storage.records import State
+from duebell_storage.records import HELD, State
 
 __all__ = ["ManualBell", "open"]
 
@@ -62,13 +62,15 @@ class ManualBell(Bell):
 
     async def _waits_if_idle(self, turn: Turn) -> list[int] | None:
         """How long until each thing that could give a handler work; None while there is work."""
-        if self._actor.has_work or turn.touched or not all(consumer.is_idle for consumer in self._consumers):
+        is_busy = self._actor.has_work or turn.touched or turn.store.congested
+        if is_busy or not all(consumer.is_idle for consumer in self._consumers):
             return None
         waits = []
         for queue in {consumer.queue for consumer in self._consumers}:
             if any(subscriber.outbox for subscriber in turn.subscribers.of(queue).values()):
                 return None
-            for state, now_ms in ((State.SCHEDULED, turn.now.wall_ms), (State.LEASED, turn.now.lease_ms)):
+            for state in (State.SCHEDULED, *HELD):
+                now_ms = turn.now.lease_ms if state in HELD else turn.now.wall_ms
                 first_ms = turn.store.first_timer_ms(queue, state)
                 if first_ms is not None and first_ms > now_ms:
                     waits.append(first_ms - now_ms)

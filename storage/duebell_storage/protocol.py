@@ -40,7 +40,8 @@ class Store(Protocol):
     def congested(self) -> bool:
         """Whether work that can wait should wait, for the store to catch up."""
 
-    def counts(self, queue: str) -> Mapping[State, int]: ...
+    def counts(self, queue: str) -> Mapping[State, int]:
+        """For each state that the queue's events can be in."""
 
     def first_timer_ms(self, queue: str, state: State) -> int | None:
         """A time that no timer of this state precedes; None if it has no events.

@@ -24,9 +24,17 @@ class State(StrEnum):
     DONE = "done"
     DEAD = "dead"
     CANCELLED = "cancelled"
+    # Only on a once queue:
+    DISPATCHING = "dispatching"
+    IN_DOUBT = "in_doubt"
+    SETTLING = "settling"
+    TOMBSTONE = "tombstone"
 
 
+HELD = (State.LEASED, State.DISPATCHING)
+DOUBTFUL = (State.IN_DOUBT, State.SETTLING)
 FINISHED = (State.DONE, State.DEAD, State.CANCELLED)
+ORDINARY = (State.SCHEDULED, State.LEASED, *FINISHED)
 
 
 class Ending(StrEnum):
@@ -57,6 +65,17 @@ Document = str | Stowed
 """JSON text exactly as the user sent it, or its stand-in."""
 
 
+class ClockReading(Record, frozen=True):
+    """Wall time and the lease clock at one instant.
+
+    The lease clock counts elapsed time, so a step of the wall clock neither ends nor prolongs a lease. Each
+    commit stores a reading, from which the lease clock carries on after a restart.
+    """
+
+    wall_ms: int
+    lease_ms: int
+
+
 class Lease(Record, frozen=True):
     token: str
     started_ms: int
@@ -81,6 +100,26 @@ class Successor(Record, frozen=True):
     tags: tuple[str, ...]
 
 
+class Gate(Record, frozen=True):
+    """What a once queue knows of an event's effect."""
+
+    fingerprint: str | None
+    """Of the schedule as it was last submitted; None if a cancel came before any."""
+    dispatch: str | None = None
+    lease: str | None = None
+    """The lease under which that dispatch began."""
+    begun: ClockReading | None = None
+    window_start: ClockReading | None = None
+    """The earliest begin whose outcome is not known."""
+    maybe_sent: bool = False
+    cancel_requested: bool = False
+    declines: int = 0
+    looks: int = 0
+    look_ms: int = 0
+    last_state: State | None = None
+    """What a tombstone's event ended as."""
+
+
 class Event(Record, frozen=True):
     id: str
     state: State
@@ -97,6 +136,7 @@ class Event(Record, frozen=True):
     finished_ms: int | None = None
     result: Document | None = None
     next: Successor | None = None
+    gate: Gate | None = None
 
     def all_tags(self) -> tuple[str, ...]:
         """The tags that find this id: its own and its successor's."""
@@ -104,11 +144,12 @@ class Event(Record, frozen=True):
 
 
 TIMER_FIELD = {
-    State.SCHEDULED: "due_ms",
-    State.LEASED: "lease.ends_ms",
+    **dict.fromkeys((State.SCHEDULED, State.TOMBSTONE), "due_ms"),
+    **dict.fromkeys(HELD, "lease.ends_ms"),
+    **dict.fromkeys(DOUBTFUL, "gate.look_ms"),
     **dict.fromkeys(FINISHED, "finished_ms"),
 }
-"""The time that orders each state's events: for delivery, for expiry and for purging."""
+"""The time that orders each state's events: for delivery, for expiry, for a look and for purging."""
 
 TIMER_OF: dict[State, Callable[[Event], int]] = {
     state: attrgetter(name) for state, name in TIMER_FIELD.items()
@@ -119,14 +160,6 @@ class QueueSettings(Record, frozen=True):
     """What is stored about a queue itself."""
 
     paused: bool = False
-
-
-class ClockReading(Record, frozen=True):
-    """Wall time and the lease clock at one instant.
-
-    The lease clock counts elapsed time, so a step of the wall clock neither ends nor prolongs a lease. Each
-    commit stores a reading, from which the lease clock carries on after a restart.
-    """
-
-    wall_ms: int
-    lease_ms: int
+    once: bool = False
+    held_by_clock: bool = False
+    """It is paused because the clock leapt."""

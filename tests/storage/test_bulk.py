@@ -12,7 +12,7 @@ from tests.support.engine import TINY, ids, open_bell
 
 async def load(folder, queue, events, report=lambda *_: None):
     return await anyio.to_thread.run_sync(
-        lambda: bulk.bulk_load(folder, queue, events, may_create=True, report=report)
+        lambda: bulk.bulk_load(folder, queue, events, may_create=True, once=False, report=report)
     )
 
 

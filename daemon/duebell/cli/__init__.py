@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from duebell.cli import events, load, queues, serve, subscribe
+from duebell.cli import doubts, events, load, queues, serve, subscribe
 from duebell.errors import DuebellError
 
 _COMMANDS: dict[str, Callable[..., object]] = {
@@ -22,6 +22,8 @@ _COMMANDS: dict[str, Callable[..., object]] = {
     "status": queues.status,
     "pause": queues.pause,
     "resume": queues.resume,
+    "doubts": doubts.doubts,
+    "resolve": doubts.resolve,
     "load": load.load,
 }
 

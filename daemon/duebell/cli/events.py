@@ -46,7 +46,7 @@ async def schedule(
     if_absent: bool = False,
     revision: Whole | None = None,
     json: Json = False,
-) -> None:
+) -> int:
     """Schedule an event, or move it if its id is pending.
 
     Parameters
@@ -74,7 +74,7 @@ async def schedule(
             delay=None if delay is None else f"{milliseconds('--in', delay)}ms",
             at=at,
             due_ms=due_ms,
-            payload=None if payload is None else _read_payload(payload),
+            payload=None if payload is None else read_json("--payload", payload),
             tags=tag or (),
             if_absent=if_absent,
             revision=revision,
@@ -85,6 +85,7 @@ async def schedule(
         print_json({"id": id, "outcome": outcome, "due_ms": due})
     else:
         print(f"{id}: {outcome}" + ("" if due is None else f", due {show_instant(due)}"))
+    return int(outcome is Outcome.CONFLICT)
 
 
 async def ready(
@@ -165,13 +166,13 @@ async def list_events(
         print("There are more: raise --limit to see them.", file=sys.stderr)
 
 
-def _read_payload(option: str) -> Raw:
+def read_json(name: str, option: str) -> Raw:
     json = sys.stdin.buffer.read().removeprefix(b"\xef\xbb\xbf") if option == "-" else os.fsencode(option)
     try:
         return msgspec.json.decode(json, type=Raw)
     except (ValueError, RecursionError) as error:
         raise InvalidRequest(
-            f"""--payload: expected JSON, such as '{{"n": 1}}' or '"text"': {error}"""
+            f"""{name}: expected JSON, such as '{{"n": 1}}' or '"text"': {error}"""
         ) from None
 
 
@@ -209,6 +210,9 @@ def _details(event: Event) -> Iterator[tuple[str, object]]:
         yield "tags", ", ".join(event.tags)
     if event.revision is not None:
         yield "revision", event.revision
+    if event.dispatch is not None:
+        notes = {"may have been sent": event.maybe_sent, "a cancel came too late": event.cancel_requested}
+        yield "dispatch", "; ".join([event.dispatch, *(note for note, holds in notes.items() if holds)])
     for attempt in event.attempts:
         cause = f": {attempt.error}" if attempt.error else ""
         yield f"attempt {attempt.number}", f"{show_instant(attempt.started_ms)} {attempt.ending}{cause}"

@@ -16,7 +16,9 @@ from duebell.cli.output import Json, print_json
 from duebell.cli.serve import data_folder
 from duebell.config import load_config
 from duebell.engine.clock import SystemClock
+from duebell.engine.intake import for_once_queue
 from duebell.errors import InvalidRequest, Unavailable
+from duebell.rules.policy import Policy
 from duebell.wire.names import check_queue_name
 from duebell.wire.reading import decode, read_event
 from duebell.wire.requests import MAX_REQUEST_BYTES, NewEvent
@@ -53,7 +55,7 @@ def load(
     settings = load_config(config)
     folder = data_folder(data, settings)
     may_create = settings.auto_create_queues or queue in settings.queues
-    check_queue_name(queue)
+    policy = settings.policy(check_queue_name(queue))
     with ExitStack() as stack:
         try:
             source = stack.enter_context(open(0 if file == "-" else file, "rb"))  # noqa: PTH123
@@ -72,8 +74,10 @@ def load(
             bars.update(building, completed=rows, total=total)
 
         try:
-            events = _read_events(source, show_reading)
-            count = bulk_load(folder, queue, events, may_create=may_create, report=show_building)
+            events = _read_events(source, policy, show_reading)
+            count = bulk_load(
+                folder, queue, events, may_create=may_create, once=policy.once, report=show_building
+            )
         except StoreError as error:
             raise Unavailable(f"{error}; nothing was loaded") from None
     if json:
@@ -82,7 +86,7 @@ def load(
         print(f"Loaded {count:,} events into queue {queue}, in {folder}.")
 
 
-def _read_events(source: io.BufferedReader, report: Callable[[int], None]) -> Iterator[Event]:
+def _read_events(source: io.BufferedReader, policy: Policy, report: Callable[[int], None]) -> Iterator[Event]:
     is_utf_16 = source.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = io.TextIOWrapper(source, "utf-16" if is_utf_16 else "utf-8-sig", errors="surrogateescape")
     now_ms, key_prefix, number = SystemClock().now_ms(), secrets.token_hex(11), 0
@@ -90,7 +94,8 @@ def _read_events(source: io.BufferedReader, report: Callable[[int], None]) -> It
         for number, line in enumerate(iter(lambda: text.readline(MAX_REQUEST_BYTES + 1), ""), 1):
             if not line.isspace():
                 new = decode(NewEvent, line.encode(errors="surrogateescape"))
-                yield read_event(new, key=f"{key_prefix}{number:010x}", now_ms=now_ms)
+                event = read_event(new, f"{key_prefix}{number:010x}", now_ms)
+                yield for_once_queue(new, event, policy) if policy.once else event
             if not number % _LINES_PER_REPORT:
                 report(number)
     except (InvalidRequest, UnicodeError) as error:

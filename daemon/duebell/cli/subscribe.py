@@ -15,7 +15,7 @@ from duebell.client.bell import connect
 from duebell.client.deliveries import Delivery
 from duebell.client.encoding import seconds
 from duebell.client.queue import Queue
-from duebell.errors import Retry, Unavailable
+from duebell.errors import InvalidRequest, NotFound, Retry, Unavailable
 from duebell.logs import log, log_to_stderr
 from duebell_storage.tasks import task_group
 
@@ -49,6 +49,11 @@ async def subscribe(
     timeout_s = seconds("--timeout", timeout)
     async with connect() as bell, task_group() as tasks:
         tasks.start_soon(_cancel_on_signal, tasks.cancel_scope)
+        with suppress(NotFound, Unavailable):
+            if (await bell.queue(queue).status()).once:
+                raise InvalidRequest(
+                    f"{queue} is a once queue, whose worker must call begin: see docs/payments.md"
+                )
         if command is None:
             await _print_events(bell.queue(queue), lease, timeout_s)
         else:

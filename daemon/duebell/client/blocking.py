@@ -39,6 +39,7 @@ class SyncDelivery(Leased):
         loop: Loop = self.__dict__["loop"]
         return loop.run(lambda _: function(self.__dict__["twin"]))
 
+    begin = _blocking(Delivery.begin)
     ack = _blocking(Delivery.ack)
     fail = _blocking(Delivery.fail)
     extend = _blocking(Delivery.extend)
@@ -78,6 +79,7 @@ class SyncBatch(Sequence[SyncDelivery]):
     def _run(self, function: Callable[[Batch], Awaitable[T]]) -> T:
         return self._loop.run(lambda _: function(self._twin))
 
+    begin = _blocking(Batch.begin)
     ack = _blocking(Batch.ack)
     fail = _blocking(Batch.fail)
     extend = _blocking(Batch.extend)
@@ -106,6 +108,8 @@ class SyncQueue:
     cancel_many = _blocking(Queue.cancel_many)
     retry = _blocking(Queue.retry)
     get_ready = _blocking(Queue.get_ready)
+    doubts = _blocking(Queue.doubts)
+    resolve = _blocking(Queue.resolve)
     pause = _blocking(Queue.pause)
     resume = _blocking(Queue.resume)
     status = _blocking(Queue.status)

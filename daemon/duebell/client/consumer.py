@@ -23,6 +23,7 @@ Verdict = tuple[Operation, Fields]
 _DONE: Verdict = (operations.ACK, {})
 _UNTRIED: Verdict = (operations.RELEASE, {})
 _PAUSE_S = 0.1
+_WRONG_SIDE = {"ack": "the handler returned without calling begin", "release": "the handler was cancelled"}
 
 
 class Consumer:
@@ -125,6 +126,9 @@ class Consumer:
                     await hold.send_all(operation, fields)
                 else:
                     await hold.send_one(operation, work.id, fields)
+                # Only a once queue leaves an event open, when the answer does not fit its side of the gate.
+                fields = {"error": _WRONG_SIDE.get(operation.name)}
+                operation = operations.FAIL
             except DuebellError as error:
                 if not isinstance(error, Unavailable) or hold.may_have_lapsed:
                     log.warning(

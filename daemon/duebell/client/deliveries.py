@@ -12,9 +12,16 @@ from duebell.client.encoding import Duration, given, milliseconds
 from duebell.wire import operations
 from duebell.wire.answers import Leased, Outcome, Result, Results
 from duebell.wire.operations import Operation
-from duebell.wire.requests import MAX_ITEMS
+from duebell.wire.requests import MAX_ITEMS, Cause
 
 _ERROR_CHARACTERS = 500
+_LEASE_GOES_ON = {
+    "extend": Outcome.OK,
+    "begin": Outcome.OK,
+    "ack": Outcome.WRONG_STATE,
+    "release": Outcome.WRONG_STATE,
+}
+"""For each call, the outcome after which the event is still held."""
 
 
 class Hold:
@@ -49,8 +56,9 @@ class Hold:
         return results
 
     def note(self, operation: Operation, results: Iterable[Result]) -> None:
+        goes_on = _LEASE_GOES_ON.get(operation.name)
         for result in results:
-            if operation is not operations.EXTEND or result.outcome is not Outcome.OK:
+            if result.outcome is not goes_on:
                 self.open.pop(result.id, None)
 
 
@@ -69,7 +77,7 @@ async def extend_all(calls: Calls, holds: Iterable[Hold]) -> None:
 class Delivery(Leased):
     """An event to work on: `id`, `queue`, `due_ms`, `payload`, `tags`, `attempt`, `idempotency_key`, `lease`.
 
-    Each method answers `ok`, `lease_lost` or `cancelled`.
+    Each method answers `ok`, `lease_lost`, `cancelled` or `wrong_state`.
     """
 
     @property
@@ -77,15 +85,27 @@ class Delivery(Leased):
         hold: Hold = self.__dict__["hold"]
         return hold
 
+    async def begin(self) -> Outcome:
+        """On a once queue, pass the gate. Call it right before the effect, and go on only on `ok`."""
+        return await self._hold.send_one(operations.BEGIN, self.id, {})
+
     async def ack(self, result: Any = None) -> Outcome:
         """It is done. `result` is kept with the event."""
         return await self._hold.send_one(operations.ACK, self.id, given(result=result))
 
     async def fail(
-        self, error: str | None = None, *, retry_in: Duration | None = None, permanent: bool = False
+        self,
+        error: str | None = None,
+        *,
+        retry_in: Duration | None = None,
+        permanent: bool = False,
+        cause: Cause | None = None,
     ) -> Outcome:
-        """It comes again after `retry_in` or else the queue's backoff; never, if `permanent`."""
-        return await self._hold.send_one(operations.FAIL, self.id, failure(error, retry_in, permanent))
+        """It comes again after `retry_in` or else the queue's backoff; never, if `permanent`.
+
+        After `begin`, `cause` says what became of the effect. Without one the event is in doubt.
+        """
+        return await self._hold.send_one(operations.FAIL, self.id, failure(error, retry_in, permanent, cause))
 
     async def extend(self, lease: Duration | None = None) -> Outcome:
         """The lease now ends this long from now. The default is the length that it began with."""
@@ -127,13 +147,21 @@ class Batch(Sequence[Delivery]):
     def __repr__(self) -> str:
         return f"Batch({[event.id for event in self._events]})"
 
+    async def begin(self) -> list[Result]:
+        return await self._hold.send_all(operations.BEGIN, {})
+
     async def ack(self) -> list[Result]:
         return await self._hold.send_all(operations.ACK, {})
 
     async def fail(
-        self, error: str | None = None, *, retry_in: Duration | None = None, permanent: bool = False
+        self,
+        error: str | None = None,
+        *,
+        retry_in: Duration | None = None,
+        permanent: bool = False,
+        cause: Cause | None = None,
     ) -> list[Result]:
-        return await self._hold.send_all(operations.FAIL, failure(error, retry_in, permanent))
+        return await self._hold.send_all(operations.FAIL, failure(error, retry_in, permanent, cause))
 
     async def extend(self, lease: Duration | None = None) -> list[Result]:
         return await self._hold.send_all(operations.EXTEND, _extension(self._hold, lease))
@@ -152,10 +180,12 @@ def read_batch(calls: Calls, json: bytes, *, leased_at: float) -> tuple[list[Del
     return events, hold
 
 
-def failure(error: str | None, retry_in: Duration | None, permanent: bool) -> Fields:
+def failure(
+    error: str | None, retry_in: Duration | None, permanent: bool, cause: Cause | None = None
+) -> Fields:
     # The daemon keeps no more than this, and an exception's text may be vast or not even Unicode.
     text = None if error is None else str(error)[:_ERROR_CHARACTERS].encode(errors="replace").decode()
-    return given(error=text, retry_in_ms=milliseconds("retry_in", retry_in), permanent=permanent)
+    return given(error=text, retry_in_ms=milliseconds("retry_in", retry_in), permanent=permanent, cause=cause)
 
 
 def _extension(hold: Hold, lease: Duration | None) -> Fields:

@@ -9,14 +9,24 @@ from typing import Any
 from duebell.client.backend import Fields
 from duebell.client.calls import Calls
 from duebell.client.consumer import Consumer
-from duebell.client.deliveries import Batch, Delivery, read_batch
+from duebell.client.deliveries import Batch, Delivery, failure, read_batch
 from duebell.client.encoding import Duration, event_fields, given, milliseconds, seconds, to_json
 from duebell.client.subscription import Subscription
 from duebell.errors import DuebellError, InvalidRequest, NotFound
 from duebell.wire import operations
-from duebell.wire.answers import Deleted, Event, Outcome, Page, QueueStatus, ReadyEvents, Result, Results
+from duebell.wire.answers import (
+    Deleted,
+    Doubts,
+    Event,
+    Outcome,
+    Page,
+    QueueStatus,
+    ReadyEvents,
+    Result,
+    Results,
+)
 from duebell.wire.operations import Operation
-from duebell.wire.requests import MAX_ITEMS
+from duebell.wire.requests import MAX_ITEMS, Finding
 from duebell_storage.records import State
 
 HANDLER_TIMEOUT_S = 300
@@ -45,7 +55,7 @@ class Queue:
         if_absent: bool = False,
         revision: int | None = None,
     ) -> Outcome:
-        """Give one of `delay`, `at` and `due_ms`. Answers `created`, `replaced`, `exists` or `stale`."""
+        """Give `delay`, `at` or `due_ms`. Answers `created`, `replaced`, `exists`, `stale` or `conflict`."""
         event = given(id=id, delay=delay, at=at, due_ms=due_ms, payload=payload, revision=revision)
         if tags:
             event["tags"] = _listed("tags", tags)
@@ -80,11 +90,11 @@ class Queue:
         return await self._calls.call(operations.LIST, fields, Page)
 
     async def cancel(self, id: str, *, revision: int | None = None) -> Outcome:
-        """Answers `cancelled`, `cancelled_in_flight`, `finished`, `not_found` or `stale`."""
+        """Answers `cancelled`, `cancelled_in_flight`, `finished`, `not_found`, `stale` or `too_late`."""
         return (await self._calls.call(operations.DELETE, given(id=id, revision=revision), Deleted)).outcome
 
     async def cancel_many(self, ids: Iterable[str] | None = None, *, tag: str | None = None) -> list[Result]:
-        """Cancel these ids, or every scheduled, leased or dead event with this tag."""
+        """Cancel these ids, or every event with this tag that is neither done nor cancelled."""
         return await self._until_no_more(operations.CANCEL, given(ids=_listed("ids", ids), tag=tag))
 
     async def retry(
@@ -162,6 +172,29 @@ class Queue:
         """Like `consume`, with a batch for each call."""
         await self._consume(handler, _count("batch_size", batch_size), concurrency, lease, timeout)
 
+    async def doubts(self, limit: int = 100) -> list[Event]:
+        """The in-doubt and settling events that are due a look. Each comes again after a backoff."""
+        return (await self._calls.call(operations.DOUBTS, {"limit": limit}, Doubts)).events
+
+    async def resolve(
+        self,
+        id: str,
+        dispatch: str | None,
+        finding: Finding,
+        *,
+        result: Any = None,
+        error: str | None = None,
+        permanent: bool = False,
+    ) -> Outcome:
+        """Say what a look at the gateway found. Answers `ok`, `stale`, `too_soon` or `wrong_state`.
+
+        `dispatch` is the event's, as it was read before the look. `error` and `permanent` go with a decline.
+        """
+        item = given(
+            id=id, dispatch=dispatch, finding=finding, result=result, **failure(error, None, permanent)
+        )
+        return await self._calls.send_one(operations.RESOLVE, item)
+
     async def pause(self) -> QueueStatus:
         """Hand out nothing until `resume`. Schedules and acks go on."""
         return await self._calls.call(operations.PAUSE, {}, QueueStatus)
@@ -179,6 +212,7 @@ class Queue:
             results += answer.results
             if not answer.more:
                 return results
+            fields = {**fields, "cursor": answer.cursor}
 
     def _subscription(
         self, batch_size: int, max_in_flight: int | None, lease: Duration | None, timeout: float | Duration

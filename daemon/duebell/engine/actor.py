@@ -8,17 +8,18 @@ from typing import TypeVar
 import anyio
 
 from duebell.config import Config
-from duebell.engine import chores, commands
+from duebell.engine import chores, commands, setup
 from duebell.engine.clock import Clock, LeaseClock
 from duebell.engine.delivery import serve_queue
 from duebell.engine.inbox import Command, Inbox, Lane
+from duebell.engine.notices import send_notices
 from duebell.engine.subscribers import Subscriber, Subscribers
 from duebell.engine.timers import Timers
 from duebell.engine.turn import Turn
 from duebell.errors import NotFound, Unavailable
 from duebell.logs import log
 from duebell_storage.protocol import Store, StoreError
-from duebell_storage.records import QueueSettings, State
+from duebell_storage.records import ClockReading, QueueSettings, State
 
 T = TypeVar("T")
 
@@ -38,6 +39,8 @@ class Actor:
         self._config = config
         self._random = random
         self._stopping = False
+        self._last_now: ClockReading | None = None
+        """The clocks at the latest turn that was committed."""
         self._next_reload_at = -math.inf
         self._to_serve: dict[str, None] = {}
         """Queues that may have a batch to push, served in turn so that a backlog cannot starve the others."""
@@ -48,9 +51,12 @@ class Actor:
         """Create the queues that the config names, and set every timer."""
         turn = self._new_turn()
         self.timers = Timers()
-        for queue in self._config.queues.keys() - self._store.queues.keys():
-            self._store.stage_queue(queue, QueueSettings())
+        setup.create_queues(self._store, self._config)
+        setup.hold_if_the_clock_leapt(
+            turn, self._last_now or self._store.last_reading, across_restart=not self._last_now
+        )
         await self._store.commit(turn.now)
+        self._last_now = turn.now
         for queue in self._store.queues:
             self.timers.update(turn, queue, deliverable=False)
 
@@ -111,6 +117,7 @@ class Actor:
         lanes = [self.inbox.urgent] if congested else [self.inbox.adding, self.inbox.urgent]
         taken: list[Command[object]] = []
         try:
+            setup.hold_if_the_clock_leapt(turn, self._last_now, across_restart=False)
             while self._to_release:
                 await commands.release_unseen(turn, self._to_release.pop())
             await chores.expire_leases(turn, self.timers)
@@ -120,9 +127,11 @@ class Actor:
             for lane in lanes:
                 turn.renew_allowance()
                 await self._run_commands(turn, lane, taken)
+            await send_notices(turn)
             turn.renew_allowance()
             await self._serve_queues(turn)
             await self._store.commit(turn.now)
+            self._last_now = turn.now
         except BaseException as error:
             for command in taken:
                 command.reply(Unavailable(_refusal(error)))

@@ -2,8 +2,8 @@
 
 from duebell.engine.timers import Timers
 from duebell.engine.turn import Turn
-from duebell.rules import leasing
-from duebell_storage.records import FINISHED, State
+from duebell.rules import leasing, once
+from duebell_storage.records import FINISHED, HELD
 
 _QUEUES_PER_STEP = 32
 _EXPIRIES_PER_STEP = 2000
@@ -13,18 +13,23 @@ _PURGES_PER_STEP = 500
 async def expire_leases(turn: Turn, timers: Timers) -> None:
     allowance = _EXPIRIES_PER_STEP
     for queue in timers.expiries.pop_due(turn.now.lease_ms, _QUEUES_PER_STEP):
-        ended = await turn.take(queue, State.LEASED, until_ms=turn.now.lease_ms, limit=allowance)
         policy = turn.policy(queue)
-        turn.replace(queue, ended, [leasing.expire(event, turn.now, policy) for event in ended])
-        allowance -= len(ended)
+        expire = once.expire if policy.once else leasing.expire
+        for state in HELD:
+            ended = await turn.take(queue, state, until_ms=turn.now.lease_ms, limit=allowance)
+            turn.replace(queue, ended, [expire(event, turn.now, policy) for event in ended])
+            allowance -= len(ended)
 
 
 async def purge(turn: Turn, timers: Timers) -> None:
-    """Delete finished events that are past their queue's retention."""
+    """Delete finished events that are past their queue's retention. A once queue keeps their tombstones."""
     allowance = _PURGES_PER_STEP
     for queue in timers.purges.pop_due(turn.now.wall_ms, _QUEUES_PER_STEP):
-        until_ms = turn.now.wall_ms - turn.policy(queue).retention_ms
+        policy, settings = turn.policy(queue), turn.store.queues[queue]
+        if settings.held_by_clock:
+            continue
+        until_ms = turn.now.wall_ms - policy.retention_ms
         for state in FINISHED:
             old = await turn.take(queue, state, until_ms=until_ms, limit=allowance)
-            turn.replace(queue, old, [None] * len(old))
+            turn.replace(queue, old, map(once.entomb, old) if policy.once else [None] * len(old))
             allowance -= len(old)

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from duebell.engine import views
 from duebell.engine.subscribers import Subscriber
 from duebell.engine.turn import Turn
-from duebell.rules import leasing, scheduling
+from duebell.rules import leasing, once, scheduling
 from duebell.wire import answers, requests
-from duebell.wire.answers import Outcome, Results
+from duebell.wire.answers import Outcome, Result, Results
+from duebell.wire.reading import read_cursor, write_cursor
 from duebell_storage.protocol import Query
-from duebell_storage.records import Event, State
+from duebell_storage.records import DOUBTFUL, HELD, Event, State
 
 HeldItem = TypeVar("HeldItem", bound=requests.Held)
 
@@ -24,42 +25,44 @@ class _Id(NamedTuple):
 
 
 async def schedule(turn: Turn, queue: str, events: Sequence[Event], if_absent: Sequence[bool]) -> Results:
-    flags = iter(if_absent)
-    return Results(
-        turn.apply(
-            queue, events, lambda stored, fresh: scheduling.schedule(stored, fresh, if_absent=next(flags))
-        )
-    )
+    flags, is_once = iter(if_absent), turn.policy(queue).once
+    rule = once.schedule if is_once else scheduling.schedule
+    results = turn.apply(queue, events, lambda stored, fresh: rule(stored, fresh, if_absent=next(flags)))
+    return Results(_with_states(turn, queue, results) if is_once else results)
 
 
 async def cancel(turn: Turn, queue: str, request: requests.Cancel) -> Results:
-    unfinished = (State.SCHEDULED, State.LEASED, State.DEAD)
-    targets, more = await _select(turn, queue, request.ids, request.tag, unfinished)
+    rule = once.cancel if turn.policy(queue).once else scheduling.cancel
+    targets, cursor = await _select(turn, queue, request, (State.SCHEDULED, *HELD, *DOUBTFUL, State.DEAD))
     results = turn.apply(
-        queue,
-        targets,
-        lambda stored, target: scheduling.cancel(stored, target.id, request.revision, turn.now),
+        queue, targets, lambda stored, target: rule(stored, target.id, request.revision, turn.now)
     )
-    for result in results:
-        event = turn.event(queue, result.id)
-        result.state = None if event is None else event.state
-    return Results(results, more)
+    return Results(_with_states(turn, queue, results), cursor is not None, cursor)
 
 
 async def retry(turn: Turn, queue: str, request: requests.RetryDead) -> Results:
-    targets, more = await _select(turn, queue, request.ids, request.tag, (State.DEAD,))
-    return Results(turn.apply(queue, targets, lambda stored, _: scheduling.retry(stored, turn.now)), more)
+    targets, cursor = await _select(turn, queue, request, (State.DEAD,))
+    results = turn.apply(queue, targets, lambda stored, _: scheduling.retry(stored, turn.now))
+    return Results(results, cursor is not None, cursor)
 
 
 async def _select(
-    turn: Turn, queue: str, ids: Sequence[str] | None, tag: str | None, states: Sequence[State]
-) -> tuple[list[_Id], bool]:
-    """The ids given; or else as many in these states, with this tag if there is one, as fit in an answer."""
-    if ids is not None:
-        return list(map(_Id, ids)), False
-    events, following = await turn.store.query(queue, Query(states=states, tag=tag, limit=requests.MAX_ITEMS))
+    turn: Turn, queue: str, request: requests.Cancel | requests.RetryDead, states: Sequence[State]
+) -> tuple[list[_Id], str | None]:
+    """The ids given; or else a page of the events in these states, and the cursor of the next."""
+    if request.ids is not None:
+        return list(map(_Id, request.ids)), None
+    query = Query(states=states, tag=request.tag, start=read_cursor(request.cursor), limit=requests.MAX_ITEMS)
+    events, following = await turn.store.query(queue, query)
     turn.know(queue, events)
-    return [_Id(event.id) for event in events], following is not None
+    return [_Id(event.id) for event in events], write_cursor(following)
+
+
+def _with_states(turn: Turn, queue: str, results: list[Result]) -> list[Result]:
+    for result in results:
+        if event := turn.event(queue, result.id):
+            result.state = views.state_of(event)
+    return results
 
 
 async def ready(turn: Turn, queue: str, *, now_ms: int | None, limit: int) -> answers.ReadyEvents:
@@ -79,26 +82,23 @@ async def ack(
     turn: Turn, queue: str, items: Sequence[requests.AckItem], results: Sequence[str | None]
 ) -> Results:
     now, texts = turn.now, iter(results)
+    acknowledge = once.ack if turn.policy(queue).once else leasing.ack
 
     def rule(stored: Event | None, item: requests.AckItem) -> tuple[Event | None, Outcome]:
         result = next(texts)
-        return leasing.ack(stored, item.lease, result, now) if stored else _UNKNOWN
+        return acknowledge(stored, item.lease, result, now) if stored else _UNKNOWN
 
     return Results(turn.apply(queue, items, rule))
 
 
 async def fail(turn: Turn, queue: str, items: Sequence[requests.FailItem]) -> Results:
+    policy = turn.policy(queue)
+
     def rule(event: Event, item: requests.FailItem) -> tuple[Event, Outcome]:
-        return leasing.fail(
-            event,
-            item.lease,
-            turn.now,
-            turn.policy(queue),
-            error=item.error,
-            retry_in_ms=item.retry_in_ms,
-            permanent=item.permanent,
-            chance=turn.random.random(),
-        )
+        failure = leasing.Failure(item.error, item.retry_in_ms, item.permanent, turn.random.random())
+        if policy.once:
+            return once.fail(event, item.lease, failure, item.cause, turn.now, policy)
+        return leasing.fail(event, item.lease, failure, turn.now, policy)
 
     return _settle(turn, queue, items, rule)
 
@@ -111,7 +111,8 @@ async def extend(turn: Turn, queue: str, items: Sequence[requests.ExtendItem]) -
 
 
 async def release(turn: Turn, queue: str, items: Sequence[requests.Held]) -> Results:
-    return _settle(turn, queue, items, lambda event, item: leasing.release(event, item.lease, turn.now))
+    rule = once.release if turn.policy(queue).once else leasing.release
+    return _settle(turn, queue, items, lambda event, item: rule(event, item.lease, turn.now))
 
 
 async def release_unseen(turn: Turn, subscriber: Subscriber) -> None:
@@ -133,5 +134,5 @@ def _settle(
 def set_paused(turn: Turn, queue: str, *, paused: bool) -> None:
     settings = turn.store.queues[queue]
     if settings.paused != paused:
-        turn.store.stage_queue(queue, replace(settings, paused=paused))
+        turn.store.stage_queue(queue, replace(settings, paused=paused, held_by_clock=False))
         turn.touched[queue] = None

@@ -9,23 +9,22 @@ from typing import Any
 import anyio
 
 from duebell.config import Config
-from duebell.engine import commands, delivery, queries
+from duebell.engine import commands, delivery, doubts, queries
 from duebell.engine.actor import Actor
 from duebell.engine.clock import Clock, SystemClock
 from duebell.engine.inbox import Command
+from duebell.engine.intake import read_events, read_results
 from duebell.engine.subscribers import Subscriber
 from duebell.engine.turn import Turn
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.logs import log
 from duebell.wire import answers, requests
 from duebell.wire.operations import Operation
-from duebell.wire.reading import read_cursor, read_document, read_event, read_instant
+from duebell.wire.reading import read_cursor, read_instant
 from duebell_storage.embedded import open_store
 from duebell_storage.protocol import Query, StoreError
 from duebell_storage.records import Event, State
 from duebell_storage.tasks import task_group
-
-_KEY_DIGITS = 32
 
 
 @asynccontextmanager
@@ -70,7 +69,7 @@ class Engine:
         self.actor.subscribers.remove_all()
 
     async def schedule(self, queue: str, request: requests.Schedule) -> answers.Results:
-        events = self._read_events(request.events, "events[{}].")
+        events = self._read_events(queue, request.events, "events[{}].")
         if_absent = [new.if_absent for new in request.events]
         ids = [event.id for event in events]
         return await self.actor.ask(
@@ -80,11 +79,13 @@ class Engine:
         )
 
     async def put(self, queue: str, request: requests.NewEvent) -> answers.Stored:
-        events = self._read_events([request], "")
+        events = self._read_events(queue, [request], "")
 
         async def run(turn: Turn) -> answers.Stored:
             [result] = (await commands.schedule(turn, queue, events, [request.if_absent])).results
-            return answers.Stored(result.outcome, await queries.get(turn, queue, request.id))
+            return answers.Stored(
+                result.outcome, await queries.get(turn, queue, request.id, even_a_tombstone=True)
+            )
 
         return await self.actor.ask(Command(queue, run, [request.id], adds_events=True))
 
@@ -113,6 +114,10 @@ class Engine:
         )
 
     async def ready(self, queue: str, request: requests.Ready) -> answers.ReadyEvents:
+        if self._config.policy(queue).once:
+            raise InvalidRequest(
+                f"queue: {queue} is a once queue, and get-ready would skip its gate: use claim"
+            )
         now_ms = None if request.now_ms is None else read_instant(request.now_ms, "now_ms")
         return await self.actor.ask(
             Command(
@@ -174,11 +179,7 @@ class Engine:
         return answers.Empty()
 
     async def ack(self, queue: str, request: requests.Ack) -> answers.Results:
-        items = request.items
-        results = [
-            None if item.result is requests.NULL else read_document(item.result, f"items[{index}].result")
-            for index, item in enumerate(items)
-        ]
+        items, results = request.items, read_results(request.items)
         return await self._settle(queue, items, lambda turn: commands.ack(turn, queue, items, results))
 
     async def fail(self, queue: str, request: requests.Fail) -> answers.Results:
@@ -196,6 +197,19 @@ class Engine:
             queue, request.items, lambda turn: commands.release(turn, queue, request.items)
         )
 
+    async def begin(self, queue: str, request: requests.Begin) -> answers.Results:
+        return await self._settle(queue, request.items, lambda turn: doubts.begin(turn, queue, request.items))
+
+    async def doubts(self, queue: str, request: requests.Doubts) -> answers.Doubts:
+        limit = _capped(request.limit)
+        return await self.actor.ask(
+            Command(queue, lambda t: doubts.hand_out(t, queue, limit), creates_queue=False)
+        )
+
+    async def resolve(self, queue: str, request: requests.Resolve) -> answers.Results:
+        items, results = request.items, read_results(request.items)
+        return await self._settle(queue, items, lambda turn: doubts.resolve(turn, queue, items, results))
+
     async def pause(self, queue: str, _: requests.Nothing) -> answers.QueueStatus:
         return await self._set_paused(queue, paused=True)
 
@@ -210,8 +224,10 @@ class Engine:
         )
 
     async def page(self, queue: str, request: requests.List) -> answers.Page:
-        start = max((request.from_ms, ""), read_cursor(request.cursor) if request.cursor else (0, ""))
-        states = [request.state] if request.state else list(State)
+        start = max((request.from_ms, ""), read_cursor(request.cursor))
+        states = (
+            [request.state] if request.state else [state for state in State if state is not State.TOMBSTONE]
+        )
         query = Query(
             states=states, tag=request.tag, start=start, until_ms=request.to_ms, limit=_capped(request.limit)
         )
@@ -227,16 +243,9 @@ class Engine:
         names = await self.actor.ask(Command(None, queries.queue_names))
         return answers.Queues([await self.status(name, request) for name in names])
 
-    def _read_events(self, asked: Sequence[requests.NewEvent], where: str) -> list[Event]:
-        now_ms = self._clock.now_ms()
-        keys = self._random.randbytes(len(asked) * _KEY_DIGITS // 2).hex()
-        events: list[Event] = []
-        try:
-            for start, new in zip(range(0, len(keys), _KEY_DIGITS), asked, strict=True):
-                events.append(read_event(new, key=keys[start : start + _KEY_DIGITS], now_ms=now_ms))
-        except InvalidRequest as error:
-            raise type(error)(where.format(len(events)) + str(error)) from None
-        return events
+    def _read_events(self, queue: str, asked: Sequence[requests.NewEvent], where: str) -> list[Event]:
+        policy = self._config.policy(queue)
+        return read_events(asked, where, policy, now_ms=self._clock.now_ms(), random=self._random)
 
     def _new_subscriber(
         self, queue: str, batch_size: int, max_in_flight: int, lease_ms: int | None
@@ -256,7 +265,10 @@ class Engine:
         turn.touched[subscriber.queue] = None
 
     async def _settle(
-        self, queue: str, items: Sequence[requests.Held], run: Callable[[Turn], Awaitable[answers.Results]]
+        self,
+        queue: str,
+        items: Sequence[requests.Held | requests.ResolveItem],
+        run: Callable[[Turn], Awaitable[answers.Results]],
     ) -> answers.Results:
         return await self.actor.ask(Command(queue, run, [item.id for item in items]))
 

@@ -12,9 +12,9 @@ MAX_OVERDUE = 100_000
 """Counting stops here, so that the cost of a status does not grow with the backlog."""
 
 
-async def get(turn: Turn, queue: str, id: str) -> answers.Event:
+async def get(turn: Turn, queue: str, id: str, *, even_a_tombstone: bool = False) -> answers.Event:
     event = turn.event(queue, id)
-    if event is None:
+    if event is None or (event.state is State.TOMBSTONE and not even_a_tombstone):
         raise NotFound(f"queue {queue} has no event {id}")
     turn.fitting([event])
     [event] = await turn.store.unstow([event])
@@ -27,7 +27,7 @@ async def page(turn: Turn, queue: str, query: Query) -> answers.Page:
     if count < len(events):
         following = (events[count].due_ms, events[count].id)
     shown = [view(queue, event, turn.now) for event in await turn.store.unstow(events[:count])]
-    return answers.Page(shown, None if following is None else write_cursor(following))
+    return answers.Page(shown, write_cursor(following))
 
 
 async def queue_names(turn: Turn) -> list[str]:
@@ -41,6 +41,7 @@ async def status(turn: Turn, queue: str) -> answers.QueueStatus:
     overdue = await store.count_due(queue, until_ms=now_ms, limit=MAX_OVERDUE)
     return answers.QueueStatus(
         name=queue,
+        once=store.queues[queue].once,
         paused=store.queues[queue].paused,
         counts={state.value: count for state, count in store.counts(queue).items()},
         overdue=overdue,
@@ -54,7 +55,7 @@ async def status(turn: Turn, queue: str) -> answers.QueueStatus:
 def _blocked_by(turn: Turn, queue: str) -> str | None:
     subscribers = turn.subscribers.of(queue).values()
     if turn.store.queues[queue].paused:
-        return "paused"
+        return "clock" if turn.store.queues[queue].held_by_clock else "paused"
     if not subscribers:
         return "no_consumer"
     if not any(subscriber.room and not subscriber.suspect for subscriber in subscribers):

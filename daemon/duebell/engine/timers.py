@@ -2,7 +2,7 @@
 
 from duebell.engine.turn import Turn
 from duebell_storage.heap import DueHeap
-from duebell_storage.records import FINISHED, ClockReading, State
+from duebell_storage.records import FINISHED, HELD, ClockReading, State
 
 _LONGEST_SLEEP_MS = 1000
 """Only to read the wall clock again: a sleep runs on the monotonic clock, which misses steps and suspend."""
@@ -18,11 +18,16 @@ class Timers:
         self.purges = DueHeap()
 
     def update(self, turn: Turn, queue: str, *, deliverable: bool) -> None:
-        first_timer_ms = turn.store.first_timer_ms
-        _set(self.deliveries, queue, first_timer_ms(queue, State.SCHEDULED) if deliverable else None)
-        _set(self.expiries, queue, first_timer_ms(queue, State.LEASED))
-        finished = [ms for state in FINISHED if (ms := first_timer_ms(queue, state)) is not None]
-        _set(self.purges, queue, min(finished) + turn.policy(queue).retention_ms if finished else None)
+        def first_ms(*states: State) -> int | None:
+            times = [ms for state in states if (ms := turn.store.first_timer_ms(queue, state)) is not None]
+            return min(times, default=None)
+
+        _set(self.deliveries, queue, first_ms(State.SCHEDULED) if deliverable else None)
+        _set(self.expiries, queue, first_ms(*HELD))
+        finished_ms = None if turn.store.queues[queue].held_by_clock else first_ms(*FINISHED)
+        _set(
+            self.purges, queue, None if finished_ms is None else finished_ms + turn.policy(queue).retention_ms
+        )
 
     def wait_ms(self, now: ClockReading) -> int:
         """Purges are left out: they are done at the next waking, and so in batches."""

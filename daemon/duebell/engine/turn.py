@@ -40,6 +40,8 @@ class Turn:
         """The queues whose timers may have moved, in the order met."""
         self.batches: list[tuple[Subscriber, Leases]] = []
         """To be pushed after the commit."""
+        self.watched: defaultdict[tuple[str, str], list[tuple[Event, Event]]] = defaultdict(list)
+        """Changes of state, by queue and the queue that it notifies."""
         self._known: defaultdict[str, dict[str, Event | None]] = defaultdict(dict)
         self._bytes_out = 0
 
@@ -114,4 +116,9 @@ class Turn:
         self.store.stage(queue, known, changed)
         self.subscribers.note_changes(known, changed)
         self.touched[queue] = None
+        if target := self.policy(queue).notify_queue:
+            pairs = ((known.get(id), new) for id, new in changed.items())
+            self.watched[queue, target] += [
+                (old, new) for old, new in pairs if old and new and old.state != new.state
+            ]
         known.update(changed)

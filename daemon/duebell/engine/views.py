@@ -3,7 +3,9 @@
 from msgspec import Raw
 
 from duebell.wire import answers
-from duebell_storage.records import ClockReading, Document, Event, State
+from duebell_storage.records import HELD, ClockReading, Document, Event, Gate, State
+
+_NO_GATE = Gate(None)
 
 
 def text_of(document: Document | None) -> str:
@@ -14,13 +16,19 @@ def text_of(document: Document | None) -> str:
     return document
 
 
+def state_of(event: Event) -> State:
+    """A tombstone speaks for the event that it was."""
+    return (event.gate and event.gate.last_state) or event.state
+
+
 def view(queue: str, event: Event, now: ClockReading) -> answers.Event:
-    lease = event.lease if event.state is State.LEASED else None
+    lease = event.lease if event.state in HELD else None
+    gate = event.gate or _NO_GATE
     successor = event.next
     return answers.Event(
         id=event.id,
         queue=queue,
-        state=event.state,
+        state=state_of(event),
         due_ms=event.due_ms,
         payload_json=Raw(text_of(event.payload)),
         tags=event.tags,
@@ -37,4 +45,7 @@ def view(queue: str, event: Event, now: ClockReading) -> answers.Event:
         next=None
         if successor is None
         else answers.Carrier(successor.due_ms, Raw(text_of(successor.payload)), successor.tags),
+        dispatch=gate.dispatch,
+        maybe_sent=gate.maybe_sent,
+        cancel_requested=gate.cancel_requested,
     )

@@ -1,13 +1,24 @@
 """What consumers do to an event, and what happens when they fall silent."""
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from duebell.rules.policy import Policy
 from duebell.wire.answers import Outcome
-from duebell_storage.records import MAX_TIME_MS, Attempt, ClockReading, Ending, Event, Lease, State
+from duebell_storage.records import MAX_TIME_MS, Attempt, ClockReading, Document, Ending, Event, Lease, State
 
 KEPT_ATTEMPTS = 10
 KEPT_ERROR_BYTES = 500
+LEASE_ENDED = "the lease ended"
+
+
+class Failure(NamedTuple):
+    error: str | None
+    retry_in_ms: int | None
+    permanent: bool
+    chance: float
+    """From 0 to 1, for the jitter."""
 
 
 def new_lease(token: str, *, lease_ms: int, now: ClockReading) -> Lease:
@@ -18,9 +29,9 @@ def grant(due: Event, lease: Lease) -> Event:
     return replace(due, state=State.LEASED, attempt=due.attempt + 1, lease=lease, ending=None)
 
 
-def ack(event: Event, token: str, result: str | None, now: ClockReading) -> tuple[Event, Outcome]:
-    if not _holds(event, token, now):
-        return event, _answer_without_lease(event, token, Ending.ACKED)
+def ack(event: Event, token: str, result: Document | None, now: ClockReading) -> tuple[Event, Outcome]:
+    if not holds(event, token, now):
+        return event, answer_without_lease(event, token, Ending.ACKED)
     if event.next is not None:
         return _start_successor(event, Ending.ACKED), Outcome.OK
     history = close_attempt(event, Ending.ACKED, now)
@@ -31,34 +42,36 @@ def ack(event: Event, token: str, result: str | None, now: ClockReading) -> tupl
 
 
 def fail(
-    event: Event,
-    token: str,
-    now: ClockReading,
-    policy: Policy,
-    *,
-    error: str | None,
-    retry_in_ms: int | None,
-    permanent: bool,
-    chance: float,
+    event: Event, token: str, failure: Failure, now: ClockReading, policy: Policy
 ) -> tuple[Event, Outcome]:
-    if not _holds(event, token, now):
-        return event, _answer_without_lease(event, token, Ending.FAILED)
-    if retry_in_ms is None:
-        retry_in_ms = policy.backoff.delay_ms(attempt=event.attempt, chance=chance)
-    due_ms = None if permanent else min(now.wall_ms + retry_in_ms, MAX_TIME_MS)
-    return _try_again(event, Ending.FAILED, now, policy, due_ms=due_ms, error=error), Outcome.OK
+    if not holds(event, token, now):
+        return event, answer_without_lease(event, token, Ending.FAILED)
+    if event.next is not None:
+        return _start_successor(event, Ending.FAILED), Outcome.OK
+    event = replace(
+        event, ending=Ending.FAILED, history=close_attempt(event, Ending.FAILED, now, failure.error)
+    )
+    return after_failure(event, failure, now, policy), Outcome.OK
+
+
+def after_failure(event: Event, failure: Failure, now: ClockReading, policy: Policy) -> Event:
+    wait_ms = failure.retry_in_ms
+    if wait_ms is None:
+        wait_ms = policy.backoff.delay_ms(attempt=event.attempt, chance=failure.chance)
+    due_ms = None if failure.permanent else min(now.wall_ms + wait_ms, MAX_TIME_MS)
+    return _try_again(event, now, policy, due_ms=due_ms)
 
 
 def extend(event: Event, token: str, lease_ms: int, now: ClockReading) -> tuple[Event, Outcome]:
     """The lease now ends `lease_ms` from now."""
-    if event.lease is None or not _holds(event, token, now):
-        return event, _answer_without_lease(event, token, None)
+    if event.lease is None or not holds(event, token, now):
+        return event, answer_without_lease(event, token, None)
     return replace(event, lease=replace(event.lease, ends_ms=now.lease_ms + lease_ms)), Outcome.OK
 
 
 def release(event: Event, token: str, now: ClockReading) -> tuple[Event, Outcome]:
-    if not _holds(event, token, now):
-        return event, _answer_without_lease(event, token, Ending.RELEASED)
+    if not holds(event, token, now):
+        return event, answer_without_lease(event, token, Ending.RELEASED)
     if event.next is not None:
         return _start_successor(event, Ending.RELEASED), Outcome.OK
     return replace(
@@ -67,7 +80,12 @@ def release(event: Event, token: str, now: ClockReading) -> tuple[Event, Outcome
 
 
 def expire(leased: Event, now: ClockReading, policy: Policy) -> Event:
-    return _try_again(leased, Ending.EXPIRED, now, policy, due_ms=leased.due_ms, error="the lease ended")
+    if leased.next is not None:
+        return _start_successor(leased, Ending.EXPIRED)
+    history = close_attempt(leased, Ending.EXPIRED, now, LEASE_ENDED)
+    return _try_again(
+        replace(leased, ending=Ending.EXPIRED, history=history), now, policy, due_ms=leased.due_ms
+    )
 
 
 def travels_alone(due: Event) -> bool:
@@ -90,7 +108,7 @@ def close_attempt(
 ) -> tuple[Attempt, ...]:
     """The event's history, with its current attempt added."""
     if error is not None:
-        error = error[:KEPT_ERROR_BYTES].encode()[:KEPT_ERROR_BYTES].decode(errors="ignore")
+        error = kept_error(error)
     started_ms = event.lease.started_ms if event.lease else now.wall_ms
     return (
         *event.history[1 - KEPT_ATTEMPTS :],
@@ -98,14 +116,18 @@ def close_attempt(
     )
 
 
-def _holds(event: Event, token: str, now: ClockReading) -> bool:
+def kept_error(error: str) -> str:
+    return error[:KEPT_ERROR_BYTES].encode()[:KEPT_ERROR_BYTES].decode(errors="ignore")
+
+
+def holds(event: Event, token: str, now: ClockReading) -> bool:
     lease = event.lease
     return (
         event.ending is None and lease is not None and lease.token == token and now.lease_ms < lease.ends_ms
     )
 
 
-def _answer_without_lease(event: Event, token: str, asked: Ending | None) -> Outcome:
+def answer_without_lease(event: Event, token: str, asked: Ending | None) -> Outcome:
     if event.ending is None or event.lease is None or event.lease.token != token:
         return Outcome.LEASE_LOST
     if event.ending is Ending.CANCELLED:
@@ -113,12 +135,7 @@ def _answer_without_lease(event: Event, token: str, asked: Ending | None) -> Out
     return Outcome.OK if event.ending is asked else Outcome.LEASE_LOST
 
 
-def _try_again(
-    event: Event, ending: Ending, now: ClockReading, policy: Policy, *, due_ms: int | None, error: str | None
-) -> Event:
-    if event.next is not None:
-        return _start_successor(event, ending)
-    event = replace(event, ending=ending, history=close_attempt(event, ending, now, error))
+def _try_again(event: Event, now: ClockReading, policy: Policy, *, due_ms: int | None) -> Event:
     if due_ms is None or event.attempt >= policy.max_attempts:
         return replace(event, state=State.DEAD, finished_ms=now.wall_ms)
     return replace(event, state=State.SCHEDULED, due_ms=due_ms)

@@ -28,3 +28,10 @@ class Policy:
     max_attempts: int = 10
     backoff: Backoff = Backoff()
     retention_ms: int = 7 * 86_400_000
+    notify_queue: str | None = None
+    notify_after_ms: int = 15 * 60_000
+    """How long an event may stay in doubt before `notify_queue` hears of it."""
+    once: bool = False
+    key_window_ms: int = 23 * 3_600_000
+    key_scope: str = ""
+    """The key namespace and the queue's name."""

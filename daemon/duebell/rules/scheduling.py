@@ -12,7 +12,7 @@ def schedule(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Ev
         return fresh, Outcome.CREATED
     if if_absent:
         return stored, Outcome.EXISTS
-    if _is_stale(fresh.revision, stored):
+    if is_stale(fresh.revision, stored):
         return stored, Outcome.STALE
     revision = _latest(fresh.revision, stored)
     if stored.state is State.LEASED:
@@ -31,18 +31,23 @@ def cancel(
         # The schedule that this cancel is meant for may still be on its way, and must find itself stale.
         marker = Event(id, State.CANCELLED, now.wall_ms, key="", revision=revision, finished_ms=now.wall_ms)
         return marker, Outcome.NOT_FOUND
-    if _is_stale(revision, stored):
+    if is_stale(revision, stored):
         return stored, Outcome.STALE
-    event = stored if revision in (None, stored.revision) else replace(stored, revision=revision)
+    event = with_revision(stored, revision)
     if event.state is State.DONE:
         return event, Outcome.FINISHED
+    event = call_off(event, now)
+    at_work = event.ending is Ending.CANCELLED and event.lease and now.lease_ms < event.lease.ends_ms
+    return event, Outcome.CANCELLED_IN_FLIGHT if at_work else Outcome.CANCELLED
+
+
+def call_off(event: Event, now: ClockReading) -> Event:
+    if event.state is State.CANCELLED:
+        return event
     if event.state is State.LEASED:
         history = close_attempt(event, Ending.CANCELLED, now)
         event = replace(event, ending=Ending.CANCELLED, history=history, next=None)
-    if event.state is not State.CANCELLED:
-        event = replace(event, state=State.CANCELLED, finished_ms=now.wall_ms)
-    at_work = event.ending is Ending.CANCELLED and event.lease and now.lease_ms < event.lease.ends_ms
-    return event, Outcome.CANCELLED_IN_FLIGHT if at_work else Outcome.CANCELLED
+    return replace(event, state=State.CANCELLED, finished_ms=now.wall_ms)
 
 
 def retry(stored: Event | None, now: ClockReading) -> tuple[Event | None, Outcome]:
@@ -58,7 +63,11 @@ def hand_over(due: Event, now: ClockReading) -> Event:
     return replace(due, state=State.DONE, finished_ms=now.wall_ms)
 
 
-def _is_stale(revision: int | None, stored: Event) -> bool:
+def with_revision(stored: Event, revision: int | None) -> Event:
+    return stored if revision in (None, stored.revision) else replace(stored, revision=revision)
+
+
+def is_stale(revision: int | None, stored: Event) -> bool:
     return revision is not None and stored.revision is not None and revision < stored.revision
 
 

@@ -6,7 +6,7 @@ from http import HTTPStatus
 import msgspec
 from starlette.responses import Response
 
-from duebell.wire.answers import Problem
+from duebell.wire.answers import Outcome, Problem, Stored
 
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 
@@ -14,7 +14,8 @@ encode = msgspec.json.Encoder().encode
 
 
 def answer(value: object) -> Response:
-    return Response(encode(value), media_type="application/json")
+    is_conflict = isinstance(value, Stored) and value.outcome is Outcome.CONFLICT
+    return Response(encode(value), 409 if is_conflict else 200, media_type="application/json")
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:

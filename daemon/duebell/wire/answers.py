@@ -24,6 +24,9 @@ class Outcome(StrEnum):
     OK = "ok"
     LEASE_LOST = "lease_lost"
     WRONG_STATE = "wrong_state"
+    CONFLICT = "conflict"
+    TOO_LATE = "too_late"
+    TOO_SOON = "too_soon"
 
 
 class Carrier(Struct, dict=True):
@@ -67,6 +70,10 @@ class Event(Carrier):
     result_json: Raw = field(name="result")
     next: Carrier | None
     """The schedule that waits for the lease to end."""
+    dispatch: str | None
+    """On a once queue, names its latest pass through the gate."""
+    maybe_sent: bool
+    cancel_requested: bool
 
     @cached_property
     def result(self) -> Any:
@@ -87,16 +94,18 @@ class Leases(Struct):
 
 
 class Result(Struct, omit_defaults=True, gc=False):
-    """The outcome for one id. A cancel also gives the state that the event is left in."""
+    """The outcome for one id. A cancel, and a schedule on a once queue, also give the event's state."""
 
     id: str
     outcome: Outcome
     state: State | None = None
+    dispatch: str | None = None
 
 
 class Results(Struct, omit_defaults=True):
     results: list[Result]
     more: bool = False
+    cursor: str | None = None
 
 
 class Stored(Struct):
@@ -122,10 +131,15 @@ class ReadyEvents(Struct):
     now_ms: int
 
 
+class Doubts(Struct):
+    events: list[Event]
+
+
 class QueueStatus(Struct):
     """A queue at one instant. `overdue` stops counting at 100,000."""
 
     name: str
+    once: bool
     paused: bool
     counts: dict[str, int]
     overdue: int

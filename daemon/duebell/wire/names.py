@@ -11,7 +11,7 @@ NAME_RULE = '1 to 100 ASCII letters, digits, "-" and "_"'
 
 # The look-ahead is there because Python's "$" also matches before a final newline.
 NAME_PATTERN = r"^[A-Za-z0-9_-]{1,100}$(?!\n)"
-KNOWN_ID_PATTERN = r"^[A-Za-z0-9_-]{1,100}(\.[A-Za-z0-9_.-]{1,100})?$(?!\n)"
+KNOWN_ID_PATTERN = r"^[A-Za-z0-9_-]{1,100}(\.[A-Za-z0-9_.-]{1,150})?$(?!\n)"
 
 Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
 KnownId = Annotated[str, Meta(pattern=KNOWN_ID_PATTERN)]

@@ -43,6 +43,9 @@ ACK = Operation("ack", "POST", _QUEUE + "/ack", requests.Ack, repeatable=True)
 FAIL = Operation("fail", "POST", _QUEUE + "/fail", requests.Fail, repeatable=True)
 EXTEND = Operation("extend", "POST", _QUEUE + "/extend", requests.Extend, repeatable=True)
 RELEASE = Operation("release", "POST", _QUEUE + "/release", requests.Release, repeatable=True)
+BEGIN = Operation("begin", "POST", _QUEUE + "/begin", requests.Begin, repeatable=True)
+DOUBTS = Operation("doubts", "POST", _QUEUE + "/doubts", requests.Doubts, repeatable=True)
+RESOLVE = Operation("resolve", "POST", _QUEUE + "/resolve", requests.Resolve)
 PAUSE = Operation("pause", "POST", _QUEUE + "/pause", requests.Nothing, repeatable=True)
 RESUME = Operation("resume", "POST", _QUEUE + "/resume", requests.Nothing, repeatable=True)
 STATUS = Operation("status", "GET", _QUEUE, requests.Nothing, repeatable=True)
@@ -50,6 +53,6 @@ QUEUES = Operation("queues", "GET", "/v1/queues", requests.Nothing, repeatable=T
 
 # The server tries routes in this order, so the busiest come first.
 OPERATIONS = (
-    *(SCHEDULE, ACK, CLAIM, PUT, GET, DELETE, FAIL, EXTEND, RELEASE, READY, CANCEL),
-    *(LIST, RETRY, STREAM, UNSUBSCRIBE, PAUSE, RESUME, STATUS, QUEUES),
+    *(SCHEDULE, ACK, CLAIM, BEGIN, PUT, GET, DELETE, FAIL, EXTEND, RELEASE, READY, CANCEL),
+    *(DOUBTS, RESOLVE, LIST, RETRY, STREAM, UNSUBSCRIBE, PAUSE, RESUME, STATUS, QUEUES),
 )

@@ -24,7 +24,7 @@ from duebell_storage.records import MAX_TIME_MS, Event, Position, State
 T = TypeVar("T", bound=msgspec.Struct)
 
 _LISTS = frozenset(("events", "items", "ids"))
-_CURSOR = re.compile(r"([0-9]{1,19})\.([A-Za-z0-9_.-]{1,201})")
+_CURSOR = re.compile(r"([0-9]{1,19})\.([A-Za-z0-9_.-]{1,251})")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 
@@ -91,7 +91,7 @@ def read_document(raw: Raw, field: str) -> str:
     return text
 
 
-def read_event(new: NewEvent, *, key: str, now_ms: int) -> Event:
+def read_event(new: NewEvent, key: str, now_ms: int) -> Event:
     """The event that a schedule asks for, at the start of its life."""
     due_ms = new.due_ms
     if type(due_ms) is not int or new.at is not None or new.delay_ms is not None:
@@ -125,11 +125,13 @@ def one_line(json: bytes) -> bytes:
     return json.replace(b"\n", b" ").replace(b"\r", b" ")
 
 
-def write_cursor(position: Position) -> str:
-    return f"{position[0]}.{position[1]}"
+def write_cursor(position: Position | None) -> str | None:
+    return None if position is None else f"{position[0]}.{position[1]}"
 
 
-def read_cursor(cursor: str) -> Position:
+def read_cursor(cursor: str | None) -> Position:
+    if not cursor:
+        return 0, ""
     match = _CURSOR.fullmatch(cursor)
     if match is None or int(match[1]) > MAX_TIME_MS:
         raise InvalidRequest("cursor: pass it back exactly as the previous page gave it")

@@ -1,6 +1,6 @@
 """What each call takes, and its limits. docs/http.md describes the fields."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Raw, Struct
 
@@ -23,6 +23,8 @@ Count = Annotated[int, Meta(ge=1, le=MAX_ITEMS)]
 Limit = Annotated[int, Meta(ge=1)]
 """An answer holds no more than `MAX_ITEMS`, whatever is asked."""
 Revision = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Cause = Literal["declined", "not_sent", "pending", "unknown"]
+Finding = Literal["succeeded", "declined", "resend", "absent"]
 
 
 class Request(Struct, forbid_unknown_fields=True, gc=False):
@@ -68,12 +70,14 @@ class Cancel(Request):
     ids: list[KnownId] | None = None
     tag: Name | None = None
     revision: Revision | None = None
+    cursor: str | None = None
 
 
 class RetryDead(Request):
     ids: list[KnownId] | None = None
     tag: Name | None = None
     all: bool = False
+    cursor: str | None = None
 
 
 class Ready(Request):
@@ -110,6 +114,7 @@ class FailItem(Held):
     error: str | None = None
     retry_in_ms: Millis | None = None
     permanent: bool = False
+    cause: Cause | None = None
 
 
 class ExtendItem(Held):
@@ -130,6 +135,27 @@ class Extend(Request):
 
 class Release(Request):
     items: list[Held]
+
+
+class Begin(Request):
+    items: list[Held]
+
+
+class Doubts(Request):
+    limit: Limit = 100
+
+
+class ResolveItem(Request):
+    id: KnownId
+    dispatch: str
+    finding: Finding
+    result: Raw = NULL
+    error: str | None = None
+    permanent: bool = False
+
+
+class Resolve(Request):
+    items: list[ResolveItem]
 
 
 class Nothing(Request):

@@ -1,10 +1,22 @@
 """The layout of the table file. Changing it changes the data format."""
 
+from typing import Self
+
 import msgspec
 
-from duebell_storage.records import Event, QueueSettings, Record, State
+from duebell_storage.records import ORDINARY, Event, QueueSettings, Record, State
 
-STATE_CODE = {State.SCHEDULED: 0, State.LEASED: 1, State.DONE: 2, State.DEAD: 3, State.CANCELLED: 4}
+STATE_CODE = {
+    State.SCHEDULED: 0,
+    State.LEASED: 1,
+    State.DONE: 2,
+    State.DEAD: 3,
+    State.CANCELLED: 4,
+    State.DISPATCHING: 5,
+    State.IN_DOUBT: 6,
+    State.SETTLING: 7,
+    State.TOMBSTONE: 8,
+}
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 _UNUSED_FIELDS = _encode_lines([Event("", State.SCHEDULED, 0, "", "@")]).partition(b'"@"')[2]
@@ -21,6 +33,11 @@ class QueueRow(Record, frozen=True):
     number: int
     settings: QueueSettings
     counts: dict[State, int]
+    """Has every state that the queue's events can be in."""
+
+    @classmethod
+    def empty(cls, number: int, settings: QueueSettings) -> Self:
+        return cls(number, settings, dict.fromkeys(State if settings.once else ORDINARY, 0))
 
 
 def _eraser(table: str, *key: str) -> tuple[str, str]:

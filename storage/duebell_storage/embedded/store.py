@@ -104,7 +104,7 @@ class EmbeddedStore:
         return self._disk.queues[queue].counts
 
     def first_timer_ms(self, queue: str, state: State) -> int | None:
-        return self._lines(queue)[state].first_timer_ms() if self.counts(queue)[state] else None
+        return self._lines(queue)[state].first_timer_ms() if self.counts(queue).get(state) else None
 
     async def load(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
         missing = set(ids)
@@ -120,6 +120,8 @@ class EmbeddedStore:
         return found
 
     async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
+        if state not in self.counts(queue):
+            return []
         line = self._lines(queue)[state]
         events = self._front.pop(line, until_ms=until_ms, limit=limit)
         while len(events) < limit and not line.events and line.horizon[0] <= until_ms:
@@ -140,7 +142,7 @@ class EmbeddedStore:
         wanted = query.limit + 1
         for state in query.states:
             start, count = query.start, 0
-            while self.counts(queue)[state] and count < wanted and start[0] <= query.until_ms:
+            while self.counts(queue).get(state) and count < wanted and start[0] <= query.until_ms:
                 page, start = await self._disk.page(
                     queue,
                     state,
@@ -177,7 +179,7 @@ class EmbeddedStore:
 
     def stage_queue(self, queue: str, settings: QueueSettings) -> None:
         rows = self._disk.queues
-        row = rows.get(queue) or QueueRow(len(rows), settings, dict.fromkeys(State, 0))
+        row = rows.get(queue) or QueueRow.empty(len(rows), settings)
         rows[queue] = self._staged.queues[queue] = replace(row, settings=settings)
         self._settings[queue] = settings
 

@@ -1,0 +1,68 @@
+"""The commands for a person who settles what a once queue cannot know."""
+
+from duebell.cli.connection import queue_named
+from duebell.cli.events import Whole, read_json
+from duebell.cli.output import Json, print_json, print_table, shortened
+from duebell.times import show_instant
+from duebell.wire.answers import Event, Outcome
+from duebell.wire.requests import Finding
+from duebell_storage.records import DOUBTFUL
+
+_HINTS = {
+    Outcome.STALE: "that is not the event's current dispatch: run `duebell doubts`, and look again",
+    Outcome.TOO_SOON: "the request could still arrive: `absent` counts only after the queue's key window",
+    Outcome.WRONG_STATE: "it is not in doubt, or this finding does not apply: see docs/payments.md",
+}
+
+
+async def doubts(queue: str, /, *, limit: Whole = 100, json: Json = False) -> None:
+    """List a once queue's events that are in doubt or settling. This changes nothing."""
+    async with queue_named(queue) as target:
+        events = [
+            e for state in DOUBTFUL for e in (await target.list_events(state=state, limit=limit)).events
+        ]
+    if json:
+        print_json(*events)
+    elif events:
+        print_table(["id", "state", "last tried", "dispatch", "key", "note"], map(_row, events))
+    else:
+        print("Nothing is in doubt.")
+
+
+async def resolve(
+    queue: str,
+    id: str,
+    dispatch: str,
+    finding: Finding,
+    /,
+    *,
+    result: str | None = None,
+    permanent: bool = False,
+    json: Json = False,
+) -> int:
+    """Say what you found at the gateway for an event that is in doubt or settling.
+
+    Parameters
+    ----------
+    dispatch
+        From `duebell doubts`. It ties your finding to the try that you looked up.
+    result
+        JSON to keep with a success.
+    permanent
+        With a decline: do not try again.
+    """
+    kept = None if result is None else read_json("--result", result)
+    async with queue_named(queue) as target:
+        await target.status()
+        outcome = await target.resolve(id, dispatch, finding, result=kept, permanent=permanent)
+    if json:
+        print_json({"id": id, "outcome": outcome})
+    else:
+        print(f"{id}: {outcome}" + (f" ({_HINTS[outcome]})" if outcome in _HINTS else ""))
+    return int(outcome is not Outcome.OK)
+
+
+def _row(event: Event) -> list[object]:
+    note = "a cancel came too late" if event.cancel_requested else shortened(event.error or "")
+    tried = show_instant(event.attempts[-1].started_ms) if event.attempts else "-"
+    return [event.id, event.state, tried, event.dispatch, event.idempotency_key, note]

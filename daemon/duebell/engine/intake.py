@@ -1,0 +1,65 @@
+"""What a request asks for, as records. This runs in the caller's task, before the actor is asked."""
+
+import hashlib
+from collections.abc import Sequence
+from random import Random
+
+import msgspec
+
+from duebell.errors import InvalidRequest
+from duebell.rules import once
+from duebell.rules.policy import Policy
+from duebell.times import show_instant
+from duebell.wire import requests
+from duebell.wire.reading import read_document, read_event
+from duebell_storage.records import Event
+
+_KEY_DIGITS = 32
+_LOOKS_LIKE_SECONDS = range(10**9, 10**11)
+
+
+def read_events(
+    asked: Sequence[requests.NewEvent], where: str, policy: Policy, *, now_ms: int, random: Random
+) -> list[Event]:
+    """An error begins with `where`, formatted with the event's index."""
+    keys = random.randbytes(len(asked) * _KEY_DIGITS // 2).hex()
+    events: list[Event] = []
+    try:
+        for start, new in zip(range(0, len(keys), _KEY_DIGITS), asked, strict=True):
+            event = read_event(new, keys[start : start + _KEY_DIGITS], now_ms)
+            events.append(for_once_queue(new, event, policy) if policy.once else event)
+    except InvalidRequest as error:
+        raise type(error)(where.format(len(events)) + str(error)) from None
+    return events
+
+
+def read_results(items: Sequence[requests.AckItem | requests.ResolveItem]) -> list[str | None]:
+    return [
+        None if item.result is requests.NULL else read_document(item.result, f"items[{index}].result")
+        for index, item in enumerate(items)
+    ]
+
+
+def for_once_queue(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
+    if new.delay_ms is not None:
+        raise InvalidRequest(
+            "delay_ms: a once queue needs `due_ms` or `at`, so that a repeat is the same"
+        )
+    if new.due_ms is not None and event.due_ms in _LOOKS_LIKE_SECONDS:
+        raise InvalidRequest(
+            f"due_ms: {event.due_ms} is in {show_instant(event.due_ms):.4}. If it is seconds, multiply it by 1000"
+        )
+    summary = msgspec.json.encode([event.due_ms, sorted(event.tags), _canonical(new.payload)])
+    return once.gated(event, hashlib.sha256(summary).hexdigest()[:32], policy)
+
+
+def _canonical(payload: msgspec.Raw) -> msgspec.Raw:
+    """The same for the same JSON in any layout or key order. Numbers are compared as written."""
+    try:
+        value = _EXACT.decode(payload)
+    except ValueError:  # An integer too long for Python.
+        return payload
+    return msgspec.Raw(msgspec.json.encode(value, order="sorted"))
+
+
+_EXACT = msgspec.json.Decoder(float_hook=msgspec.Raw)

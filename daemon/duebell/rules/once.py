@@ -1,0 +1,229 @@
+"""The life of an event whose effect cannot be taken back. docs/payments.md has the diagram.
+
+Before the gate the ordinary rules hold, and these functions defer to them. Whatever they decide then passes
+through `_guarded`, which keeps an event that may have been sent from ever looking as if it had not.
+"""
+
+import hashlib
+from typing import Any
+
+from msgspec.structs import replace
+
+from duebell.rules import leasing, scheduling
+from duebell.rules.policy import Policy
+from duebell.wire.answers import Outcome
+from duebell.wire.requests import Cause, Finding
+from duebell_storage.records import DOUBTFUL, ClockReading, Document, Ending, Event, Gate, State
+
+
+def key_of(id: str, declines: int, policy: Policy) -> str:
+    # The attempt number stays out: after a timeout the gateway must see the retry as the same charge.
+    return hashlib.sha256(f"{policy.key_scope}\n{id}\n{declines}".encode()).hexdigest()[:48]
+
+
+def gated(fresh: Event, fingerprint: str, policy: Policy) -> Event:
+    return replace(fresh, key=key_of(fresh.id, 0, policy), gate=Gate(fingerprint))
+
+
+def schedule(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Event, Outcome]:
+    if stored is None:
+        return fresh, Outcome.CREATED
+    gate = gate_of(stored)
+    if gate.fingerprint is None:
+        return stored, Outcome.CONFLICT
+    if if_absent:
+        return stored, Outcome.EXISTS
+    if scheduling.is_stale(fresh.revision, stored):
+        return stored, Outcome.STALE
+    if gate.fingerprint == gate_of(fresh).fingerprint:
+        return scheduling.with_revision(stored, fresh.revision), Outcome.EXISTS
+    if stored.state is State.SCHEDULED and gate.dispatch is None:
+        return scheduling.schedule(stored, fresh, if_absent=False)
+    return stored, Outcome.CONFLICT
+
+
+def cancel(stored: Event | None, id: str, revision: int | None, now: ClockReading) -> tuple[Event, Outcome]:
+    if stored is None:
+        gate = Gate(fingerprint=None, last_state=State.CANCELLED)
+        return Event(id, State.TOMBSTONE, now.wall_ms, key="", gate=gate), Outcome.NOT_FOUND
+    gate = gate_of(stored)
+    if gate.fingerprint is None:
+        return stored, Outcome.NOT_FOUND
+    if scheduling.is_stale(revision, stored):
+        return stored, Outcome.STALE
+    event = scheduling.with_revision(stored, revision)
+    if State.DONE in (event.state, gate.last_state):
+        return event, Outcome.FINISHED
+    if event.state is State.TOMBSTONE:
+        return _with_gate(event, last_state=State.CANCELLED), Outcome.CANCELLED
+    if event.state is not State.DISPATCHING and not gate.maybe_sent:
+        return scheduling.call_off(event, now), Outcome.CANCELLED
+    event = _with_gate(event, cancel_requested=True)
+    if event.state in (State.SCHEDULED, State.LEASED):
+        event = _guarded(scheduling.call_off(event, now), now)
+    return event, Outcome.TOO_LATE
+
+
+def begin(
+    event: Event, token: str, dispatch: str, now: ClockReading, policy: Policy
+) -> tuple[Event, Outcome]:
+    if not leasing.holds(event, token, now):
+        return event, leasing.answer_without_lease(event, token, None)
+    gate, is_repeat = gate_of(event), event.state is State.DISPATCHING
+    if is_repeat or gate.maybe_sent:
+        if not _key_is_remembered(gate, now, policy):
+            return _end_unsure(event, Ending.FAILED, now, "the key window has passed"), Outcome.WRONG_STATE
+    else:
+        gate = replace(gate, window_start=now)
+    gate = replace(gate, dispatch=gate.dispatch if is_repeat else dispatch, lease=token, begun=now)
+    return replace(event, state=State.DISPATCHING, gate=gate), Outcome.OK
+
+
+def ack(event: Event, token: str, result: Document | None, now: ClockReading) -> tuple[Event, Outcome]:
+    if leasing.holds(event, token, now):
+        if event.state is not State.DISPATCHING:
+            return event, Outcome.WRONG_STATE
+        return leasing.ack(_with_gate(event, maybe_sent=False), token, result, now)
+    if gate_of(event).lease == token:
+        if event.state is State.DISPATCHING:  # Its lease has ended, and the chore has not come to it yet.
+            event = _end_unsure(event, Ending.EXPIRED, now, leasing.LEASE_ENDED)
+        if event.state in DOUBTFUL:
+            return _succeed(event, result, now), Outcome.OK
+        if event.state is State.DONE:
+            return event, Outcome.OK
+    return event, leasing.answer_without_lease(event, token, None)
+
+
+def fail(
+    event: Event, token: str, failure: leasing.Failure, cause: Cause | None, now: ClockReading, policy: Policy
+) -> tuple[Event, Outcome]:
+    if not leasing.holds(event, token, now):
+        return event, leasing.answer_without_lease(event, token, Ending.FAILED)
+    if event.state is State.DISPATCHING:
+        if cause == "declined":
+            event = _declined(event, policy)
+        elif cause != "not_sent":
+            event = _end_unsure(event, Ending.FAILED, now, failure.error)
+            if cause == "pending":
+                event = _look_later(replace(event, state=State.SETTLING), now, policy, failure.retry_in_ms)
+            return event, Outcome.OK
+    return _guarded(leasing.fail(event, token, failure, now, policy)[0], now), Outcome.OK
+
+
+def release(event: Event, token: str, now: ClockReading) -> tuple[Event, Outcome]:
+    if event.state is State.DISPATCHING and leasing.holds(event, token, now):
+        return event, Outcome.WRONG_STATE
+    return leasing.release(event, token, now)
+
+
+def expire(held: Event, now: ClockReading, policy: Policy) -> Event:
+    if held.state is State.DISPATCHING:
+        return _end_unsure(held, Ending.EXPIRED, now, leasing.LEASE_ENDED)
+    return _guarded(leasing.expire(held, now, policy), now)
+
+
+def look(doubtful: Event, now: ClockReading, policy: Policy) -> Event:
+    """It has been handed to someone who will look it up."""
+    return _look_later(doubtful, now, policy, None)
+
+
+def resolve(
+    event: Event,
+    dispatch: str,
+    finding: Finding,
+    result: Document | None,
+    failure: leasing.Failure,
+    now: ClockReading,
+    policy: Policy,
+) -> tuple[Event, Outcome]:
+    """`result` goes with a success, and `failure` with a decline."""
+    gate = gate_of(event)
+    if gate.dispatch != dispatch:
+        return event, Outcome.STALE
+    if event.state not in DOUBTFUL:
+        return event, Outcome.WRONG_STATE
+    if finding == "succeeded":
+        return _succeed(event, result, now), Outcome.OK
+    if finding == "declined":
+        event = leasing.after_failure(_declined(event, policy), failure, now, policy)
+        return _guarded(_with_last_error(event, failure.error or "declined"), now), Outcome.OK
+    if event.state is not State.IN_DOUBT:
+        return event, Outcome.WRONG_STATE
+    if finding == "absent":
+        if min(_since(gate.begun, now)) < policy.key_window_ms:
+            return event, Outcome.TOO_SOON
+        event = _with_gate(event, maybe_sent=False)
+    elif gate.cancel_requested or not _key_is_remembered(gate, now, policy):
+        return event, Outcome.WRONG_STATE
+    again = replace(event, state=State.SCHEDULED, due_ms=min(event.due_ms, now.wall_ms))
+    return _guarded(again, now), Outcome.OK
+
+
+def entomb(finished: Event) -> Event:
+    """All that stays after the retention: enough to refuse the id for ever."""
+    gate = Gate(gate_of(finished).fingerprint, last_state=finished.state)
+    return Event(finished.id, State.TOMBSTONE, finished.due_ms, key="", gate=gate)
+
+
+def gate_of(event: Event) -> Gate:
+    if event.gate is None:
+        raise TypeError(f"{event.id} is not an event of a once queue")
+    return event.gate
+
+
+def _guarded(event: Event, now: ClockReading) -> Event:
+    """Takes an event that is to be scheduled, dead or cancelled."""
+    gate = gate_of(event)
+    if gate.cancel_requested:
+        event = replace(event, state=State.CANCELLED, finished_ms=now.wall_ms)
+    return _in_doubt(event, now) if gate.maybe_sent and event.state is not State.SCHEDULED else event
+
+
+def _in_doubt(event: Event, now: ClockReading) -> Event:
+    event = _with_gate(event, maybe_sent=True, look_ms=now.wall_ms)
+    return replace(event, state=State.IN_DOUBT, finished_ms=None)
+
+
+def _end_unsure(held: Event, ending: Ending, now: ClockReading, error: str | None) -> Event:
+    return _in_doubt(
+        replace(held, ending=ending, history=leasing.close_attempt(held, ending, now, error)), now
+    )
+
+
+def _succeed(doubtful: Event, result: Document | None, now: ClockReading) -> Event:
+    event = _with_gate(doubtful, maybe_sent=False)
+    return replace(event, state=State.DONE, finished_ms=now.wall_ms, result=result)
+
+
+def _declined(event: Event, policy: Policy) -> Event:
+    """The gateway would only repeat its refusal under this key."""
+    declines = gate_of(event).declines + 1
+    event = _with_gate(event, maybe_sent=False, declines=declines, looks=0)
+    return replace(event, key=key_of(event.id, declines, policy))
+
+
+def _look_later(event: Event, now: ClockReading, policy: Policy, wait_ms: int | None) -> Event:
+    looks = gate_of(event).looks + 1
+    if wait_ms is None:
+        wait_ms = policy.backoff.delay_ms(attempt=looks, chance=0.5)
+    return _with_gate(event, looks=looks, look_ms=now.wall_ms + wait_ms)
+
+
+def _with_last_error(event: Event, error: str) -> Event:
+    last = (replace(attempt, error=leasing.kept_error(error)) for attempt in event.history[-1:])
+    return replace(event, history=(*event.history[:-1], *last))
+
+
+def _key_is_remembered(gate: Gate, now: ClockReading, policy: Policy) -> bool:
+    return max(_since(gate.window_start, now)) < policy.key_window_ms
+
+
+def _since(then: ClockReading | None, now: ClockReading) -> tuple[int, int]:
+    """By both clocks, for the caller to take the safer: one can step, and the other misses suspend."""
+    if then is None:
+        raise TypeError("the event has not passed the gate")
+    return now.wall_ms - then.wall_ms, now.lease_ms - then.lease_ms
+
+
+def _with_gate(event: Event, **changes: Any) -> Event:
+    return replace(event, gate=replace(gate_of(event), **changes))
