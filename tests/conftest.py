@@ -17,6 +17,7 @@ def private_environment(monkeypatch, tmp_path_factory):
     state = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("XDG_STATE_HOME", str(state))
     monkeypatch.setattr("duebell.discovery.SYSTEM_SOCKET", state / "none.sock")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     for name in ("DUEBELL_URL", "DUEBELL_TOKEN", "NOTIFY_SOCKET"):
         monkeypatch.delenv(name, raising=False)
 

@@ -1,6 +1,6 @@
 """Duebell holds events until they are due, then pushes them to consumers.
 
-The names here and in `duebell.testing` are the public interface. Every other module is internal.
+The names here, in `duebell.payments` and in `duebell.testing` are the public interface. All else is internal.
 """
 
 from duebell.client.bell import Bell, connect, open

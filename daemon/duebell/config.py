@@ -15,7 +15,7 @@ from msgspec import Meta
 
 from duebell.errors import ConfigError
 from duebell.rules.policy import Policy
-from duebell.times import duration_ms, show_duration
+from duebell.times import duration_ms, per_second, show_duration
 from duebell.wire.names import NAME_RULE, Name, is_name
 from duebell.wire.reading import explain
 from duebell_storage.embedded import Sizes
@@ -30,7 +30,30 @@ _Positive = Annotated[int, Meta(ge=1)]
 _Text = Annotated[str, Meta(min_length=1)]
 _DURATION = object()
 _POLICY_KEYS = {"lease": _DURATION, "max_attempts": _Positive, "backoff": dict, "retention": _DURATION}
+_QUEUE_KEYS = {
+    **dict.fromkeys(("once", "payments"), bool),
+    **dict.fromkeys(("notify_queue", "key_namespace"), Name),
+    **dict.fromkeys(("notify_after", "key_window", "reconcile_every"), _DURATION),
+    "after_late_cancel": Literal["flag", "refund"],
+    "gateway": dict,
+}
+_NEEDS = {
+    **dict.fromkeys(("gateway", "payments", "key_window", "key_namespace", "notify_after"), "once"),
+    "after_late_cancel": "payments",
+    "reconcile_every": "gateway",
+}
 _ONCE_RETENTION_MS = 400 * 86_400_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatewayConfig:
+    kind: str
+    """Either "stripe" or the import path of a class."""
+    api_key_env: str | None = None
+    base_url: str | None = None
+    rate_limit: str = "25/s"
+    concurrency: int = 10
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +64,7 @@ class Config:
     auto_create_queues: bool = True
     defaults: Policy = field(default_factory=Policy)
     queues: Mapping[str, Policy] = field(default_factory=dict)
+    gateways: Mapping[str, GatewayConfig] = field(default_factory=dict)
     storage: Sizes = field(default_factory=Sizes)
 
     def policy(self, queue: str) -> Policy:
@@ -103,6 +127,11 @@ def _read_config(document: Mapping[str, Any], *, base: Path) -> Config:
         if not is_name(name):
             raise ConfigError(f"queues.{name}: a queue's name is {NAME_RULE}")
     top["queues"] = policies = {name: _read_queue(name, table, defaults) for name, table in queues.items()}
+    top["gateways"] = {
+        name: _read_gateway(table["gateway"], f"queues.{name}.gateway.")
+        for name, table in queues.items()
+        if "gateway" in table
+    }
     for name, policy in list(policies.items()):
         if policy.notify_queue is not None:
             target = policies.setdefault(policy.notify_queue, defaults)
@@ -117,18 +146,41 @@ def _read_config(document: Mapping[str, Any], *, base: Path) -> Config:
 
 def _read_queue(name: str, table: object, defaults: Policy) -> Policy:
     path = f"queues.{name}."
-    of_once_queues = {"key_window": _DURATION, "key_namespace": Name, "notify_after": _DURATION}
-    values = _read_table(table, path, **_POLICY_KEYS, once=bool, notify_queue=Name, **of_once_queues)
+    values = _read_table(table, path, **_POLICY_KEYS, **_QUEUE_KEYS)
+    if "gateway" in values and not values.setdefault("payments", True):
+        raise ConfigError(f"{path}payments: cannot be false on a queue with a gateway")
+    for key, needs in _NEEDS.items():
+        if (key in values or f"{key}_ms" in values) and not values.get(needs):
+            raise ConfigError(
+                f"{path}{key}: goes only with {'a gateway' if needs == 'gateway' else f'{needs} = true'}"
+            )
     if not values.get("once"):
-        for key in of_once_queues:
-            if key in values or f"{key}_ms" in values:
-                raise ConfigError(f"{path}{key}: goes only with once = true")
         return _policy(values, path, defaults)
-    if values.get("key_window_ms") == 0:
-        raise ConfigError(f"{path}key_window: must be longer than 0")
+    for key in ("key_window", "reconcile_every"):
+        if values.get(f"{key}_ms") == 0:
+            raise ConfigError(f"{path}{key}: must be longer than 0")
+    values.pop("gateway", None)
+    values["refund_late_cancels"] = values.pop("after_late_cancel", None) == "refund"
     values.setdefault("retention_ms", max(defaults.retention_ms, _ONCE_RETENTION_MS))
     values["key_scope"] = f"{values.pop('key_namespace', '')}\n{name}"
     return _policy(values, path, defaults)
+
+
+def _read_gateway(table: object, path: str) -> GatewayConfig:
+    texts = dict.fromkeys(("kind", "api_key_env", "base_url", "rate_limit"), _Text)
+    values = _read_table(
+        table, path, **texts, concurrency=Annotated[int, Meta(ge=1, le=10_000)], options=dict
+    )
+    if values.get("kind") != "stripe" and ":" not in values.get("kind", ""):
+        raise ConfigError(f'{path}kind: expected "stripe", or an import path such as "shop.pay:MyGateway"')
+    if values["kind"] == "stripe" and "api_key_env" not in values:
+        raise ConfigError(f"{path}api_key_env: is needed, to name the variable that holds the key")
+    gateway = GatewayConfig(**values)
+    try:
+        per_second(gateway.rate_limit)
+    except ValueError as error:
+        raise ConfigError(f"{path}rate_limit: {error}") from None
+    return gateway
 
 
 def _policy(values: dict[str, Any], path: str, base: Policy) -> Policy:

@@ -34,6 +34,14 @@ def duration_ms(value: timedelta | str) -> int:
     return total_ms
 
 
+def per_second(rate: str) -> float:
+    """Text such as "25/s" or "100/10s"."""
+    match = re.fullmatch(r" *([1-9][0-9]{0,8}) */ *([1-9][0-9]{0,8})? *([smh]) *", str(rate))
+    if match is None:
+        raise InvalidRequest(f'expected a rate such as "25/s" or "600/m", got {rate!r:.40}')
+    return int(match[1]) * 1000 / (int(match[2] or 1) * _UNIT_MS[match[3]])
+
+
 def instant_ms(text: str) -> int:
     """An RFC 3339 time with an offset. Part of a millisecond rounds up, never to be early."""
     match = _INSTANT.fullmatch(text.strip())

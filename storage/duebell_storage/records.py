@@ -116,6 +116,8 @@ class Gate(Record, frozen=True):
     declines: int = 0
     looks: int = 0
     look_ms: int = 0
+    needs_proof: bool = False
+    """Its sender warned that finding nothing at the gateway would prove nothing."""
     last_state: State | None = None
     """What a tombstone's event ended as."""
 
@@ -161,5 +163,6 @@ class QueueSettings(Record, frozen=True):
 
     paused: bool = False
     once: bool = False
+    payments: bool = False
     held_by_clock: bool = False
     """It is paused because the clock leapt."""

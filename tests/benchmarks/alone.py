@@ -2,11 +2,13 @@
 
 import heapq
 import time
+from datetime import timedelta
 from random import Random
 
 import anyio
 
 import duebell
+from duebell.payments import Answer
 from tests.benchmarks import measures
 from tests.benchmarks.contenders import BATCH, Duebell, in_tasks
 from tests.benchmarks.measures import PAYLOAD, future_events, new_id, now_ms, peak_memory_mb, spread
@@ -209,7 +211,36 @@ async def overload(contender):
     return counts | {"peak MB": peak_memory_mb(contender.daemon.process.pid)}
 
 
+class InstantGateway:
+    key_window = timedelta(hours=24)
+
+    async def send(self, payment):
+        return Answer("succeeded", payment.key)
+
+    refund = look_up = list = None
+
+
+async def payments(contender):
+    """The daemon's own dispatcher on 100,000 due payments. Each is leased, begun, acked and put in the ledger."""
+    daemon, total = contender.daemon, 100_000
+    gateway = 'kind = "tests.benchmarks.alone:InstantGateway", rate_limit = "1000000/s", concurrency = 500'
+    daemon.stop()
+    (daemon.folder / "duebell.toml").write_text(f"queues.pay = {{ once = true, gateway = {{ {gateway} }} }}")
+    daemon.start()
+    async with daemon.connect() as bell:
+        queue, order = bell.queue("pay"), {"amount": 1999, "currency": "usd", "party": "cus_1"}
+        await queue.pause()
+        for part in measures.in_parts(measures.past_events(total), BATCH):
+            await queue.schedule_many({"id": id, "due_ms": due_ms, "payload": order} for id, due_ms in part)
+        start = time.perf_counter()
+        await queue.resume()
+        while (await queue.status()).counts["done"] < total:
+            await anyio.sleep(0.5)
+    return {"payments/s": round(total / (time.perf_counter() - start)), "peak MB": peak_memory_mb(daemon.process.pid)}
+
+
 WORK = {
+    "payments": payments,
     "idle": idle,
     "spike": spike,
     "purge": purge,

@@ -134,6 +134,7 @@ def _send(world, worker):
         return world.with_worker(worker, Worker(worker.lease, "", None, answer))
 
     yield "send: throttled", answered(world, "not_sent")
+    yield "send: bad credentials", answered(world, "unauthorized")
     yield "send: lost on the way", answered(world, "unknown")
     remembered = [
         r.outcome for r in world.books if r.key == worker.key and world.now - r.at < WINDOW + MARGIN

@@ -6,13 +6,13 @@ import pytest
 from duebell import State
 from duebell_storage.embedded import bulk
 from duebell_storage.protocol import StoreError
-from duebell_storage.records import Event
+from duebell_storage.records import Event, QueueSettings
 from tests.support.engine import TINY, ids, open_bell
 
 
 async def load(folder, queue, events, report=lambda *_: None):
     return await anyio.to_thread.run_sync(
-        lambda: bulk.bulk_load(folder, queue, events, may_create=True, once=False, report=report)
+        lambda: bulk.bulk_load(folder, queue, events, QueueSettings(), may_create=True, report=report)
     )
 
 

@@ -14,6 +14,8 @@ import duebell
 DUEBELL = [sys.executable, "-m", "duebell"]
 ROOT = Path(__file__).parents[2]
 PATIENCE_S = 60
+_IMPORTS = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
+"""So that a config can name a gateway that a test defines."""
 
 
 @dataclass
@@ -34,7 +36,7 @@ class Daemon:
         self.listen = listen
         self.process = None
         self._command = command
-        self._environment = {"XDG_STATE_HOME": str(folder / "state"), **(environment or {})}
+        self._environment = {"XDG_STATE_HOME": str(folder / "state"), "PYTHONPATH": _IMPORTS, **(environment or {})}
         folder.mkdir(exist_ok=True)
         (folder / "duebell.toml").write_text(config)
 

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from duebell.cli import doubts, events, load, queues, serve, subscribe
+from duebell.cli import doubts, drill, events, load, queues, reconcile, serve, subscribe
 from duebell.errors import DuebellError
 
 _COMMANDS: dict[str, Callable[..., object]] = {
@@ -24,12 +24,14 @@ _COMMANDS: dict[str, Callable[..., object]] = {
     "resume": queues.resume,
     "doubts": doubts.doubts,
     "resolve": doubts.resolve,
+    "reconcile": reconcile.reconcile_queue,
+    "drill": drill.drill,
     "load": load.load,
 }
 
 
 def main() -> None:
-    """Exits with 0; with 1 if the command failed or did not do all that was asked; with 2 on wrong usage."""
+    """Exits with 1 if the command failed or fell short; 2 on wrong usage; 3 on findings."""
     app = App(
         name="duebell",
         help="Holds events until they are due, then pushes them to consumers.",

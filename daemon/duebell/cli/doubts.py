@@ -11,7 +11,7 @@ from duebell_storage.records import DOUBTFUL
 _HINTS = {
     Outcome.STALE: "that is not the event's current dispatch: run `duebell doubts`, and look again",
     Outcome.TOO_SOON: "the request could still arrive: `absent` counts only after the queue's key window",
-    Outcome.WRONG_STATE: "it is not in doubt, or this finding does not apply: see docs/payments.md",
+    Outcome.WRONG_STATE: "it is not in doubt, or this finding does not apply: see docs/once.md",
 }
 
 

@@ -17,6 +17,7 @@ from duebell.cli.serve import data_folder
 from duebell.config import load_config
 from duebell.engine.clock import SystemClock
 from duebell.engine.intake import for_once_queue
+from duebell.engine.setup import settings_of
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.rules.policy import Policy
 from duebell.wire.names import check_queue_name
@@ -76,7 +77,7 @@ def load(
         try:
             events = _read_events(source, policy, show_reading)
             count = bulk_load(
-                folder, queue, events, may_create=may_create, once=policy.once, report=show_building
+                folder, queue, events, settings_of(policy), may_create=may_create, report=show_building
             )
         except StoreError as error:
             raise Unavailable(f"{error}; nothing was loaded") from None

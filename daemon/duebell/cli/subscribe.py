@@ -52,7 +52,7 @@ async def subscribe(
         with suppress(NotFound, Unavailable):
             if (await bell.queue(queue).status()).once:
                 raise InvalidRequest(
-                    f"{queue} is a once queue, whose worker must call begin: see docs/payments.md"
+                    f"{queue} is a once queue, whose worker must call begin: see docs/once.md"
                 )
         if command is None:
             await _print_events(bell.queue(queue), lease, timeout_s)

@@ -110,6 +110,7 @@ class SyncQueue:
     get_ready = _blocking(Queue.get_ready)
     doubts = _blocking(Queue.doubts)
     resolve = _blocking(Queue.resolve)
+    ledger = _blocking(Queue.ledger)
     pause = _blocking(Queue.pause)
     resume = _blocking(Queue.resume)
     status = _blocking(Queue.status)

@@ -26,6 +26,7 @@ from duebell.wire.answers import (
     Results,
 )
 from duebell.wire.operations import Operation
+from duebell.wire.payments import LedgerPage
 from duebell.wire.requests import MAX_ITEMS, Finding
 from duebell_storage.records import State
 
@@ -194,6 +195,18 @@ class Queue:
             id=id, dispatch=dispatch, finding=finding, result=result, **failure(error, None, permanent)
         )
         return await self._calls.send_one(operations.RESOLVE, item)
+
+    async def ledger(
+        self,
+        *,
+        from_ms: int | None = None,
+        to_ms: int | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> LedgerPage:
+        """One page of a payments queue's completed payments and refunds, by time."""
+        fields = given(from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
+        return await self._calls.call(operations.LEDGER, fields, LedgerPage)
 
     async def pause(self) -> QueueStatus:
         """Hand out nothing until `resume`. Schedules and acks go on."""

@@ -12,6 +12,7 @@ from duebell.engine import chores, commands, setup
 from duebell.engine.clock import Clock, LeaseClock
 from duebell.engine.delivery import serve_queue
 from duebell.engine.inbox import Command, Inbox, Lane
+from duebell.engine.ledger import record_payments
 from duebell.engine.notices import send_notices
 from duebell.engine.subscribers import Subscriber, Subscribers
 from duebell.engine.timers import Timers
@@ -127,6 +128,7 @@ class Actor:
             for lane in lanes:
                 turn.renew_allowance()
                 await self._run_commands(turn, lane, taken)
+            await record_payments(turn)
             await send_notices(turn)
             turn.renew_allowance()
             await self._serve_queues(turn)

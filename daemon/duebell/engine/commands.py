@@ -100,7 +100,11 @@ async def fail(turn: Turn, queue: str, items: Sequence[requests.FailItem]) -> Re
             return once.fail(event, item.lease, failure, item.cause, turn.now, policy)
         return leasing.fail(event, item.lease, failure, turn.now, policy)
 
-    return _settle(turn, queue, items, rule)
+    answer = _settle(turn, queue, items, rule)
+    taken = (item for item, result in zip(items, answer.results, strict=True) if result.outcome is Outcome.OK)
+    if policy.once and any(item.cause == "unauthorized" for item in taken):
+        set_paused(turn, queue, paused=True)
+    return answer
 
 
 async def extend(turn: Turn, queue: str, items: Sequence[requests.ExtendItem]) -> Results:

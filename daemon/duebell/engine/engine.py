@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 
 from duebell.config import Config
-from duebell.engine import commands, delivery, doubts, queries
+from duebell.engine import commands, delivery, doubts, ledger, queries
 from duebell.engine.actor import Actor
 from duebell.engine.clock import Clock, SystemClock
 from duebell.engine.inbox import Command
@@ -20,6 +20,7 @@ from duebell.errors import InvalidRequest, Unavailable
 from duebell.logs import log
 from duebell.wire import answers, requests
 from duebell.wire.operations import Operation
+from duebell.wire.payments import LedgerPage
 from duebell.wire.reading import read_cursor, read_instant
 from duebell_storage.embedded import open_store
 from duebell_storage.protocol import Query, StoreError
@@ -209,6 +210,11 @@ class Engine:
     async def resolve(self, queue: str, request: requests.Resolve) -> answers.Results:
         items, results = request.items, read_results(request.items)
         return await self._settle(queue, items, lambda turn: doubts.resolve(turn, queue, items, results))
+
+    async def ledger(self, queue: str, request: requests.Ledger) -> LedgerPage:
+        return await self.actor.ask(
+            Command(queue, lambda t: ledger.page(t, queue, request), creates_queue=False)
+        )
 
     async def pause(self, queue: str, _: requests.Nothing) -> answers.QueueStatus:
         return await self._set_paused(queue, paused=True)

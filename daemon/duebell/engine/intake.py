@@ -11,6 +11,7 @@ from duebell.rules import once
 from duebell.rules.policy import Policy
 from duebell.times import show_instant
 from duebell.wire import requests
+from duebell.wire.payments import read_order
 from duebell.wire.reading import read_document, read_event
 from duebell_storage.records import Event
 
@@ -42,13 +43,13 @@ def read_results(items: Sequence[requests.AckItem | requests.ResolveItem]) -> li
 
 def for_once_queue(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
     if new.delay_ms is not None:
-        raise InvalidRequest(
-            "delay_ms: a once queue needs `due_ms` or `at`, so that a repeat is the same"
-        )
+        raise InvalidRequest("delay_ms: a once queue needs `due_ms` or `at`, so that a repeat is the same")
     if new.due_ms is not None and event.due_ms in _LOOKS_LIKE_SECONDS:
         raise InvalidRequest(
-            f"due_ms: {event.due_ms} is in {show_instant(event.due_ms):.4}. If it is seconds, multiply it by 1000"
+            f"due_ms: {event.due_ms} is in {show_instant(event.due_ms):.4}. If it is seconds, add 000"
         )
+    if policy.payments:
+        read_order(new.payload)
     summary = msgspec.json.encode([event.due_ms, sorted(event.tags), _canonical(new.payload)])
     return once.gated(event, hashlib.sha256(summary).hexdigest()[:32], policy)
 

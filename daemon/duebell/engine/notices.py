@@ -36,12 +36,12 @@ async def send_notices(turn: Turn) -> None:
         fresh = Event(notice.id, State.SCHEDULED, due_ms, turn.random.randbytes(16).hex(), payload.decode())
         return scheduling.schedule(stored, fresh, if_absent=False)
 
-    for (queue, target), changes in turn.watched.items():
-        delay_ms = turn.policy(queue).notify_after_ms
+    for queue, changes in turn.watched.items():
+        target, delay_ms = turn.policy(queue).notify_queue, turn.policy(queue).notify_after_ms
         notices = [
             _Notice(queue, new.id, *due) for old, new in changes for due in _reasons(old, new, delay_ms)
         ]
-        if notices:
+        if notices and target is not None:
             await turn.load(target, [notice.id for notice in notices])
             turn.apply(target, notices, rule)
 

@@ -1,5 +1,6 @@
 """The calls that only read. They run inside a turn too, so they show nothing that is not on disk."""
 
+from duebell.engine.ledger import is_ledger
 from duebell.engine.turn import Turn
 from duebell.engine.views import view
 from duebell.errors import NotFound
@@ -31,17 +32,19 @@ async def page(turn: Turn, queue: str, query: Query) -> answers.Page:
 
 
 async def queue_names(turn: Turn) -> list[str]:
-    return sorted(turn.store.queues)
+    return sorted(name for name in turn.store.queues if not is_ledger(name))
 
 
 async def status(turn: Turn, queue: str) -> answers.QueueStatus:
-    store, now_ms = turn.store, turn.now.wall_ms
+    store, now_ms, policy = turn.store, turn.now.wall_ms, turn.policy(queue)
     first = await turn.take(queue, State.SCHEDULED, until_ms=MAX_TIME_MS, limit=1)
     store.put_back(queue, first)
     overdue = await store.count_due(queue, until_ms=now_ms, limit=MAX_OVERDUE)
     return answers.QueueStatus(
         name=queue,
-        once=store.queues[queue].once,
+        once=policy.once,
+        payments=policy.payments,
+        key_window_ms=policy.key_window_ms if policy.once else None,
         paused=store.queues[queue].paused,
         counts={state.value: count for state, count in store.counts(queue).items()},
         overdue=overdue,

@@ -40,8 +40,8 @@ class Turn:
         """The queues whose timers may have moved, in the order met."""
         self.batches: list[tuple[Subscriber, Leases]] = []
         """To be pushed after the commit."""
-        self.watched: defaultdict[tuple[str, str], list[tuple[Event, Event]]] = defaultdict(list)
-        """Changes of state, by queue and the queue that it notifies."""
+        self.watched: defaultdict[str, list[tuple[Event, Event]]] = defaultdict(list)
+        """Changes of state, in the queues that have a ledger or notify another."""
         self._known: defaultdict[str, dict[str, Event | None]] = defaultdict(dict)
         self._bytes_out = 0
 
@@ -93,6 +93,10 @@ class Turn:
         self._known[queue].update(zip(ids, before, strict=True))
         self._stage(queue, dict(zip(ids, after, strict=True)))
 
+    def add(self, queue: str, events: Iterable[Event]) -> None:
+        """Stage events whose ids are certain to be new."""
+        self._stage(queue, {event.id: event for event in events})
+
     def promise(self, subscriber: Subscriber, token: str, batch: Leases) -> None:
         self.subscribers.note_batch(subscriber, token, len(batch.events))
         self.batches.append((subscriber, batch))
@@ -116,9 +120,9 @@ class Turn:
         self.store.stage(queue, known, changed)
         self.subscribers.note_changes(known, changed)
         self.touched[queue] = None
-        if target := self.policy(queue).notify_queue:
+        if (policy := self.policy(queue)).payments or policy.notify_queue:
             pairs = ((known.get(id), new) for id, new in changed.items())
-            self.watched[queue, target] += [
+            self.watched[queue] += [
                 (old, new) for old, new in pairs if old and new and old.state != new.state
             ]
         known.update(changed)

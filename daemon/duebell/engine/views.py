@@ -35,6 +35,7 @@ def view(queue: str, event: Event, now: ClockReading) -> answers.Event:
         attempt=event.attempt,
         idempotency_key=event.key,
         revision=event.revision,
+        lease_started_ms=None if lease is None else lease.started_ms,
         lease_ends_ms=None if lease is None else now.wall_ms + lease.ends_ms - now.lease_ms,
         finished_ms=event.finished_ms,
         error=event.history[-1].error if event.history else None,
@@ -48,4 +49,6 @@ def view(queue: str, event: Event, now: ClockReading) -> answers.Event:
         dispatch=gate.dispatch,
         maybe_sent=gate.maybe_sent,
         cancel_requested=gate.cancel_requested,
+        needs_proof=gate.needs_proof,
+        first_sent_ms=None if gate.window_start is None else gate.window_start.wall_ms,
     )

@@ -69,14 +69,14 @@ def extend(event: Event, token: str, lease_ms: int, now: ClockReading) -> tuple[
     return replace(event, lease=replace(event.lease, ends_ms=now.lease_ms + lease_ms)), Outcome.OK
 
 
-def release(event: Event, token: str, now: ClockReading) -> tuple[Event, Outcome]:
+def release(
+    event: Event, token: str, now: ClockReading, ending: Ending = Ending.RELEASED
+) -> tuple[Event, Outcome]:
     if not holds(event, token, now):
-        return event, answer_without_lease(event, token, Ending.RELEASED)
+        return event, answer_without_lease(event, token, ending)
     if event.next is not None:
-        return _start_successor(event, Ending.RELEASED), Outcome.OK
-    return replace(
-        event, state=State.SCHEDULED, attempt=event.attempt - 1, ending=Ending.RELEASED
-    ), Outcome.OK
+        return _start_successor(event, ending), Outcome.OK
+    return replace(event, state=State.SCHEDULED, attempt=event.attempt - 1, ending=ending), Outcome.OK
 
 
 def expire(leased: Event, now: ClockReading, policy: Policy) -> Event:

@@ -1,4 +1,4 @@
-"""The life of an event whose effect cannot be taken back. docs/payments.md has the diagram.
+"""The life of an event whose effect cannot be taken back. docs/once.md has the diagram.
 
 Before the gate the ordinary rules hold, and these functions defer to them. Whatever they decide then passes
 through `_guarded`, which keeps an event that may have been sent from ever looking as if it had not.
@@ -83,7 +83,7 @@ def ack(event: Event, token: str, result: Document | None, now: ClockReading) ->
     if leasing.holds(event, token, now):
         if event.state is not State.DISPATCHING:
             return event, Outcome.WRONG_STATE
-        return leasing.ack(_with_gate(event, maybe_sent=False), token, result, now)
+        return leasing.ack(_with_gate(event, maybe_sent=False, needs_proof=False), token, result, now)
     if gate_of(event).lease == token:
         if event.state is State.DISPATCHING:  # Its lease has ended, and the chore has not come to it yet.
             event = _end_unsure(event, Ending.EXPIRED, now, leasing.LEASE_ENDED)
@@ -102,7 +102,10 @@ def fail(
     if event.state is State.DISPATCHING:
         if cause == "declined":
             event = _declined(event, policy)
+        elif cause == "unauthorized":
+            return _guarded(leasing.release(event, token, now, Ending.FAILED)[0], now), Outcome.OK
         elif cause != "not_sent":
+            event = _with_gate(event, needs_proof=failure.permanent or gate_of(event).needs_proof)
             event = _end_unsure(event, Ending.FAILED, now, failure.error)
             if cause == "pending":
                 event = _look_later(replace(event, state=State.SETTLING), now, policy, failure.retry_in_ms)
@@ -152,7 +155,7 @@ def resolve(
     if finding == "absent":
         if min(_since(gate.begun, now)) < policy.key_window_ms:
             return event, Outcome.TOO_SOON
-        event = _with_gate(event, maybe_sent=False)
+        event = _with_gate(event, maybe_sent=False, needs_proof=False)
     elif gate.cancel_requested or not _key_is_remembered(gate, now, policy):
         return event, Outcome.WRONG_STATE
     again = replace(event, state=State.SCHEDULED, due_ms=min(event.due_ms, now.wall_ms))
@@ -180,7 +183,8 @@ def _guarded(event: Event, now: ClockReading) -> Event:
 
 
 def _in_doubt(event: Event, now: ClockReading) -> Event:
-    event = _with_gate(event, maybe_sent=True, look_ms=now.wall_ms)
+    # One that is back from a resend keeps the wait that its last look set, so that resends back off too.
+    event = _with_gate(event, maybe_sent=True, look_ms=max(now.wall_ms, gate_of(event).look_ms))
     return replace(event, state=State.IN_DOUBT, finished_ms=None)
 
 
@@ -191,14 +195,14 @@ def _end_unsure(held: Event, ending: Ending, now: ClockReading, error: str | Non
 
 
 def _succeed(doubtful: Event, result: Document | None, now: ClockReading) -> Event:
-    event = _with_gate(doubtful, maybe_sent=False)
+    event = _with_gate(doubtful, maybe_sent=False, needs_proof=False)
     return replace(event, state=State.DONE, finished_ms=now.wall_ms, result=result)
 
 
 def _declined(event: Event, policy: Policy) -> Event:
     """The gateway would only repeat its refusal under this key."""
     declines = gate_of(event).declines + 1
-    event = _with_gate(event, maybe_sent=False, declines=declines, looks=0)
+    event = _with_gate(event, maybe_sent=False, needs_proof=False, declines=declines, looks=0, look_ms=0)
     return replace(event, key=key_of(event.id, declines, policy))
 
 

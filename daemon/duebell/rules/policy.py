@@ -33,5 +33,9 @@ class Policy:
     """How long an event may stay in doubt before `notify_queue` hears of it."""
     once: bool = False
     key_window_ms: int = 23 * 3_600_000
+    payments: bool = False
+    """Payloads are payments, and completed ones go into a ledger."""
+    refund_late_cancels: bool = False
+    reconcile_every_ms: int | None = None
     key_scope: str = ""
     """The key namespace and the queue's name."""

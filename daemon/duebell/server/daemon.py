@@ -12,10 +12,14 @@ import anyio
 import uvicorn
 from starlette.types import ASGIApp
 
+from duebell.client.background import background
+from duebell.client.bell import Bell
+from duebell.client.embedded import EmbeddedBackend
 from duebell.config import Config
 from duebell.discovery import announce
 from duebell.engine import open_engine
 from duebell.logs import log
+from duebell.payments.service import Payments
 from duebell.server.app import Routes
 from duebell.server.listeners import BACKLOG, listening
 from duebell.server.systemd import notify
@@ -48,8 +52,10 @@ def _tune_process() -> None:
 
 async def _serve(data: Path, config: Config, on_ready: OnReady) -> None:
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-        async with open_engine(data, config) as engine:
+        async with open_engine(data, config) as engine, background() as own_tasks:
             with ExitStack() as stack:
+                payments = Payments(Bell(EmbeddedBackend(engine), own_tasks), config, stack)
+                await payments.check()
                 listeners = [stack.enter_context(listening(address)) for address in config.listen]
                 token, token_file = (
                     load_token(data) if any(x.needs_token for x in listeners) else (None, None)
@@ -65,9 +71,12 @@ async def _serve(data: Path, config: Config, on_ready: OnReady) -> None:
                     notify("READY=1", f"STATUS=Serving on {', '.join(urls)}")
                     on_ready(urls, token_file)
 
-                    received = await anext(signals)
-                    log.info("stopping", signal=received.name)
-                    notify("STOPPING=1")
+                    async with task_group() as dispatchers:
+                        dispatchers.start_soon(payments.run)
+                        received = await anext(signals)
+                        log.info("stopping", signal=received.name)
+                        notify("STOPPING=1")
+                        dispatchers.cancel_scope.cancel()
                     engine.drain()
                     for server in servers:
                         tasks.start_soon(server.stop)

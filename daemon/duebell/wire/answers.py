@@ -62,6 +62,7 @@ class Event(Carrier):
     attempt: int
     idempotency_key: str
     revision: int | None
+    lease_started_ms: int | None
     lease_ends_ms: int | None
     finished_ms: int | None
     error: str | None
@@ -74,6 +75,8 @@ class Event(Carrier):
     """On a once queue, names its latest pass through the gate."""
     maybe_sent: bool
     cancel_requested: bool
+    needs_proof: bool
+    first_sent_ms: int | None
 
     @cached_property
     def result(self) -> Any:
@@ -140,6 +143,8 @@ class QueueStatus(Struct):
 
     name: str
     once: bool
+    payments: bool
+    key_window_ms: int | None
     paused: bool
     counts: dict[str, int]
     overdue: int

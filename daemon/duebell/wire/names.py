@@ -17,6 +17,7 @@ Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
 KnownId = Annotated[str, Meta(pattern=KNOWN_ID_PATTERN)]
 """An id that is read, not made. Ids with a "." are reserved for those that Duebell derives."""
 
+is_known_id = re.compile(KNOWN_ID_PATTERN).match
 is_name = re.compile(r"[A-Za-z0-9_-]{1,100}").fullmatch
 
 

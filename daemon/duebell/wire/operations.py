@@ -46,6 +46,7 @@ RELEASE = Operation("release", "POST", _QUEUE + "/release", requests.Release, re
 BEGIN = Operation("begin", "POST", _QUEUE + "/begin", requests.Begin, repeatable=True)
 DOUBTS = Operation("doubts", "POST", _QUEUE + "/doubts", requests.Doubts, repeatable=True)
 RESOLVE = Operation("resolve", "POST", _QUEUE + "/resolve", requests.Resolve)
+LEDGER = Operation("ledger", "GET", _QUEUE + "/ledger", requests.Ledger, repeatable=True)
 PAUSE = Operation("pause", "POST", _QUEUE + "/pause", requests.Nothing, repeatable=True)
 RESUME = Operation("resume", "POST", _QUEUE + "/resume", requests.Nothing, repeatable=True)
 STATUS = Operation("status", "GET", _QUEUE, requests.Nothing, repeatable=True)
@@ -54,5 +55,5 @@ QUEUES = Operation("queues", "GET", "/v1/queues", requests.Nothing, repeatable=T
 # The server tries routes in this order, so the busiest come first.
 OPERATIONS = (
     *(SCHEDULE, ACK, CLAIM, BEGIN, PUT, GET, DELETE, FAIL, EXTEND, RELEASE, READY, CANCEL),
-    *(DOUBTS, RESOLVE, LIST, RETRY, STREAM, UNSUBSCRIBE, PAUSE, RESUME, STATUS, QUEUES),
+    *(DOUBTS, RESOLVE, LEDGER, LIST, RETRY, STREAM, UNSUBSCRIBE, PAUSE, RESUME, STATUS, QUEUES),
 )

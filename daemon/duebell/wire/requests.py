@@ -23,7 +23,7 @@ Count = Annotated[int, Meta(ge=1, le=MAX_ITEMS)]
 Limit = Annotated[int, Meta(ge=1)]
 """An answer holds no more than `MAX_ITEMS`, whatever is asked."""
 Revision = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-Cause = Literal["declined", "not_sent", "pending", "unknown"]
+Cause = Literal["declined", "not_sent", "pending", "unknown", "unauthorized"]
 Finding = Literal["succeeded", "declined", "resend", "absent"]
 
 
@@ -56,6 +56,13 @@ class Get(Request):
 class List(Request):
     state: State | None = None
     tag: Name | None = None
+    from_ms: Millis = 0
+    to_ms: Millis = MAX_TIME_MS
+    limit: Limit = 100
+    cursor: str | None = None
+
+
+class Ledger(Request):
     from_ms: Millis = 0
     to_ms: Millis = MAX_TIME_MS
     limit: Limit = 100

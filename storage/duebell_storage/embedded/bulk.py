@@ -37,12 +37,18 @@ _encode = msgspec.json.Encoder().encode
 
 
 def bulk_load(
-    folder: Path, queue: str, events: Iterable[Event], *, may_create: bool, once: bool, report: OnProgress
+    folder: Path,
+    queue: str,
+    events: Iterable[Event],
+    settings: QueueSettings,
+    *,
+    may_create: bool,
+    report: OnProgress,
 ) -> int:
     """Store scheduled events in a queue that has none. Return how many there were."""
     table, draft = folder / TABLE_FILE, folder / DRAFT_FILE
     with locked(folder):
-        row = _empty_queue(anyio.run(_fold_everything, folder), queue, may_create=may_create, once=once)
+        row = _empty_queue(anyio.run(_fold_everything, folder), queue, settings, may_create=may_create)
         if (folder / f"{TABLE_FILE}-wal").exists():
             raise StoreError(f"another program has {table} open: close it first")
         try:
@@ -70,12 +76,14 @@ async def _fold_everything(folder: Path) -> dict[str, QueueRow]:
         return disk.queues
 
 
-def _empty_queue(rows: dict[str, QueueRow], queue: str, *, may_create: bool, once: bool) -> QueueRow:
+def _empty_queue(
+    rows: dict[str, QueueRow], queue: str, settings: QueueSettings, *, may_create: bool
+) -> QueueRow:
     if queue not in rows and not may_create:
         raise StoreError(f"there is no queue named {queue}")
-    row = rows.get(queue) or QueueRow.empty(len(rows), QueueSettings(once=once))
-    if row.settings.once != once:
-        raise StoreError(f"the config disagrees with the store on whether {queue} is a once queue")
+    row = rows.get(queue) or QueueRow.empty(len(rows), settings)
+    if (row.settings.once, row.settings.payments) != (settings.once, settings.payments):
+        raise StoreError(f"the config disagrees with the store on what kind of queue {queue} is")
     if count := sum(row.counts.values()):
         raise StoreError(f"queue {queue} already holds {count:,} events, and a load needs one that has none")
     return row

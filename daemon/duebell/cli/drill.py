@@ -1,0 +1,44 @@
+"""`duebell drill`."""
+
+import sys
+
+from duebell.cli.events import Whole
+from duebell.cli.output import Json, print_json, print_table
+from duebell.errors import InvalidRequest
+
+
+async def drill(
+    *, payments: Whole = 10_000, seed: Whole = 0, break_key_rule: bool = False, json: Json = False
+) -> int:
+    """Run payments on a scratch daemon and a sandbox gateway, under kills, freezes and racing cancels.
+
+    It touches no daemon or gateway of yours. It exits with 3 if a payment is lost or wrongly charged.
+
+    Parameters
+    ----------
+    break_key_rule
+        Send each attempt under a new key, to see the drill catch the double charges.
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from duebell.drill.run import run_drill
+    from duebell.drill.tally import MUST_BE_ZERO
+
+    if not 1 <= payments <= 1_000_000:
+        raise InvalidRequest("--payments: expected 1 to 1,000,000")
+    with Progress(console=Console(stderr=True), disable=not sys.stderr.isatty(), transient=True) as bars:
+        bar = bars.add_task("Paying", total=payments)
+        counts = await run_drill(
+            payments,
+            seed=seed,
+            break_keys=break_key_rule,
+            report=lambda ended: bars.update(bar, completed=ended),
+        )
+    failed = any(counts[name] for name in MUST_BE_ZERO)
+    if json:
+        print_json({name.replace(" ", "_"): count for name, count in counts.items()})
+    else:
+        print_table([], [(name, f"{count:,}") for name, count in counts.items()])
+        print("FAILED: the first four must be 0." if failed else "Passed: the first four are 0.")
+    return 3 if failed else 0

@@ -1,0 +1,122 @@
+"""`duebell reconcile`."""
+
+import csv as csv_files
+import sys
+from contextlib import ExitStack
+from dataclasses import astuple
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from duebell.cli.connection import queue_named
+from duebell.cli.output import Json, print_json, print_table
+from duebell.config import load_config
+from duebell.engine.clock import SystemClock
+from duebell.errors import InvalidRequest
+from duebell.payments.gateway import Gateway, Record
+from duebell.payments.reconciliation import Finding, reconcile
+from duebell.payments.service import open_gateway
+from duebell.payments.statements import COLUMNS, Dialect, read_statement
+from duebell.times import duration_ms, instant_ms, show_instant
+
+_HEADINGS = ("kind", "id", "detail", "mended")
+
+
+async def reconcile_queue(
+    queue: str,
+    /,
+    *,
+    config: Path | None = None,
+    statement: Path | None = None,
+    ledger: Path | None = None,
+    start: Annotated[str, Parameter(name="--from")] = "24h",
+    end: Annotated[str, Parameter(name="--to")] = "0s",
+    stuck_after: str = "1h",
+    column: list[str] | None = None,
+    decimal: Literal[".", ","] | None = None,
+    units: Literal["major", "minor"] | None = None,
+    dry_run: bool = False,
+    csv: bool = False,
+    json: Json = False,
+) -> int:
+    """Compare a payments queue with its ledger and its gateway. Exits with 3 on findings. Moves no money.
+
+    Parameters
+    ----------
+    config
+        The daemon's TOML file, to ask the queue's gateway.
+    statement
+        The gateway's statement as CSV, in place of asking it.
+    ledger
+        Your own ledger as CSV, in place of Duebell's.
+    start
+        The period's start: a time with its zone, or how long ago.
+    end
+        The period's end, likewise.
+    stuck_after
+        Report jobs that are overdue, held or in doubt for longer.
+    column
+        Your heading for a column, such as id=Order. May be repeated.
+    decimal
+        The decimal mark of the files.
+    units
+        Whether their amounts are like 19.99 (major) or 1999 (minor).
+    dry_run
+        Mend nothing.
+    csv
+        Print CSV.
+    """
+    now_ms = SystemClock().now_ms()
+    from_ms, to_ms = _moment(start, now_ms), _moment(end, now_ms)
+    if from_ms > to_ms:
+        raise InvalidRequest("--from: is later than --to")
+    dialect = Dialect(columns=dict(map(_column, column or ())), decimal=decimal, units=units)
+    books = None if ledger is None else read_statement(ledger, dialect)
+    with ExitStack() as stack:
+        gateway: Gateway | list[Record]
+        if statement is not None:
+            gateway = read_statement(statement, dialect)
+        elif settings := load_config(config).gateways.get(queue):
+            gateway = stack.enter_context(open_gateway(queue, settings))
+        else:
+            raise InvalidRequest(f"give a --config in which {queue} has a gateway, or a --statement")
+        async with queue_named(queue) as target:
+            findings = await reconcile(
+                target,
+                gateway,
+                from_ms=from_ms,
+                to_ms=to_ms,
+                ledger=books,
+                stuck_after=stuck_after,
+                mend=not dry_run,
+            )
+    if json:
+        print_json(*findings)
+    elif csv:
+        csv_files.writer(sys.stdout).writerows([_HEADINGS, *(map(_as_text, _row(f)) for f in findings)])
+    elif findings:
+        print_table(_HEADINGS, map(_row, findings))
+    else:
+        print(f"Everything agrees from {show_instant(from_ms)} to {show_instant(to_ms)}.")
+    return 3 if findings else 0
+
+
+def _moment(text: str, now_ms: int) -> int:
+    return instant_ms(text) if "-" in text or "/" in text else max(0, now_ms - duration_ms(text))
+
+
+def _column(option: str) -> tuple[str, str]:
+    name, _, heading = option.partition("=")
+    if name not in COLUMNS or not heading:
+        raise InvalidRequest(f"--column: expected NAME=HEADING, where NAME is one of {', '.join(COLUMNS)}")
+    return name, heading
+
+
+def _row(finding: Finding) -> list[str]:
+    return [*astuple(finding)[:3], "yes" if finding.mended else "no"]
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that looks like a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,0 +1,130 @@
+"""Runs the payments of once queues. It is a consumer like any other, with no private door into the engine."""
+
+import math
+from datetime import timedelta
+from typing import cast
+
+import anyio
+
+from duebell.client.deliveries import Delivery
+from duebell.client.queue import Queue
+from duebell.errors import ConfigError, Unavailable
+from duebell.logs import log
+from duebell.payments.gateway import Answer, Gateway, payment_of
+from duebell.payments.throttle import Throttle
+from duebell.times import per_second, show_duration
+from duebell.wire.answers import Event, Outcome
+from duebell.wire.requests import Cause
+from duebell_storage.records import State
+from duebell_storage.tasks import task_group
+
+_CALL_S = 60
+_DOUBTS_PAUSE_S = 0.5
+_RETRY_PAUSE_S = 0.25
+
+
+async def dispatch(gateway: Gateway, *queues: Queue, rate_limit: str = "25/s", concurrency: int = 10) -> None:
+    """Send these queues' payments and resolve their doubts, until cancelled. They share the two limits.
+
+    On cancellation, payments that have passed the gate are seen through.
+    """
+    throttle = Throttle(per_second(rate_limit), concurrency)
+    for queue in queues:
+        await check_queue(queue, gateway)
+    async with task_group() as tasks:
+        for queue in queues:
+            dispatcher = _Dispatcher(gateway, queue, throttle)
+            tasks.start_soon(dispatcher.send_all)
+            tasks.start_soon(dispatcher.resolve_all)
+
+
+async def check_queue(queue: Queue, gateway: Gateway) -> None:
+    while True:
+        try:
+            status = await queue.status()
+            break
+        except Unavailable:
+            await anyio.sleep(_RETRY_PAUSE_S)
+    if not status.payments or status.key_window_ms is None:
+        raise ConfigError(f"queues.{queue.name}: the dispatcher needs once = true and payments = true")
+    memory_ms = gateway.key_window // timedelta(milliseconds=1)
+    if status.key_window_ms >= memory_ms:
+        raise ConfigError(
+            f"queues.{queue.name}.key_window: must be shorter than the {show_duration(memory_ms)} "
+            "for which the gateway remembers a key"
+        )
+
+
+class _Dispatcher:
+    def __init__(self, gateway: Gateway, queue: Queue, throttle: Throttle) -> None:
+        self._gateway = gateway
+        self._queue = queue
+        self._throttle = throttle
+
+    async def send_all(self) -> None:
+        # No timeout: waiting for the throttle must cost no attempt, and each call has a limit of its own.
+        await self._queue.consume(self._send, concurrency=self._throttle.concurrency, timeout=math.inf)
+
+    async def resolve_all(self) -> None:
+        while True:
+            try:
+                doubts = await self._queue.doubts(self._throttle.concurrency)
+            except Unavailable:
+                doubts = []
+            async with task_group() as tasks:
+                for doubt in doubts:
+                    tasks.start_soon(self._resolve, doubt)
+            if len(doubts) < self._throttle.concurrency:
+                await anyio.sleep(_DOUBTS_PAUSE_S)
+
+    async def _send(self, event: Delivery) -> None:
+        payment = payment_of(event)
+        call = self._gateway.refund if payment.kind == "refund" else self._gateway.send
+        with anyio.CancelScope() as past_the_gate:
+            async with self._throttle.turn():
+                past_the_gate.shield = True
+                if await event.begin() is not Outcome.OK:
+                    return
+                try:
+                    with anyio.fail_after(_CALL_S):
+                        answer = await call(payment)
+                except Exception as error:
+                    answer = self._unknown(error)
+            await self._report(event, answer)
+
+    async def _report(self, event: Delivery, answer: Answer) -> None:
+        """If the daemon cannot be told, the event falls into doubt, and a look finds this answer again."""
+        if answer.status == "succeeded":
+            await event.ack({"reference": answer.reference})
+            return
+        if answer.status == "unauthorized":
+            log.error("the gateway refuses the credentials; the queue is paused", queue=event.queue)
+        cause = cast(Cause, answer.status)
+        await event.fail(answer.error, retry_in=answer.retry_after, permanent=answer.final, cause=cause)
+
+    async def _resolve(self, doubt: Event) -> None:
+        try:
+            async with self._throttle.turn():
+                with anyio.fail_after(_CALL_S):
+                    found = await self._gateway.look_up(payment_of(doubt), doubt.first_sent_ms or 0)
+            await self._act_on(doubt, found)
+        except Exception as error:
+            self._unknown(error)  # It comes again after its backoff.
+
+    async def _act_on(self, doubt: Event, found: Answer | None) -> None:
+        id, token, resolve = doubt.id, doubt.dispatch, self._queue.resolve
+        may_resend = doubt.state is State.IN_DOUBT and not doubt.needs_proof
+        if found is None:
+            if may_resend and await resolve(id, token, "resend") is Outcome.WRONG_STATE:
+                await resolve(id, token, "absent")
+        elif found.status == "succeeded":
+            await resolve(id, token, "succeeded", result={"reference": found.reference})
+        elif found.status == "declined":
+            await resolve(id, token, "declined", error=found.error, permanent=found.final)
+        elif found.status == "pending" and may_resend:
+            await resolve(id, token, "resend")  # The gateway repeats its answer, which makes it settling.
+
+    def _unknown(self, error: Exception) -> Answer:
+        # Only the type: a message could quote a payment or a secret.
+        log.warning("a call failed", queue=self._queue.name, error=type(error).__name__)
+        return Answer("unknown", error=f"the call to the gateway raised {type(error).__name__}")

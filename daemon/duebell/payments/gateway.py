@@ -1,0 +1,72 @@
+"""What the dispatcher needs from a payment gateway."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal, Protocol
+
+from msgspec.structs import asdict
+
+from duebell.wire.answers import Event, Leased
+from duebell.wire.payments import Order, read_order
+
+Status = Literal["succeeded", "pending", "declined", "not_sent", "unauthorized", "unknown"]
+
+
+class Payment(Order, frozen=True, kw_only=True):
+    """The fields of an event's payload, and the event's names."""
+
+    queue: str
+    id: str
+    key: str
+    """The idempotency key. A gateway must be sent the very same request each time under it."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What became of a payment. When in any doubt, the status is "unknown"."""
+
+    status: Status
+    reference: str | None = None
+    """The gateway's id for it."""
+    error: str | None = None
+    final: bool = False
+    """Trying again is pointless. With "unknown": finding nothing would not prove that nothing was paid."""
+    retry_after: timedelta | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """One line of a gateway's books, a statement or a ledger."""
+
+    id: str
+    """The event's id."""
+    amount: int
+    currency: str
+    status: Literal["succeeded", "pending", "declined"] = "succeeded"
+    reference: str | None = None
+    key: str | None = None
+
+
+class Gateway(Protocol):
+    """An exception counts as "unknown". No call may take longer than a minute."""
+
+    @property
+    def key_window(self) -> timedelta:
+        """How long it remembers an idempotency key."""
+
+    async def send(self, payment: Payment) -> Answer:
+        """Make a charge or a transfer."""
+
+    async def refund(self, payment: Payment) -> Answer: ...
+
+    async def look_up(self, payment: Payment, since_ms: int) -> Answer | None:
+        """What became of `payment.key`, first sent at `since_ms`. None only if it surely has nothing."""
+
+    def list(self, queue: str, from_ms: int, to_ms: int) -> AsyncIterator[Record]:
+        """All that it began for this queue in this period."""
+
+
+def payment_of(event: Event | Leased) -> Payment:
+    order = read_order(event.payload_json)
+    return Payment(**asdict(order), queue=event.queue, id=event.id, key=event.idempotency_key)

@@ -1,0 +1,218 @@
+"""Comparing three accounts of the same payments: the scheduler's, a ledger's and the gateway's."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from duebell.client.encoding import Duration
+from duebell.client.queue import Queue
+from duebell.engine.clock import SystemClock
+from duebell.errors import InvalidRequest
+from duebell.payments.gateway import Gateway, Record, payment_of
+from duebell.times import duration_ms, show_duration, show_instant
+from duebell.wire.answers import Event, Outcome
+from duebell.wire.names import is_known_id
+from duebell.wire.payments import LedgerEntry
+from duebell_storage.records import DOUBTFUL, HELD, State
+
+_LONGEST_SETTLING_MS = 14 * 86_400_000
+
+Side = defaultdict[str, list[Record]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """docs/payments.md lists the kinds."""
+
+    kind: str
+    id: str
+    detail: str
+    mended: bool = False
+
+
+async def reconcile(
+    queue: Queue,
+    gateway: Gateway | Iterable[Record],
+    *,
+    from_ms: int,
+    to_ms: int,
+    ledger: Iterable[Record] | None = None,
+    stuck_after: Duration = "1h",
+    mend: bool = True,
+) -> list[Finding]:
+    """`gateway` may be a statement, and `ledger` the company's own. It never moves money.
+
+    The one thing that it mends is a doubt which the live gateway shows to have been paid as ordered.
+    """
+    if not (await queue.status()).payments:
+        raise InvalidRequest(f"queue: {queue.name} is not a payments queue")
+    live = None if isinstance(gateway, Iterable) else gateway
+    # The gateway is read first and the jobs last, so that a payment under way is never ahead of its job.
+    listed = (
+        gateway
+        if isinstance(gateway, Iterable)
+        else [r async for r in gateway.list(queue.name, from_ms, to_ms)]
+    )
+    ours = _side([_record_of(entry) async for entry in _entries(queue, from_ms, to_ms)])
+    review = _Review(queue, live, _side(listed), ours if ledger is None else _side(ledger))
+    now_ms, stuck_ms = SystemClock().now_ms(), duration_ms(stuck_after)
+    jobs = {job.id: job async for job in _jobs(queue, from_ms, to_ms, overdue_by_ms=now_ms - stuck_ms)}
+
+    findings: list[Finding] = []
+    for id in sorted({*jobs, *ours, *review.charges, *review.ledger}):
+        job = jobs.get(id)
+        if is_known_id(id) and (job is None or job.state is not State.DONE):
+            job = await queue.get(id)
+        ended_in_period = job is not None and from_ms <= (job.finished_ms or -1) <= to_ms
+        found = await review.compare(id, job, ended_in_period)
+        if job is not None and (stuck := _stuck(job, now_ms, stuck_ms)) and not found:
+            found = [stuck]
+        findings += [await review.mended(finding, job) if mend else finding for finding in found]
+    return findings
+
+
+@dataclass
+class _Review:
+    queue: Queue
+    live: Gateway | None
+    charges: Side
+    ledger: Side
+
+    async def compare(self, id: str, job: Event | None, ended_in_period: bool) -> list[Finding]:
+        charges, entries = self.charges[id], self.ledger[id]
+        paid = [charge for charge in charges if charge.status != "declined"]
+        found = [
+            Finding("duplicate", id, f"the {side} has it {len(records)} times: {_references(records)}")
+            for side, records in (("gateway", paid), ("ledger", entries))
+            if len(records) > 1
+        ]
+        if job is not None:
+            found += _differences(job, "gateway", paid)
+            found += _differences(job, "ledger", entries)
+        if job is not None and job.state is State.DONE:
+            if ended_in_period and not entries:
+                found.append(Finding("missing_from_ledger", id, "the job is done, and the ledger lacks it"))
+            if not paid and (charges or ended_in_period):
+                found += await self._unpaid(job, charges)
+            return found
+        state = "there is no such job" if job is None else f"the job is {job.state}"
+        if entries:
+            found.append(Finding("ledger_without_job", id, f"the ledger has it, but {state}"))
+        if job is not None and job.state in DOUBTFUL:
+            if any(charge.status == "succeeded" for charge in paid):
+                found.append(
+                    Finding("paid_in_doubt", id, f"the gateway has {_references(paid)}, and {state}")
+                )
+        elif paid and not (job and (job.state in HELD or job.maybe_sent)) and not self._has_failed_since(job):
+            found.append(
+                Finding("charge_without_job", id, f"the gateway has {_references(paid)}, but {state}")
+            )
+        return found
+
+    async def mended(self, finding: Finding, job: Event | None) -> Finding:
+        # With a cancel asked, resolving could set off a refund.
+        if finding.kind != "paid_in_doubt" or self.live is None or job is None or job.cancel_requested:
+            return finding
+        paid = [charge for charge in self.charges[job.id] if charge.status != "declined"]
+        if len(paid) > 1 or paid[0].key != job.idempotency_key or any(_differences(job, "gateway", paid)):
+            return finding
+        outcome = await self.queue.resolve(
+            job.id, job.dispatch, "succeeded", result={"reference": paid[0].reference}
+        )
+        return replace(finding, mended=outcome is Outcome.OK)
+
+    async def _unpaid(self, job: Event, charges: list[Record]) -> list[Finding]:
+        """The list covers what began in the period, so a payment that began before it is looked up."""
+        failed = [charge for charge in charges if charge.key in (None, job.idempotency_key)]
+        if self.live is not None:
+            answer = await self.live.look_up(payment_of(job), job.first_sent_ms or 0)
+            if answer is not None and answer.status == "succeeded":
+                return []
+            if answer is not None:
+                return [Finding("failed_after_success", job.id, f"{answer.reference} is now {answer.status}")]
+        elif failed:
+            return [
+                Finding("failed_after_success", job.id, f"{_references(failed)} failed, and the job is done")
+            ]
+        return [
+            Finding("done_without_charge", job.id, "the job is done, and the gateway has no payment for it")
+        ]
+
+    def _has_failed_since(self, job: Event | None) -> bool:
+        """A payment that was pending when it was listed may have been declined before its job was read."""
+        if job is None:
+            return False
+        return all(c.status != "succeeded" and c.key != job.idempotency_key for c in self.charges[job.id])
+
+
+def _differences(job: Event, side: str, records: list[Record]) -> Iterator[Finding]:
+    order = payment_of(job)
+    for record in records:
+        if record.currency.lower() != order.currency.lower():
+            yield Finding(
+                "currency_differs", job.id, f"ordered {order.currency}; the {side} has {record.currency}"
+            )
+        elif record.amount != order.amount:
+            detail = (
+                f"ordered {order.amount}; the {side} has {record.amount}, in minor units of {order.currency}"
+            )
+            yield Finding("amount_differs", job.id, detail)
+
+
+def _stuck(job: Event, now_ms: int, stuck_ms: int) -> Finding | None:
+    if job.state in HELD:
+        since_ms = job.lease_started_ms or now_ms
+        kind, limit_ms = "stale_lease", stuck_ms
+    elif job.state in DOUBTFUL:
+        since_ms = job.first_sent_ms or now_ms
+        kind, limit_ms = "stuck", _LONGEST_SETTLING_MS if job.state is State.SETTLING else stuck_ms
+    elif job.state is State.SCHEDULED:
+        since_ms, kind, limit_ms = job.due_ms, "stuck", stuck_ms
+    else:
+        return None
+    if now_ms - since_ms < limit_ms:
+        return None
+    return Finding(
+        kind, job.id, f"{job.state} for {show_duration(now_ms - since_ms)}, since {show_instant(since_ms)}"
+    )
+
+
+async def _jobs(queue: Queue, from_ms: int, to_ms: int, *, overdue_by_ms: int) -> AsyncIterator[Event]:
+    """Those that were due in the period and are done, and all that are unfinished and should not be."""
+    ranges: dict[State, tuple[int | None, int | None]] = dict.fromkeys((*HELD, *DOUBTFUL), (None, None))
+    ranges |= {State.DONE: (from_ms, to_ms), State.SCHEDULED: (None, max(0, overdue_by_ms))}
+    for state, (first_ms, last_ms) in ranges.items():
+        cursor = None
+        while True:
+            page = await queue.list_events(
+                state=state, from_ms=first_ms, to_ms=last_ms, limit=1000, cursor=cursor
+            )
+            for event in page.events:
+                yield event
+            if (cursor := page.cursor) is None:
+                break
+
+
+async def _entries(queue: Queue, from_ms: int, to_ms: int) -> AsyncIterator[LedgerEntry]:
+    cursor = None
+    while True:
+        page = await queue.ledger(from_ms=from_ms, to_ms=to_ms, limit=1000, cursor=cursor)
+        for entry in page.entries:
+            yield entry
+        if (cursor := page.cursor) is None:
+            return
+
+
+def _record_of(entry: LedgerEntry) -> Record:
+    return Record(id=entry.id, amount=entry.amount, currency=entry.currency, reference=entry.reference)
+
+
+def _side(records: Iterable[Record]) -> Side:
+    side: Side = defaultdict(list)
+    for record in records:
+        side[record.id].append(record)
+    return side
+
+
+def _references(records: list[Record]) -> str:
+    return ", ".join(record.reference or "a payment" for record in records)

@@ -1,0 +1,30 @@
+"""Keeping within a gateway's limits."""
+
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import anyio
+
+_CATCH_UP_S = 0.01
+"""A sleep overshoots, and without this a high rate could never be reached."""
+
+
+class Throttle:
+    """Calls start evenly spaced, in the order in which they came, and no more than so many run at once."""
+
+    def __init__(self, per_second: float, concurrency: int) -> None:
+        self.concurrency = concurrency
+        self.interval_s = 1 / per_second
+        self._slots = anyio.Semaphore(concurrency, fast_acquire=True)
+        self._next_at = -math.inf
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        async with self._slots:
+            now = anyio.current_time()
+            start_at = max(self._next_at, now - _CATCH_UP_S)
+            self._next_at = start_at + self.interval_s
+            if start_at > now:
+                await anyio.sleep_until(start_at)
+            yield

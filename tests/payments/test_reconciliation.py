@@ -1,0 +1,101 @@
+import time
+
+import pytest
+from msgspec.structs import replace
+
+from duebell.payments import Record, reconcile
+from duebell.payments.gateway import payment_of
+from tests.support.payments import ORDER, payment
+
+ALWAYS = {"from_ms": 0, "to_ms": 10**14}
+
+
+@pytest.fixture
+def clock(clock):
+    """Reconciliation reads the real time, so the engine starts near it."""
+    clock.wall_ms = time.time_ns() // 10**6 - 2 * 3_600_000
+    return clock
+
+
+@pytest.fixture
+def begin(queue):
+    async def begin(id):
+        await queue.schedule(id, due_ms=0, payload=ORDER)
+        [held] = await queue.claim(lease="9d")
+        await held.begin()
+        return held
+
+    return begin
+
+
+def summary(findings):
+    return [(finding.id, finding.kind, finding.mended) for finding in findings]
+
+
+async def test_it_finds_each_kind_of_disagreement_and_moves_no_money(queue, sandbox, gateway, begin):
+    for id, changes in {"fine": {}, "more": {"amount": 2000}, "euros": {"currency": "eur"}, "twice": {}}.items():
+        held = await begin(id)
+        await gateway.send(replace(payment_of(held), **changes))
+        await held.ack()
+    await gateway.send(payment("twice"))
+    await gateway.send(payment("stranger"))
+    await (await begin("unpaid")).ack()
+    sandbox.inject("pending_then_decline")
+    await gateway.send(payment_of(bounced := await begin("bounced")))
+    await bounced.ack()
+    sandbox.advance("1h")
+    await gateway.send(payment_of(doubt := await begin("doubt")))
+    await doubt.fail()
+    await (await begin("unknowable")).fail()
+    await begin("frozen")
+    await queue.schedule("overdue", due_ms=0, payload=ORDER)
+    books = sandbox.books()
+
+    assert ("doubt", "paid_in_doubt", False) in summary(await reconcile(queue, gateway, **ALWAYS, mend=False))
+    assert summary(await reconcile(queue, gateway, **ALWAYS)) == [
+        ("bounced", "failed_after_success", False),
+        ("doubt", "paid_in_doubt", True),
+        ("euros", "currency_differs", False),
+        ("frozen", "stale_lease", False),
+        ("more", "amount_differs", False),
+        ("overdue", "stuck", False),
+        ("stranger", "charge_without_job", False),
+        ("twice", "duplicate", False),
+        ("unknowable", "stuck", False),
+        ("unpaid", "done_without_charge", False),
+    ]
+    assert ((await queue.get("doubt")).state, sandbox.books()) == ("done", books)
+
+
+@pytest.mark.parametrize("changes", [{"amount": 5}, {"key": "another"}, None])
+async def test_a_doubt_is_not_mended_unless_that_is_certainly_safe(queue, gateway, begin, changes):
+    held = await begin("a")
+    await gateway.send(replace(payment_of(held), **changes or {}))
+    await held.fail()
+    if changes is None:
+        await queue.cancel("a")
+    assert ("a", "paid_in_doubt", False) in summary(await reconcile(queue, gateway, **ALWAYS))
+    assert (await queue.get("a")).state == "in_doubt"
+
+
+async def test_a_payment_that_began_before_the_period_is_no_finding(bell, queue, gateway, begin):
+    await gateway.send(payment_of(held := await begin("a")))
+    await bell.advance("3d")
+    await held.ack()
+    assert await reconcile(queue, gateway, from_ms=bell.now_ms() - 1000, to_ms=bell.now_ms()) == []
+
+
+async def test_a_statement_and_the_companys_own_ledger(queue, begin):
+    def records(*ids, amount=1999):
+        return [Record(id=id, amount=amount, currency="usd") for id in ids]
+
+    for id in "abc":
+        await (await begin(id)).ack()
+    await queue.cancel("d")
+    ledger = records("a", "d") + records("b", amount=199_900)
+    assert summary(await reconcile(queue, records("a", "b", "c", "not an id"), ledger=ledger, **ALWAYS)) == [
+        ("b", "amount_differs", False),
+        ("c", "missing_from_ledger", False),
+        ("d", "ledger_without_job", False),
+        ("not an id", "charge_without_job", False),
+    ]
