@@ -55,7 +55,10 @@ def test_a_file_saved_on_windows_is_read(tmp_path, encoding):
         ('queues.a.gateway.kind = "stripe"', "queues.a.gateway: goes only with once = true"),
         ('queues.a = { once = true, gateway.kind = "strip" }', 'queues.a.gateway.kind: expected "stripe"'),
         ('queues.a = { once = true, gateway.kind = "stripe" }', "queues.a.gateway.api_key_env: is needed"),
-        ('queues.a = { once = true, gateway = { kind = "a:b", rate_limit = "5" } }', "rate_limit: expected a rate"),
+        (
+            'queues.a = { once = true, gateway = { kind = "a:b", rate_limit = "5" } }',
+            "rate_limit: expected a rate",
+        ),
         ("defaults.once = true", "defaults.once: unknown key"),
         ("queues.a = 1", "queues.a: expected a table"),
         ('listen = "7368"', "listen: expected HOST:PORT or unix:PATH"),

@@ -221,7 +221,7 @@ class InstantGateway:
 
 
 async def payments(contender):
-    """The daemon's own dispatcher on 100,000 due payments. Each is leased, begun, acked and put in the ledger."""
+    """The daemon's dispatcher on 100,000 due payments. Each is leased, begun, acked and put in the ledger."""
     daemon, total = contender.daemon, 100_000
     gateway = 'kind = "tests.benchmarks.alone:InstantGateway", rate_limit = "1000000/s", concurrency = 500'
     daemon.stop()
@@ -236,7 +236,10 @@ async def payments(contender):
         await queue.resume()
         while (await queue.status()).counts["done"] < total:
             await anyio.sleep(0.5)
-    return {"payments/s": round(total / (time.perf_counter() - start)), "peak MB": peak_memory_mb(daemon.process.pid)}
+    return {
+        "payments/s": round(total / (time.perf_counter() - start)),
+        "peak MB": peak_memory_mb(daemon.process.pid),
+    }
 
 
 WORK = {

@@ -5,17 +5,19 @@ from tests.support.daemon import DUEBELL
 
 
 def drill(*options):
-    result = subprocess.run([*DUEBELL, "drill", "--json", *options], capture_output=True, text=True, timeout=240)
+    result = subprocess.run(
+        [*DUEBELL, "drill", "--json", *options], capture_output=True, text=True, timeout=240
+    )
     assert result.stdout, result.stderr
     return result.returncode, json.loads(result.stdout)
 
 
 def test_nothing_is_lost_or_wrongly_charged():
     status, counts = drill("--payments", "1500")
-    assert (counts["lost"], counts["charged_twice"], counts["charged_after_cancelled"], status) == (0, 0, 0, 0)
-    assert counts["charged"] > 1000
+    assert [counts[name] for name in ("lost", "charged_twice", "charged_after_cancelled")] == [0, 0, 0]
+    assert (status, counts["charged"] > 1000) == (0, True)
 
 
 def test_it_catches_the_double_charges_of_a_broken_key_rule():
-    status, counts = drill("--payments", "200", "--break-key-rule")
+    status, counts = drill("--payments", "500", "--break-key-rule")
     assert (status, counts["charged_twice"] > 0) == (3, True)

@@ -88,7 +88,11 @@ async def test_a_final_decline_is_not_tried_again(queue, sandbox, run):
     sandbox.inject("final_decline")
     await queue.schedule("a", due_ms=0, payload=ORDER)
     dead = await run(queue, "dead")
-    assert (dead.attempt, dead.error, (await queue.ledger()).entries) == (1, "Stripe answered 402: stolen_card", [])
+    assert (dead.attempt, dead.error, (await queue.ledger()).entries) == (
+        1,
+        "Stripe answered 402: stolen_card",
+        [],
+    )
 
 
 async def test_bad_credentials_pause_the_queue_and_fail_no_job(queue, sandbox, run):
@@ -106,7 +110,9 @@ async def test_bad_credentials_pause_the_queue_and_fail_no_job(queue, sandbox, r
     assert (await run(queue, "done", id="e000029")).attempt == 1
 
 
-@pytest.mark.parametrize(("name", "books"), [("q", ["payment_intent"]), ("refunding", ["payment_intent", "refund"])])
+@pytest.mark.parametrize(
+    ("name", "books"), [("q", ["payment_intent"]), ("refunding", ["payment_intent", "refund"])]
+)
 async def test_a_success_after_a_late_cancel_is_flagged_or_refunded_once(bell, sandbox, run, name, books):
     queue = bell.queue(name)
     sandbox.inject("pending", "timeout_after_capture")

@@ -22,7 +22,9 @@ gateway = {{ kind = "stripe", api_key_env = "KEY", base_url = "{url}" }}
 
 @pytest.fixture
 def daemon(tmp_path, sandbox):
-    with Daemon(tmp_path, config=CONFIG.format(url=sandbox.url), environment={"KEY": sandbox.api_key}) as daemon:
+    with Daemon(
+        tmp_path, config=CONFIG.format(url=sandbox.url), environment={"KEY": sandbox.api_key}
+    ) as daemon:
         yield daemon
 
 
@@ -55,7 +57,10 @@ async def test_reconcile_on_command_and_on_a_timer(daemon, gateway):
 def test_a_statements_text_stays_text_in_the_csv_report(daemon):
     (daemon.folder / "statement.csv").write_text("id,amount,currency\n=1+1,5.00,usd\n")
     report = daemon.cli("reconcile", "q", "--statement", "statement.csv", "--csv").stdout
-    assert [row[:2] for row in csv.reader(report.splitlines())] == [["kind", "id"], ["charge_without_job", "'=1+1"]]
+    assert [row[:2] for row in csv.reader(report.splitlines())] == [
+        ["kind", "id"],
+        ["charge_without_job", "'=1+1"],
+    ]
 
 
 class Homemade:

@@ -33,7 +33,12 @@ def summary(findings):
 
 
 async def test_it_finds_each_kind_of_disagreement_and_moves_no_money(queue, sandbox, gateway, begin):
-    for id, changes in {"fine": {}, "more": {"amount": 2000}, "euros": {"currency": "eur"}, "twice": {}}.items():
+    for id, changes in {
+        "fine": {},
+        "more": {"amount": 2000},
+        "euros": {"currency": "eur"},
+        "twice": {},
+    }.items():
         held = await begin(id)
         await gateway.send(replace(payment_of(held), **changes))
         await held.ack()

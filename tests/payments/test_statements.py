@@ -29,7 +29,11 @@ def read(tmp_path):
     ],
 )
 def test_a_file_is_read_the_same_however_it_was_saved(read, data):
-    expected = [("007", 123_450, "usd", "succeeded"), ("b", 2000, "eur", "declined"), ("c", 1500, "jpy", "pending")]
+    expected = [
+        ("007", 123_450, "usd", "succeeded"),
+        ("b", 2000, "eur", "declined"),
+        ("c", 1500, "jpy", "pending"),
+    ]
     assert read(data) == expected
 
 

@@ -24,7 +24,9 @@ from tests.support.payments import paid, payment
         ("pending", ("pending", False), "pending"),
     ],
 )
-async def test_each_answer_is_classed_is_not_retried_and_can_be_looked_up(sandbox, gateway, fault, answer, found):
+async def test_each_answer_is_classed_is_not_retried_and_can_be_looked_up(
+    sandbox, gateway, fault, answer, found
+):
     sandbox.inject(fault)
     sent = await gateway.send(payment())
     looked = await gateway.look_up(payment(), 0)
@@ -100,3 +102,11 @@ async def test_search_lags(sandbox, gateway):
     before = search()
     sandbox.advance("1m")
     assert (before, search()) == (0, 1)
+
+
+@pytest.mark.parametrize("ahead_s", [-30 * 86_400, 30 * 86_400])
+async def test_a_payment_is_found_although_our_clock_is_far_from_stripes(sandbox, gateway, ahead_s):
+    await gateway.send(payment())
+    sandbox.advance("1h")
+    await gateway.send(payment("later"))
+    assert (await gateway.look_up(payment(), int(time.time() + ahead_s) * 1000)).status == "succeeded"

@@ -36,7 +36,11 @@ class Daemon:
         self.listen = listen
         self.process = None
         self._command = command
-        self._environment = {"XDG_STATE_HOME": str(folder / "state"), "PYTHONPATH": _IMPORTS, **(environment or {})}
+        self._environment = {
+            "XDG_STATE_HOME": str(folder / "state"),
+            "PYTHONPATH": _IMPORTS,
+            **(environment or {}),
+        }
         folder.mkdir(exist_ok=True)
         (folder / "duebell.toml").write_text(config)
 

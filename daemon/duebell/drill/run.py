@@ -50,7 +50,7 @@ async def run_drill(
             processes.start()
             async with connect(processes.url) as bell:
                 drill = _Drill(bell.queue(QUEUE), processes, Random(seed), report)
-                jobs = await drill.run(ids)
+                jobs = await drill.run(ids, give_up_s=_QUIET_S if break_keys else _GIVE_UP_S)
         finally:
             processes.stop()
         counts = tally(ids, drill.cancels, jobs, sandbox.books())
@@ -67,16 +67,17 @@ class _Drill:
         self._random = random
         self._report = report
 
-    async def run(self, ids: list[str]) -> dict[str, Event]:
+    async def run(self, ids: list[str], *, give_up_s: float) -> dict[str, Event]:
+        """With broken keys, a pending payment is never found again, so there is no end to wait for."""
         async with task_group() as tasks:
             tasks.start_soon(self._processes.do_harm, self._random)
             tasks.start_soon(self._race_cancels)
             for start in range(0, len(ids), 100):
                 batch = [_order(id, number) for number, id in enumerate(ids[start : start + 100], start)]
                 await self._persist(partial(self._queue.schedule_many, batch))
-            await self._wait(self._is_all_tried, quiet_s=0)
+            await self._wait(self._is_all_tried, quiet_s=0, give_up_s=_GIVE_UP_S)
             tasks.cancel_scope.cancel()
-        await self._wait(self._is_all_settled, quiet_s=_QUIET_S)
+        await self._wait(self._is_all_settled, quiet_s=_QUIET_S, give_up_s=give_up_s)
         return await self._read_jobs()
 
     async def _race_cancels(self) -> None:
@@ -97,16 +98,19 @@ class _Drill:
                         "too_late" if outcome == "finished" and job and job.cancel_requested else outcome
                     )
 
-    async def _wait(self, is_done: Callable[[dict[str, int]], Awaitable[bool]], *, quiet_s: float) -> None:
+    async def _wait(
+        self, is_done: Callable[[dict[str, int]], Awaitable[bool]], *, quiet_s: float, give_up_s: float
+    ) -> None:
         """Until the counts are done and have stood still for `quiet_s`, or it is clear they never will be."""
-        last, changed_at = {}, anyio.current_time()
+        last: dict[str, int] = {}
+        changed_at = anyio.current_time()
         while True:
             counts = (await self._persist(self._queue.status)).counts
             self._report(sum(counts[state] for state in FINISHED))
             if counts != last:
                 last, changed_at = counts, anyio.current_time()
             still_s = anyio.current_time() - changed_at
-            if still_s > _GIVE_UP_S or (still_s >= quiet_s and await is_done(counts)):
+            if still_s > give_up_s or (still_s >= quiet_s and await is_done(counts)):
                 return
             await anyio.sleep(0.1)
 

@@ -2,7 +2,6 @@
 
 import math
 from datetime import timedelta
-from typing import cast
 
 import anyio
 
@@ -14,7 +13,6 @@ from duebell.payments.gateway import Answer, Gateway, payment_of
 from duebell.payments.throttle import Throttle
 from duebell.times import per_second, show_duration
 from duebell.wire.answers import Event, Outcome
-from duebell.wire.requests import Cause
 from duebell_storage.records import State
 from duebell_storage.tasks import task_group
 
@@ -99,8 +97,9 @@ class _Dispatcher:
             return
         if answer.status == "unauthorized":
             log.error("the gateway refuses the credentials; the queue is paused", queue=event.queue)
-        cause = cast(Cause, answer.status)
-        await event.fail(answer.error, retry_in=answer.retry_after, permanent=answer.final, cause=cause)
+        await event.fail(
+            answer.error, retry_in=answer.retry_after, permanent=answer.final, cause=answer.status
+        )
 
     async def _resolve(self, doubt: Event) -> None:
         try:

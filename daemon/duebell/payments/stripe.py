@@ -1,6 +1,8 @@
 """The gateway for Stripe, on Stripe's own SDK: off-session charges, transfers, and refunds of either."""
 
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 from datetime import timedelta
 from typing import Any, Literal, Self
 from urllib.parse import quote
@@ -17,7 +19,7 @@ API_VERSION = "2026-12-16.endive"
 
 _INTENTS, _TRANSFERS, _REFUNDS = "/v1/payment_intents", "/v1/transfers", "/v1/refunds"
 _THREADS = 100
-_CLOCK_SKEW_S = 86_400
+_MARGIN_S = 86_400
 _FAILED = ("requires_payment_method", "canceled", "failed")
 _WORTH_ANOTHER_TRY = ("insufficient_funds", "processing_error", "issuer_not_available", "generic_decline")
 
@@ -89,9 +91,17 @@ class StripeGateway:
         elif payment.kind == "transfer":
             path, fields = _TRANSFERS, {"transfer_group": payment.key}
         else:
-            since_s = max(0, since_ms // 1000 - _CLOCK_SKEW_S)
-            path, fields = _INTENTS, {"customer": payment.party, "created": {"gte": since_s}}
-        found = [item async for item in self._all(path, fields) if _ours(item, "key") == payment.key]
+            path, fields = _INTENTS, {"customer": payment.party}
+        found, since_s = [], None
+        async with aclosing(self._all(path, fields)) as newest_first:
+            async for item in newest_first:
+                # Counted back from Stripe's latest time too, in case our clock is ahead of Stripe's.
+                age_s = max(0, time.time() - since_ms / 1000)
+                since_s = since_s or min(since_ms / 1000, item["created"] - age_s) - _MARGIN_S
+                if item["created"] < since_s:
+                    break
+                if _ours(item, "key") == payment.key:
+                    found.append(item)
         # A key that expired may have been used again, and then any success is what counts.
         found.sort(key=lambda item: ("succeeded", "pending", "declined").index(_status_of(item)))
         return _answer_of(found[0]) if found else None
@@ -115,7 +125,7 @@ class StripeGateway:
         except _Refusal as refusal:
             return _classify(refusal)
 
-    async def _all(self, path: str, fields: Object) -> AsyncIterator[Object]:
+    async def _all(self, path: str, fields: Object) -> AsyncGenerator[Object]:
         after = None
         while True:
             page = await self._request("get", path, {**fields, "limit": 100, "starting_after": after})
