@@ -3,13 +3,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test bench lint format clean
+.PHONY: run test test-vm bench lint format clean
 
 run: .venv/.run
 	@exec $(BIN)/duebell serve --data data $(ARGS)
 
 test: .venv/.test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+# The service under a real systemd. Needs root, debootstrap, qemu-system-x86 and e2fsprogs.
+test-vm: .venv/.test
+	$(BIN)/python -m tests.vm
 
 # Needs redis-server and beanstalkd on the PATH. `make bench ARGS=--help` lists the parts.
 bench: .venv/.bench
@@ -26,7 +30,7 @@ format: .venv/.lint
 	$(BIN)/ruff format
 
 clean:
-	rm -rf .venv dist .hypothesis .*_cache
+	rm -rf .venv dist .vm .hypothesis .*_cache
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Duebell needs Python 3.11 or later: try make PYTHON=python3.11")'

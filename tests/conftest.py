@@ -1,9 +1,13 @@
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from duebell.engine.clock import ManualClock
 from tests.support.daemon import Daemon
 from tests.support.engine import START_MS, open_bell
+from tests.support.receiver import Receiver
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -18,7 +22,7 @@ def private_environment(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_STATE_HOME", str(state))
     monkeypatch.setattr("duebell.discovery.SYSTEM_SOCKET", state / "none.sock")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    for name in ("DUEBELL_URL", "DUEBELL_TOKEN", "NOTIFY_SOCKET"):
+    for name in ("DUEBELL_URL", "DUEBELL_TOKEN", "NOTIFY_SOCKET", "XDG_RUNTIME_DIR", "CREDENTIALS_DIRECTORY"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -47,6 +51,19 @@ async def bell(tmp_path, clock, config):
 @pytest.fixture
 def queue(bell):
     return bell.queue("q")
+
+
+@pytest.fixture
+def short_folder():
+    """A socket's path may be only about 100 bytes long."""
+    with TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -60,6 +61,32 @@ def test_a_file_saved_on_windows_is_read(tmp_path, encoding):
             "rate_limit: expected a rate",
         ),
         ("defaults.once = true", "defaults.once: unknown key"),
+        ('queues.a.rate_limit = "fast"', "queues.a.rate_limit: expected a rate"),
+        ('queues.a.webhook.url = "http://h"', "queues.a.webhook.secret_env: is needed"),
+        *(
+            (
+                f'queues.a.webhook = {{ url = "{url}", secret_env = "S" }}',
+                "queues.a.webhook.url: expected http",
+            )
+            for url in ("h/due", "ftp://h", "http://u:p@h", "http://h:x", "http://h/a b", "http://a..b")
+        ),
+        (
+            'queues.a.webhook = { url = "http://h", secret_env = "S", timeout = "30s" }',
+            "webhook.timeout: must be shorter than the lease, 30s",
+        ),
+        (
+            'queues.a.webhook = { url = "http://h", secret_env = "whsec_abc" }',
+            "secret_env: expected the name",
+        ),
+        ('tokens.a = { secret_env = "S", scopes = ["write"] }', "tokens.a.scopes: invalid"),
+        ('tokens.a = { secret_env = "S", scopes = [] }', "tokens.a.scopes: expected"),
+        (
+            'tokens.a = { secret_env = "S", scopes = "read", queues = ["a?"] }',
+            "tokens.a.queues: expected names",
+        ),
+        ('tokens.a.scopes = "read"', "give exactly one of secret_env and sha256"),
+        ('tokens.a = { sha256 = "abc", scopes = "read" }', "tokens.a.sha256: expected the 64 hex digits"),
+        ('tls.cert_file = "c"', "tls.key_file: is needed"),
         ("queues.a = 1", "queues.a: expected a table"),
         ('listen = "7368"', "listen: expected HOST:PORT or unix:PATH"),
         ('listen = "localhost:99999"', "listen: expected HOST:PORT"),
@@ -87,4 +114,4 @@ def test_the_values_that_the_reference_example_comments_out_are_the_defaults(tmp
     text = (ROOT / "config/duebell.toml").read_text()
     uncommented, count = re.subn(r"^#(\w+ = )", r"\1", text, flags=re.MULTILINE)
     assert count > 5
-    assert load(tmp_path, uncommented) == load(tmp_path, text)
+    assert load(tmp_path, uncommented) == replace(load(tmp_path, text), listen=(("127.0.0.1", 7368),))

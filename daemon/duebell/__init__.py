@@ -10,6 +10,7 @@ from duebell.client.queue import Queue
 from duebell.errors import (
     ConfigError,
     DuebellError,
+    Forbidden,
     InvalidRequest,
     NotFound,
     Permanent,
@@ -29,6 +30,7 @@ __all__ = [
     "Delivery",
     "DuebellError",
     "Event",
+    "Forbidden",
     "InvalidRequest",
     "NotFound",
     "Outcome",

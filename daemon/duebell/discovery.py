@@ -65,8 +65,10 @@ def _only_url() -> str:
         raise InvalidRequest(f"several daemons are running: set DUEBELL_URL to one of {', '.join(urls)}")
     if urls:
         return urls[0]
-    if os.access(SYSTEM_SOCKET, os.F_OK):
-        return f"unix:{SYSTEM_SOCKET}"
+    runtime = os.environ.get("XDG_RUNTIME_DIR")
+    for path in (runtime and Path(runtime, "duebell", SYSTEM_SOCKET.name), SYSTEM_SOCKET):
+        if path and os.access(path, os.F_OK):
+            return f"unix:{path}"
     raise Unavailable("no daemon is running here: start one with `duebell serve`, or set DUEBELL_URL")
 
 

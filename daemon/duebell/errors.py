@@ -29,6 +29,12 @@ class Unauthorized(DuebellError):
     status = 401
 
 
+class Forbidden(DuebellError):
+    """The token does not allow this call, or this queue."""
+
+    status = 403
+
+
 class NotFound(DuebellError):
     """There is no such queue or event."""
 

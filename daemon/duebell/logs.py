@@ -1,6 +1,7 @@
 """Logging. Payloads, results, users' error texts and tokens never go into a log."""
 
 import logging
+import os
 import sys
 
 import structlog
@@ -8,6 +9,8 @@ from structlog.typing import Processor
 
 log = structlog.wrap_logger(logging.getLogger("duebell"))
 """Writes through the standard library, so a program that embeds Duebell decides where the lines go."""
+
+_PRIORITIES = {"CRITICAL": 2, "ERROR": 3, "WARNING": 4, "INFO": 6, "DEBUG": 7}
 
 
 def log_to_stderr(level: str) -> None:
@@ -21,9 +24,26 @@ def log_to_stderr(level: str) -> None:
         render += [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     structlog.configure(
         processors=[*annotate, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
+        wrapper_class=structlog.make_filtering_bound_logger("debug"),
     )
-    handler = logging.StreamHandler()
+    handler = _JournalHandler() if _goes_to_the_journal() else logging.StreamHandler()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processors=render, foreign_pre_chain=annotate))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    set_level(level)
+
+
+def set_level(level: str) -> None:
     logging.getLogger("duebell").setLevel(level.upper())
+
+
+class _JournalHandler(logging.StreamHandler):  # type: ignore[type-arg]
+    """The journal takes a line's priority from a prefix."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return f"<{_PRIORITIES.get(record.levelname, 6)}>{super().format(record)}"
+
+
+def _goes_to_the_journal() -> bool:
+    """The variable is inherited, so it counts only if it names this very stream."""
+    stream = os.fstat(2)
+    return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"

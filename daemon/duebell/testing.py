@@ -69,6 +69,8 @@ class ManualBell(Bell):
         for queue in {consumer.queue for consumer in self._consumers}:
             if any(subscriber.outbox for subscriber in turn.subscribers.of(queue).values()):
                 return None
+            if (opens_ms := turn.rates.opens_ms(queue, turn.policy(queue), turn.now.lease_ms)) is not None:
+                waits.append(opens_ms - turn.now.lease_ms)
             for state in (State.SCHEDULED, *HELD):
                 now_ms = turn.now.lease_ms if state in HELD else turn.now.wall_ms
                 first_ms = turn.store.first_timer_ms(queue, state)

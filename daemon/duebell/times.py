@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from duebell.errors import InvalidRequest
 from duebell_storage.records import MAX_TIME_MS
@@ -34,12 +35,17 @@ def duration_ms(value: timedelta | str) -> int:
     return total_ms
 
 
-def per_second(rate: str) -> float:
+class Rate(NamedTuple):
+    events: int
+    period_ms: int
+
+
+def read_rate(rate: str) -> Rate:
     """Text such as "25/s" or "100/10s"."""
     match = re.fullmatch(r" *([1-9][0-9]{0,8}) */ *([1-9][0-9]{0,8})? *([smh]) *", str(rate))
     if match is None:
         raise InvalidRequest(f'expected a rate such as "25/s" or "600/m", got {rate!r:.40}')
-    return int(match[1]) * 1000 / (int(match[2] or 1) * _UNIT_MS[match[3]])
+    return Rate(int(match[1]), int(match[2] or 1) * _UNIT_MS[match[3]])
 
 
 def instant_ms(text: str) -> int:

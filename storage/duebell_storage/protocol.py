@@ -1,6 +1,7 @@
 """What the engine needs from a store."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -22,6 +23,14 @@ class Query:
     until_ms: int = MAX_TIME_MS
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    """The bytes of a backup."""
+
+    size: int
+    chunks: AsyncIterator[bytes]
+
+
 class Store(Protocol):
     """One task uses a store, as a series of transactions: it reads, stages changes, and commits.
 
@@ -39,6 +48,10 @@ class Store(Protocol):
     @property
     def congested(self) -> bool:
         """Whether work that can wait should wait, for the store to catch up."""
+
+    @property
+    def backlog_bytes(self) -> int:
+        """How much it has to catch up on."""
 
     def counts(self, queue: str) -> Mapping[State, int]:
         """For each state that the queue's events can be in."""
@@ -75,11 +88,14 @@ class Store(Protocol):
         The store may stow documents, and then leaves in `after` the records as it keeps them.
         """
 
-    async def commit(self, reading: ClockReading) -> None:
-        """Return once all that was staged is on disk."""
+    async def commit(self, reading: ClockReading) -> bool:
+        """Return once all that was staged is on disk: True if there was anything."""
 
     async def prepare(self) -> None:
         """Between transactions: do ahead of need what would otherwise delay the next one."""
 
     async def reload(self) -> None:
         """Forget what is staged and start again from the disk. Raises unless the disk can be written."""
+
+    def snapshot(self, wake: Callable[[], None]) -> AbstractAsyncContextManager[Snapshot]:
+        """All that has been committed. Another task may call this; `wake` must bring about a `prepare`."""

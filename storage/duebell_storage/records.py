@@ -120,6 +120,9 @@ class Gate(Record, frozen=True):
     """Its sender warned that finding nothing at the gateway would prove nothing."""
     last_state: State | None = None
     """What a tombstone's event ended as."""
+    restores: int = 0
+    restored_from: State | None = None
+    """Set while it is in doubt because of a restore: scheduled or dead, whichever it was."""
 
 
 class Event(Record, frozen=True):
@@ -166,3 +169,5 @@ class QueueSettings(Record, frozen=True):
     payments: bool = False
     held_by_clock: bool = False
     """It is paused because the clock leapt."""
+    held_by_restore: bool = False
+    """It has been paused since a restore, and so doubts every event that it is given."""

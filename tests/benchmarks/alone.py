@@ -14,6 +14,7 @@ from tests.benchmarks.contenders import BATCH, Duebell, in_tasks
 from tests.benchmarks.measures import PAYLOAD, future_events, new_id, now_ms, peak_memory_mb, spread
 from tests.benchmarks.peers import feed, schedule_batches
 from tests.support.engine import background_tasks
+from tests.support.receiver import SECRET, Receiver
 
 
 class BareHeap:
@@ -242,7 +243,23 @@ async def payments(contender):
     }
 
 
+async def webhooks(contender):
+    """200,000 due events, in signed batches of 100, to a receiver in this process that checks each."""
+    daemon, total = contender.daemon, 200_000
+    with Receiver().listen() as receiver:
+        receiver.usual = lambda post: (204 if post.is_signed_with(SECRET) else 401, {}, b"")
+        await contender.queue.pause()
+        await schedule_batches(contender, measures.past_events(total))
+        daemon.reload(f'queues.q.webhook = {{ url = "{receiver.url}", secret_env = "SECRET" }}')
+        start = time.perf_counter()
+        await contender.queue.resume()
+        while (await contender.queue.status()).counts["done"] < total:
+            await anyio.sleep(0.25)
+        return {"events delivered/s": round(total / (time.perf_counter() - start))}
+
+
 WORK = {
+    "webhooks": webhooks,
     "payments": payments,
     "idle": idle,
     "spike": spike,

@@ -18,6 +18,7 @@ from huey.storage import SqliteStorage
 
 from tests.benchmarks.measures import PAYLOAD, now_ms
 from tests.support.daemon import Daemon
+from tests.support.receiver import SECRET
 from tests.support.waiting import killed_at_the_end, wait_until
 
 BATCH = 1000
@@ -66,7 +67,7 @@ class Duebell:
     @classmethod
     @asynccontextmanager
     async def start(cls, folder):
-        with Daemon(folder) as daemon:
+        with Daemon(folder, environment={"SECRET": SECRET}) as daemon:
             async with daemon.connect() as bell:
                 yield cls(daemon, bell.queue("q"))
 

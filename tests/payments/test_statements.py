@@ -20,6 +20,7 @@ def read(tmp_path):
     [
         CLEAN,
         CLEAN.encode("utf-8-sig"),
+        CLEAN + "Total,2754.50,,,\n",
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("\n", "\r\n").encode("cp1252"),
         CLEAN.replace("\n", "\r"),

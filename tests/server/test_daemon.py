@@ -1,30 +1,17 @@
 """Starting and stopping the real process."""
 
-import configparser
 import json
 import os
 import pty
-import shlex
 import signal
-import socket
 import stat
 import subprocess
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
 
-from duebell.config import load_config
-from tests.support.daemon import DUEBELL, PATIENCE_S, ROOT, Daemon
+from tests.support.daemon import DUEBELL, Daemon
 from tests.support.engine import numbered
 from tests.support.waiting import killed_at_the_end, wait_until
-
-
-@pytest.fixture
-def short_folder():
-    """A socket's path may be only about 100 bytes long."""
-    with TemporaryDirectory() as folder:
-        yield Path(folder)
 
 
 def test_a_second_daemon_on_the_same_folder_exits_and_says_why(daemon):
@@ -101,24 +88,6 @@ def test_a_stream_that_never_reads_cannot_hold_up_a_stop(daemon):
     assert daemon.stop() == 0
     assert "Traceback" not in daemon.log
     stuck.close()
-
-
-def test_systemd_is_told_when_it_serves_and_when_it_stops(short_folder):
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-        systemd.bind(str(short_folder / "notify"))
-        systemd.settimeout(PATIENCE_S)
-        with Daemon(short_folder, environment={"NOTIFY_SOCKET": systemd.getsockname()}) as daemon:
-            assert systemd.recv(999).splitlines()[0] == b"READY=1"
-            assert (daemon.stop(), systemd.recv(999)) == (0, b"STOPPING=1")
-
-
-def test_the_unit_gives_the_example_config_the_folders_that_it_names():
-    unit = configparser.ConfigParser()
-    unit.read(ROOT / "systemd/duebell.service")
-    service, config = unit["Service"], load_config(ROOT / "config/duebell.toml")
-    assert (service["Type"], shlex.split(service["ExecStart"])[1:3]) == ("notify", ["serve", "--config"])
-    assert config.data == Path("/var/lib", service["StateDirectory"])
-    assert config.listen[0].parent == Path("/run", service["RuntimeDirectory"])
 
 
 async def test_the_log_is_json_with_no_line_per_event_and_no_secret(tmp_path):

@@ -10,10 +10,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duebell
+from tests.support.waiting import PATIENCE_S, wait_until
 
 DUEBELL = [sys.executable, "-m", "duebell"]
+_HANGING = """
+import anyio, duebell.cli
+from duebell.engine import engine, queries
+engine._STUCK_AFTER_S = 2
+queries.get = lambda *_: anyio.sleep_forever()
+duebell.cli.main()
+"""
+HANGS_ON_A_GET = [sys.executable, "-c", _HANGING]
+"""Its actor does, while its event loop goes on."""
 ROOT = Path(__file__).parents[2]
-PATIENCE_S = 60
 _IMPORTS = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
 """So that a config can name a gateway that a test defines."""
 
@@ -30,7 +39,10 @@ class Response:
 
 
 class Daemon:
-    def __init__(self, folder, *, config="", listen="127.0.0.1:0", environment=None, command=DUEBELL):
+    def __init__(
+        self, folder, *, config="", listen="127.0.0.1:0", environment=None, command=DUEBELL, options=()
+    ):
+        self.options = options
         self.folder = folder
         self.data = folder / "data"
         self.listen = listen
@@ -64,7 +76,7 @@ class Daemon:
         options = ["--json", "--config", "duebell.toml", "--data", self.data, "--listen", self.listen]
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(
-                [*self._command, "serve", *options],
+                [*self._command, "serve", *options, *self.options],
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd=self.folder,
@@ -77,7 +89,7 @@ class Daemon:
             raise RuntimeError(f"the daemon did not start: {self.log}")
         greeting = json.loads(line)
         [self.url] = greeting["urls"]
-        self.listen = self.url.removeprefix("http://")
+        self.listen = self.url.rpartition("//")[2]
         token_file = greeting["token_file"]
         self.token = (
             Path(token_file).read_text().strip() if token_file else self._environment.get("DUEBELL_TOKEN")
@@ -91,6 +103,21 @@ class Daemon:
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)
         return self.process.wait(PATIENCE_S)
+
+    def reload(self, config):
+        """The line that it logs about this."""
+
+        def verdicts():
+            return [
+                json.loads(line)
+                for line in self.log.splitlines(True)
+                if " config" in line and line[-1] == "\n"
+            ]
+
+        before = len(verdicts())
+        (self.folder / "duebell.toml").write_text(config)
+        self.process.send_signal(signal.SIGHUP)
+        return wait_until(lambda: verdicts()[before:])[0]
 
     def connect(self, **options):
         return duebell.connect(self.url, token=self.token, **options)

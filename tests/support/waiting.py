@@ -1,7 +1,7 @@
 import time
 from contextlib import contextmanager
 
-from tests.support.daemon import PATIENCE_S
+PATIENCE_S = 60
 
 
 def wait_until(condition):

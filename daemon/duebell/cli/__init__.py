@@ -7,7 +7,19 @@ from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from duebell.cli import doubts, drill, events, load, queues, reconcile, serve, subscribe
+from duebell.cli import (
+    backups,
+    check,
+    doubts,
+    drill,
+    events,
+    load,
+    queues,
+    reconcile,
+    serve,
+    subscribe,
+    systemd,
+)
 from duebell.errors import DuebellError
 
 _COMMANDS: dict[str, Callable[..., object]] = {
@@ -22,11 +34,16 @@ _COMMANDS: dict[str, Callable[..., object]] = {
     "status": queues.status,
     "pause": queues.pause,
     "resume": queues.resume,
+    "audit": queues.audit,
     "doubts": doubts.doubts,
     "resolve": doubts.resolve,
     "reconcile": reconcile.reconcile_queue,
     "drill": drill.drill,
     "load": load.load,
+    "backup": backups.backup,
+    "export": backups.export,
+    "restore": backups.restore,
+    "check": check.check,
 }
 
 
@@ -40,6 +57,9 @@ def main() -> None:
     )
     for position, (name, command) in enumerate(_COMMANDS.items()):
         app.command(command, name=name, sort_key=position)
+    service = App(name="systemd", help="Set Duebell up as a service.", sort_key=len(_COMMANDS))
+    service.command(systemd.install)
+    app.command(service)
     try:
         app(exit_on_error=False)
     except CycloptsError:

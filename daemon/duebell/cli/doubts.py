@@ -64,5 +64,6 @@ async def resolve(
 
 def _row(event: Event) -> list[object]:
     note = "a cancel came too late" if event.cancel_requested else shortened(event.error or "")
+    note = "restored: look it up by its id" if event.restored else note
     tried = show_instant(event.attempts[-1].started_ms) if event.attempts else "-"
     return [event.id, event.state, tried, event.dispatch, event.idempotency_key, note]

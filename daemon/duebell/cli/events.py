@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Annotated
 
 import msgspec
@@ -12,7 +13,7 @@ from msgspec import Raw
 from duebell.cli.connection import queue_named
 from duebell.cli.output import Json, print_json, print_table, shortened, text_of
 from duebell.client.encoding import milliseconds
-from duebell.errors import InvalidRequest, NotFound
+from duebell.errors import Forbidden, InvalidRequest, NotFound
 from duebell.times import show_instant
 from duebell.wire.answers import Event, Outcome, Result
 from duebell.wire.requests import MAX_ITEMS
@@ -79,7 +80,9 @@ async def schedule(
             if_absent=if_absent,
             revision=revision,
         )
-        event = await target.get(id)
+        event = None
+        with suppress(Forbidden):  # A token may schedule without leave to read.
+            event = await target.get(id)
     due = (event.next or event).due_ms if event else None
     if json:
         print_json({"id": id, "outcome": outcome, "due_ms": due})

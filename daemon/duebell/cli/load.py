@@ -77,7 +77,12 @@ def load(
         try:
             events = _read_events(source, policy, show_reading)
             count = bulk_load(
-                folder, queue, events, settings_of(policy), may_create=may_create, report=show_building
+                folder,
+                queue,
+                events,
+                settings_of(queue, settings),
+                may_create=may_create,
+                report=show_building,
             )
         except StoreError as error:
             raise Unavailable(f"{error}; nothing was loaded") from None

@@ -4,36 +4,84 @@ from collections.abc import Sequence
 
 from duebell.cli.connection import daemon, queue_named
 from duebell.cli.output import Json, print_json, print_table
+from duebell.client.bell import Bell
+from duebell.client.encoding import milliseconds
+from duebell.engine.clock import SystemClock
 from duebell.engine.queries import MAX_OVERDUE
+from duebell.errors import InvalidRequest
 from duebell.times import show_duration, show_instant
-from duebell.wire.answers import QueueStatus
+from duebell.wire.answers import Action, QueueStatus
 from duebell_storage.records import State
 
 _NOTES = {
+    "paused": "paused",
+    "clock": "paused: the clock leapt",
+    "restore": "paused: restored from a backup",
     "no_consumer": "no consumer",
     "consumers_full": "consumers full",
-    "clock": "paused: the clock leapt",
+    "rate_limit": "at its rate limit",
+    "max_in_flight": "at its max_in_flight",
+    "webhook_down": "its webhook is failing",
+    "storage": "storage is catching up",
 }
+_IDS_SHOWN = 5
 
 
 async def status(queue: str | None = None, /, *, json: Json = False) -> None:
-    """Show each queue's counts, and why due events wait."""
+    """Show each queue's counts, and why due events wait. The one that is most late comes first."""
     async with daemon() as bell:
-        _print(await bell.queues() if queue is None else [await bell.queue(queue).status()], json)
+        statuses = await bell.queues() if queue is None else [await bell.queue(queue).status()]
+    _print(statuses if json else sorted(statuses, key=lambda status: -status.lag_ms), json)
 
 
-async def pause(queue: str, /, *, json: Json = False) -> None:
-    """Stop handing out a queue's events. Scheduling goes on."""
+async def pause(queue: str | None = None, /, *, all: bool = False, json: Json = False) -> None:
+    """Stop handing out a queue's events, or with --all every queue's. Scheduling goes on."""
+    async with daemon() as bell:
+        _print([await bell.queue(status.name).pause() for status in await _chosen(bell, queue, all)], json)
+
+
+async def resume(queue: str | None = None, /, *, all: bool = False, json: Json = False) -> None:
+    """Hand out a paused queue's events again. --all leaves those that a restore or the clock paused."""
+    async with daemon() as bell:
+        chosen = await _chosen(bell, queue, all)
+        _print([s if all and s.held_by else await bell.queue(s.name).resume() for s in chosen], json)
+
+
+async def audit(queue: str, /, *, since: str = "30d", json: Json = False) -> None:
+    """Show who retried, resolved, paused and resumed.
+
+    Parameters
+    ----------
+    since
+        How far back to look.
+    """
+    from_ms, cursor = max(0, SystemClock().now_ms() - (milliseconds("--since", since) or 0)), None
+    entries: list[Action] = []
     async with queue_named(queue) as target:
-        await target.status()  # Pausing a misspelt name must not look like success.
-        _print([await target.pause()], json)
+        while True:
+            page = await target.audit(from_ms=from_ms, limit=1000, cursor=cursor)
+            entries += page.entries
+            if (cursor := page.cursor) is None:
+                break
+    if json:
+        print_json(*entries)
+    elif entries:
+        print_table(["at", "by", "action", "events"], map(_action, entries))
+    else:
+        print(f"Nothing was recorded in the last {since}.")
 
 
-async def resume(queue: str, /, *, json: Json = False) -> None:
-    """Hand out a paused queue's events again."""
-    async with queue_named(queue) as target:
-        await target.status()
-        _print([await target.resume()], json)
+async def _chosen(bell: Bell, queue: str | None, all: bool) -> list[QueueStatus]:
+    """By way of its status, since pausing a misspelt name must not look like success."""
+    if all == (queue is not None):
+        raise InvalidRequest("say which queues, with either a name or --all")
+    return await bell.queues() if queue is None else [await bell.queue(queue).status()]
+
+
+def _action(entry: Action) -> list[object]:
+    rest = f" and {len(entry.ids) - _IDS_SHOWN:,} more" if len(entry.ids) > _IDS_SHOWN else ""
+    action = f"{entry.action} {entry.finding or ''}"
+    return [show_instant(entry.at_ms), entry.by, action, ", ".join(entry.ids[:_IDS_SHOWN]) + rest]
 
 
 def _print(statuses: list[QueueStatus], json: bool) -> None:
@@ -50,6 +98,7 @@ def _print(statuses: list[QueueStatus], json: bool) -> None:
 
 
 def _row(queue: QueueStatus, states: Sequence[State]) -> list[object]:
+    reason = queue.blocked_by or queue.held_by or ("paused" if queue.paused else "")
     return [
         queue.name,
         *(f"{queue.counts[state]:,}" if state in queue.counts else "-" for state in states),
@@ -57,5 +106,5 @@ def _row(queue: QueueStatus, states: Sequence[State]) -> list[object]:
         show_duration(queue.lag_ms) if queue.overdue else "-",
         "-" if queue.next_due_ms is None else show_instant(queue.next_due_ms),
         queue.subscribers,
-        _NOTES.get(queue.blocked_by or "", queue.blocked_by) or ("paused" if queue.paused else ""),
+        _NOTES.get(reason, reason),
     ]

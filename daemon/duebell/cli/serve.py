@@ -20,9 +20,11 @@ def serve(
     data: Path | None = None,
     listen: list[str] | None = None,
     log_level: LogLevel | None = None,
+    paused: bool = False,
+    allow_plain_http: bool = False,
     json: Json = False,
 ) -> None:
-    """Run the daemon, until SIGTERM or Ctrl-C.
+    """Run the daemon, until SIGTERM or Ctrl-C. SIGHUP reloads the config.
 
     Parameters
     ----------
@@ -34,14 +36,26 @@ def serve(
         HOST:PORT or unix:PATH; may be repeated. The default is 127.0.0.1:7368.
     log_level
         The default is info.
+    paused
+        Pause every queue, and each new one, until it is resumed.
+    allow_plain_http
+        Listen without TLS on an address that other machines can reach.
     """
     # Only this command needs the web server, and the others start faster without it.
     from duebell.server import daemon
 
-    settings = load_config(config)
-    if listen:
-        settings = replace(settings, listen=tuple(read_address(text, base=Path()) for text in listen))
-    log_to_stderr(log_level or settings.log_level)
+    def read_config() -> Config:
+        filed = load_config(config)
+        return replace(
+            filed,
+            listen=tuple(read_address(text, base=Path()) for text in listen or ()) or filed.listen,
+            log_level=log_level or filed.log_level,
+            allow_plain_http=allow_plain_http or filed.allow_plain_http,
+            start_paused=paused,
+        )
+
+    settings = read_config()
+    log_to_stderr(settings.log_level)
     folder = data_folder(data, settings)
 
     def greet(urls: Sequence[str], token_file: Path | None) -> None:
@@ -51,7 +65,7 @@ def serve(
         elif "NOTIFY_SOCKET" not in os.environ:
             print(_greeting(urls, folder, token_file), flush=True)
 
-    daemon.serve(folder, settings, greet)
+    daemon.serve(folder, settings, read_config, greet)
 
 
 def data_folder(option: Path | None, config: Config) -> Path:

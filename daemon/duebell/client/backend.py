@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
 from duebell.wire.operations import Operation
+from duebell_storage.protocol import Snapshot
 
 Fields = Mapping[str, Any]
 """A request's fields. Both backends read them as JSON, so that they refuse the same input."""
@@ -18,3 +19,5 @@ class Backend(Protocol):
         """The answer, as JSON."""
 
     def stream(self, queue: str, fields: Fields) -> AbstractAsyncContextManager[Feed]: ...
+
+    def backup(self) -> AbstractAsyncContextManager[Snapshot]: ...

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+import anyio
+
 from duebell.client.backend import Backend
 from duebell.client.background import Background, background
 from duebell.client.calls import Calls, read_answer
@@ -17,6 +19,9 @@ from duebell.client.queue import Queue
 from duebell.client.remote import RemoteBackend
 from duebell.config import load_config
 from duebell.engine import open_engine
+from duebell.errors import Unavailable
+from duebell.files import durable_file
+from duebell.logs import log
 from duebell.wire import operations
 from duebell.wire.answers import Queues, QueueStatus
 from duebell.wire.names import check_queue_name
@@ -45,11 +50,25 @@ class Bell:
     async def queues(self) -> list[QueueStatus]:
         return read_answer(Queues, await self._backend.call(operations.QUEUES, "", {})).queues
 
+    async def backup(self, path: str | os.PathLike[str]) -> int:
+        """Write the whole store to one file, which appears only once it is on disk. Returns its size."""
+        with durable_file(Path(path)) as file:
+            async with self._backend.backup() as snapshot:
+                async for chunk in snapshot.chunks:
+                    await anyio.to_thread.run_sync(file.write, chunk)
+            if not snapshot.size or file.tell() != snapshot.size:
+                raise Unavailable("the backup was cut short")
+            await anyio.to_thread.run_sync(os.fsync, file)  # So that the one at the end has little to do.
+        return snapshot.size
+
 
 @asynccontextmanager
 async def open(data: str | os.PathLike[str], *, config: ConfigSource = None) -> AsyncIterator[Bell]:
     """Run the engine in this process, on a data folder. `config` is a TOML file or a mapping like one."""
-    async with open_engine(Path(data), load_config(config)) as engine, background() as tasks:
+    settings = load_config(config)
+    if unserved := sorted({*settings.webhooks, *settings.gateways}):
+        log.warning("only the daemon runs webhooks and gateways", queues=unserved)
+    async with open_engine(Path(data), settings) as engine, background() as tasks:
         yield Bell(EmbeddedBackend(engine), tasks)
 
 

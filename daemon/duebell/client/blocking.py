@@ -1,5 +1,6 @@
 """The same interface for code that blocks. Each method is its async twin, run on the client's thread."""
 
+import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
@@ -111,6 +112,7 @@ class SyncQueue:
     doubts = _blocking(Queue.doubts)
     resolve = _blocking(Queue.resolve)
     ledger = _blocking(Queue.ledger)
+    audit = _blocking(Queue.audit)
     pause = _blocking(Queue.pause)
     resume = _blocking(Queue.resume)
     status = _blocking(Queue.status)
@@ -213,6 +215,9 @@ class SyncBell:
 
     def queues(self) -> list[QueueStatus]:
         return self._loops.here.run(Bell.queues)
+
+    def backup(self, path: str | os.PathLike[str]) -> int:
+        return self._loops.here.run(lambda bell: bell.backup(path))
 
     def close(self) -> None:
         """End this process's consumers, after running handlers. Safe in a handler, and on a signal."""

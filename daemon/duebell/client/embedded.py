@@ -1,7 +1,7 @@
 """The backend for an engine in this process."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 
 import msgspec
 
@@ -11,17 +11,23 @@ from duebell.engine import Engine
 from duebell.wire import requests
 from duebell.wire.operations import Operation
 from duebell.wire.reading import decode
+from duebell_storage.protocol import Snapshot
 
 _encode = msgspec.json.Encoder().encode
 
 
 class EmbeddedBackend:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, *, caller: str = "embedded") -> None:
+        """`caller` is its name in the audit trail."""
         self._engine = engine
+        self._caller = caller
 
     async def call(self, operation: Operation, queue: str, fields: Fields) -> bytes:
         request = decode(operation.request, bytes(to_json(fields)))
-        return _encode(await self._engine.call(operation, queue, request))
+        return _encode(await self._engine.call(operation, queue, request, self._caller))
+
+    def backup(self) -> AbstractAsyncContextManager[Snapshot]:
+        return self._engine.backup()
 
     @asynccontextmanager
     async def stream(self, queue: str, fields: Fields) -> AsyncIterator[Feed]:

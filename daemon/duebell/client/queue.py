@@ -15,6 +15,7 @@ from duebell.client.subscription import Subscription
 from duebell.errors import DuebellError, InvalidRequest, NotFound
 from duebell.wire import operations
 from duebell.wire.answers import (
+    AuditPage,
     Deleted,
     Doubts,
     Event,
@@ -207,6 +208,18 @@ class Queue:
         """One page of a payments queue's completed payments and refunds, by time."""
         fields = given(from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
         return await self._calls.call(operations.LEDGER, fields, LedgerPage)
+
+    async def audit(
+        self,
+        *,
+        from_ms: int | None = None,
+        to_ms: int | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> AuditPage:
+        """One page of who retried, resolved, paused and resumed, by time."""
+        fields = given(from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
+        return await self._calls.call(operations.AUDIT, fields, AuditPage)
 
     async def pause(self) -> QueueStatus:
         """Hand out nothing until `resume`. Schedules and acks go on."""

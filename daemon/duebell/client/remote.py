@@ -1,5 +1,6 @@
 """The backend for a daemon."""
 
+import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -18,6 +19,7 @@ from duebell.wire import operations
 from duebell.wire.answers import Problem
 from duebell.wire.operations import HEARTBEAT_S, SUBSCRIPTION_HEADER, Operation
 from duebell.wire.reading import check_request_size, decode
+from duebell_storage.protocol import Snapshot
 
 _MOST_IDLE = 32
 _LONGEST_IDLE_S = 50
@@ -25,7 +27,8 @@ _LONGEST_IDLE_S = 50
 _FIRST_PAUSE_S = 0.02
 _LONGEST_PAUSE_S = 0.5
 _ERROR_OF = {
-    error.status: error for error in (errors.InvalidRequest, errors.TooLarge, errors.NotFound, Unavailable)
+    error.status: error
+    for error in (errors.InvalidRequest, errors.TooLarge, errors.Forbidden, errors.NotFound, Unavailable)
 }
 
 
@@ -63,17 +66,33 @@ class RemoteBackend:
 
     @asynccontextmanager
     async def stream(self, queue: str, fields: Fields) -> AsyncIterator[Feed]:
+        async with (
+            self._opened(operations.STREAM, queue, fields) as connection,
+            aclosing(self._batches(connection)) as batches,
+        ):
+            yield connection.headers.get(SUBSCRIPTION_HEADER.encode(), b"").decode(), batches
+
+    @asynccontextmanager
+    async def backup(self) -> AsyncIterator[Snapshot]:
+        async with (
+            self._opened(operations.BACKUP, "", {}) as connection,
+            aclosing(self._parts(connection)) as parts,
+        ):
+            yield Snapshot(int(connection.headers.get(b"content-length", 0)), parts)
+
+    @asynccontextmanager
+    async def _opened(self, operation: Operation, queue: str, fields: Fields) -> AsyncIterator[Connection]:
+        """With the body of its answer yet to be read."""
         connection = await self._connection()
         try:
             try:
                 with anyio.fail_after(self._timeout_s):
-                    status = await connection.request(self._message(operations.STREAM, queue, fields))
+                    status = await connection.request(self._message(operation, queue, fields))
                     if status != 200:
                         raise self._refusal(status, await connection.read())
             except LOST as error:
                 raise self._lost(error) from None
-            async with aclosing(self._batches(connection)) as batches:
-                yield connection.headers.get(SUBSCRIPTION_HEADER.encode(), b"").decode(), batches
+            yield connection
         finally:
             await connection.close()
 
@@ -98,8 +117,7 @@ class RemoteBackend:
             raise self._refusal(status, body)
         return body
 
-    async def _batches(self, connection: Connection) -> AsyncGenerator[bytes]:
-        unread = bytearray()
+    async def _parts(self, connection: Connection) -> AsyncGenerator[bytes]:
         while True:
             try:
                 with anyio.fail_after(3 * HEARTBEAT_S):
@@ -108,12 +126,18 @@ class RemoteBackend:
                 raise self._lost(error) from None
             if not data:
                 return
-            unread += data
-            if b"\n" in data:
-                *lines, unread = unread.split(b"\n")
-                for line in lines:
-                    if line.startswith(b"data: "):
-                        yield bytes(memoryview(line)[6:])
+            yield data
+
+    async def _batches(self, connection: Connection) -> AsyncGenerator[bytes]:
+        unread = bytearray()
+        async with aclosing(self._parts(connection)) as parts:
+            async for data in parts:
+                unread += data
+                if b"\n" in data:
+                    *lines, unread = unread.split(b"\n")
+                    for line in lines:
+                        if line.startswith(b"data: "):
+                            yield bytes(memoryview(line)[6:])
 
     async def _connection(self) -> Connection:
         if self._closed:
@@ -130,6 +154,9 @@ class RemoteBackend:
         try:
             with anyio.fail_after(self._timeout_s):
                 return await Connection.open(origin)
+        except ssl.SSLCertVerificationError as error:
+            cause = f"{error.verify_message}; SSL_CERT_FILE names the authorities to trust"
+            raise DuebellError(f"cannot trust the certificate of {origin.url}: {cause}") from None
         except LOST as error:
             raise _NotSent(f"cannot reach Duebell at {origin.url}: {_cause(error)}") from None
 

@@ -1,18 +1,22 @@
 """The one task that owns all state. It decides the order of effects; the rules decide the effects."""
 
 import math
+import time
 from collections import defaultdict
+from collections.abc import Callable
 from random import Random
 from typing import TypeVar
 
 import anyio
 
 from duebell.config import Config
-from duebell.engine import chores, commands, setup
+from duebell.engine import chores, commands, queries, setup
 from duebell.engine.clock import Clock, LeaseClock
 from duebell.engine.delivery import serve_queue
 from duebell.engine.inbox import Command, Inbox, Lane
 from duebell.engine.ledger import record_payments
+from duebell.engine.limits import RateLimits
+from duebell.engine.meters import Meters
 from duebell.engine.notices import send_notices
 from duebell.engine.subscribers import Subscriber, Subscribers
 from duebell.engine.timers import Timers
@@ -20,7 +24,7 @@ from duebell.engine.turn import Turn
 from duebell.errors import NotFound, Unavailable
 from duebell.logs import log
 from duebell_storage.protocol import Store, StoreError
-from duebell_storage.records import ClockReading, QueueSettings, State
+from duebell_storage.records import ClockReading, State
 
 T = TypeVar("T")
 
@@ -36,8 +40,13 @@ class Actor:
         self.subscribers = Subscribers()
         self.timers = Timers()
         self.clock = LeaseClock(clock, store.last_reading)
+        self.config = config
+        self.meters = Meters()
+        self.beat_at = time.monotonic()
+        self.on_beat: Callable[[], None] = lambda: None
+        """Is called at least once a second, by the loop itself, for as long as that is not stuck."""
         self._store = store
-        self._config = config
+        self._rates = RateLimits()
         self._random = random
         self._stopping = False
         self._last_now: ClockReading | None = None
@@ -52,7 +61,10 @@ class Actor:
         """Create the queues that the config names, and set every timer."""
         turn = self._new_turn()
         self.timers = Timers()
-        setup.create_queues(self._store, self._config)
+        setup.create_queues(self._store, self.config)
+        if self.config.start_paused and not self._last_now:
+            for queue in await queries.queue_names(turn):
+                commands.set_paused(turn, queue, paused=True, by="serve --paused")
         setup.hold_if_the_clock_leapt(
             turn, self._last_now or self._store.last_reading, across_restart=not self._last_now
         )
@@ -66,6 +78,7 @@ class Actor:
         with anyio.CancelScope(shield=True):
             try:
                 while not self._stopping or self._to_release:
+                    self._beat()
                     try:
                         await self._take_turn()
                         await anyio.lowlevel.checkpoint()  # Replies and batches go out before all else.
@@ -84,6 +97,12 @@ class Actor:
     async def ask(self, command: Command[T]) -> T:
         self.inbox.put(command)
         return await command.answer()
+
+    async def reconfigure(self, turn: Turn, config: Config) -> None:
+        """As a command. The config holds from here on, even if this turn's commit fails."""
+        setup.create_queues(self._store, config)
+        self.config, turn.policy = config, config.policy
+        turn.touched.update(dict.fromkeys(self._store.queues))
 
     def offer(self, queue: str) -> None:
         """A subscriber of this queue has gained room."""
@@ -132,7 +151,9 @@ class Actor:
             await send_notices(turn)
             turn.renew_allowance()
             await self._serve_queues(turn)
-            await self._store.commit(turn.now)
+            started_at = time.perf_counter()
+            if await self._store.commit(turn.now):
+                self.meters.commits.add(1000 * (time.perf_counter() - started_at))
             self._last_now = turn.now
         except BaseException as error:
             for command in taken:
@@ -144,6 +165,8 @@ class Actor:
             command.reply()
         for subscriber, batch in turn.batches:
             subscriber.push(batch)
+            late_ms = [turn.now.wall_ms - event.due_ms for event in reversed(batch.events)]
+            self.meters.lateness[subscriber.queue].add_sorted(late_ms)
             if subscriber.gone:
                 self._to_release.append(subscriber)
 
@@ -168,13 +191,13 @@ class Actor:
                 command.reply(NotFound(f"there is no queue named {command.queue}"))
 
     def _admit(self, queue: str, *, create: bool) -> bool:
-        if queue not in self._store.queues and create and self._config.auto_create_queues:
-            self._store.stage_queue(queue, QueueSettings())
+        if queue not in self._store.queues and create and self.config.auto_create_queues:
+            self._store.stage_queue(queue, setup.settings_of(queue, self.config))
         return queue in self._store.queues
 
     async def _serve_queues(self, turn: Turn) -> None:
         due = self.timers.deliveries.pop_due(turn.now.wall_ms)
-        self._to_serve.update(dict.fromkeys(due))
+        self._to_serve.update(dict.fromkeys(due + self.timers.openings.pop_due(turn.now.lease_ms)))
         self._to_serve.update({queue: None for queue in turn.touched if self.subscribers.of(queue)})
         for _ in range(min(len(self._to_serve), _QUEUES_SERVED_PER_TURN)):
             if turn.is_full:
@@ -207,6 +230,7 @@ class Actor:
         self.subscribers.remove_all()
         self.subscribers.forget_leases()
         while not self._stopping:
+            self._beat()  # A restart would not mend the disk.
             self.inbox.refuse(_refusal(error))
             # A fault that reloading does not cure must not make this spin.
             await anyio.sleep_until(self._next_reload_at)
@@ -224,8 +248,12 @@ class Actor:
         self._to_release.clear()
         self._to_serve.clear()
 
+    def _beat(self) -> None:
+        self.beat_at = time.monotonic()
+        self.on_beat()
+
     def _new_turn(self) -> Turn:
-        return Turn(self._store, self._config, self.subscribers, self._random, self.clock.read())
+        return Turn(self._store, self.config, self.subscribers, self._rates, self._random, self.clock.read())
 
 
 def _refusal(error: BaseException) -> str:

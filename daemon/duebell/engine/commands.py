@@ -5,9 +5,10 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from duebell.engine import views
+from duebell.engine import audit, views
 from duebell.engine.subscribers import Subscriber
 from duebell.engine.turn import Turn
+from duebell.errors import InvalidRequest, Unavailable
 from duebell.rules import leasing, once, scheduling
 from duebell.wire import answers, requests
 from duebell.wire.answers import Outcome, Result, Results
@@ -26,7 +27,11 @@ class _Id(NamedTuple):
 
 async def schedule(turn: Turn, queue: str, events: Sequence[Event], if_absent: Sequence[bool]) -> Results:
     flags, is_once = iter(if_absent), turn.policy(queue).once
+    if is_once and events and events[0].gate is None:
+        raise Unavailable(f"{queue} became a once queue while this call waited: try again")
     rule = once.schedule if is_once else scheduling.schedule
+    if turn.store.queues[queue].held_by_restore:
+        rule = once.schedule_again
     results = turn.apply(queue, events, lambda stored, fresh: rule(stored, fresh, if_absent=next(flags)))
     return Results(_with_states(turn, queue, results) if is_once else results)
 
@@ -40,9 +45,11 @@ async def cancel(turn: Turn, queue: str, request: requests.Cancel) -> Results:
     return Results(_with_states(turn, queue, results), cursor is not None, cursor)
 
 
-async def retry(turn: Turn, queue: str, request: requests.RetryDead) -> Results:
+async def retry(turn: Turn, queue: str, request: requests.RetryDead, by: str) -> Results:
     targets, cursor = await _select(turn, queue, request, (State.DEAD,))
     results = turn.apply(queue, targets, lambda stored, _: scheduling.retry(stored, turn.now))
+    if ids := [result.id for result in results if result.outcome is Outcome.OK]:
+        audit.record(turn, queue, by, "retry", ids)
     return Results(results, cursor is not None, cursor)
 
 
@@ -67,15 +74,21 @@ def _with_states(turn: Turn, queue: str, results: list[Result]) -> list[Result]:
 
 async def ready(turn: Turn, queue: str, *, now_ms: int | None, limit: int) -> answers.ReadyEvents:
     now_ms = turn.now.wall_ms if now_ms is None else now_ms
-    if turn.store.queues[queue].paused:
+    policy = turn.policy(queue)
+    if policy.once:
+        raise InvalidRequest(f"queue: {queue} is a once queue, and get-ready would skip its gate: use claim")
+    room = turn.rates.room(queue, policy, turn.now.lease_ms)
+    if turn.store.queues[queue].paused or not room:
         return answers.ReadyEvents([], False, now_ms)
+    limit = min(limit, room)
     due = await turn.take(queue, State.SCHEDULED, until_ms=now_ms, limit=limit + 1)
     count = turn.fitting(due[:limit])
     turn.store.put_back(queue, due[count:])
+    turn.rates.spend(queue, policy, turn.now.lease_ms, count)
     done = [scheduling.hand_over(event, turn.now) for event in due[:count]]
     turn.replace(queue, due[:count], done)
     events = [views.view(queue, event, turn.now) for event in await turn.store.unstow(done)]
-    return answers.ReadyEvents(events, count < len(due), now_ms)
+    return answers.ReadyEvents(events, count < min(len(due), room), now_ms)
 
 
 async def ack(
@@ -103,7 +116,7 @@ async def fail(turn: Turn, queue: str, items: Sequence[requests.FailItem]) -> Re
     answer = _settle(turn, queue, items, rule)
     taken = (item for item, result in zip(items, answer.results, strict=True) if result.outcome is Outcome.OK)
     if policy.once and any(item.cause == "unauthorized" for item in taken):
-        set_paused(turn, queue, paused=True)
+        set_paused(turn, queue, paused=True, by="a refusal of the credentials")
     return answer
 
 
@@ -135,8 +148,11 @@ def _settle(
     return Results(turn.apply(queue, items, lambda stored, item: rule(stored, item) if stored else _UNKNOWN))
 
 
-def set_paused(turn: Turn, queue: str, *, paused: bool) -> None:
+def set_paused(turn: Turn, queue: str, *, paused: bool, by: str) -> None:
     settings = turn.store.queues[queue]
     if settings.paused != paused:
-        turn.store.stage_queue(queue, replace(settings, paused=paused, held_by_clock=False))
+        turn.store.stage_queue(
+            queue, replace(settings, paused=paused, held_by_clock=False, held_by_restore=False)
+        )
+        audit.record(turn, queue, by, "pause" if paused else "resume")
         turn.touched[queue] = None

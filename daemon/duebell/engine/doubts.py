@@ -1,8 +1,9 @@
 """The calls that only a once queue answers: passing the gate, and settling what is unknown."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
-from duebell.engine import views
+from duebell.engine import audit, views
 from duebell.engine.turn import Turn
 from duebell.rules import once
 from duebell.rules.leasing import Failure
@@ -39,7 +40,7 @@ async def hand_out(turn: Turn, queue: str, limit: int) -> answers.Doubts:
 
 
 async def resolve(
-    turn: Turn, queue: str, items: Sequence[requests.ResolveItem], results: Sequence[str | None]
+    turn: Turn, queue: str, items: Sequence[requests.ResolveItem], results: Sequence[str | None], by: str
 ) -> Results:
     policy, texts = turn.policy(queue), iter(results)
 
@@ -52,4 +53,11 @@ async def resolve(
         failure = Failure(item.error, None, item.permanent, turn.random.random())
         return once.resolve(stored, item.dispatch, item.finding, result, failure, turn.now, policy)
 
-    return Results(turn.apply(queue, items, rule))
+    outcomes = turn.apply(queue, items, rule)
+    resolved: defaultdict[str, list[str]] = defaultdict(list)
+    for item, result in zip(items, outcomes, strict=True):
+        if result.outcome is Outcome.OK:
+            resolved[item.finding].append(item.id)
+    for finding, ids in resolved.items():
+        audit.record(turn, queue, by, "resolve", ids, finding)
+    return Results(outcomes)

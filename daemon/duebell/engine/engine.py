@@ -1,15 +1,16 @@
 """The engine's calls. Each checks its request in the caller's task, then asks the actor."""
 
+import time
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from random import Random, SystemRandom
-from typing import Any
 
 import anyio
 
 from duebell.config import Config
-from duebell.engine import commands, delivery, doubts, ledger, queries
+from duebell.engine import audit, commands, delivery, doubts, ledger, queries
 from duebell.engine.actor import Actor
 from duebell.engine.clock import Clock, SystemClock
 from duebell.engine.inbox import Command
@@ -23,9 +24,11 @@ from duebell.wire.operations import Operation
 from duebell.wire.payments import LedgerPage
 from duebell.wire.reading import read_cursor, read_instant
 from duebell_storage.embedded import open_store
-from duebell_storage.protocol import Query, StoreError
+from duebell_storage.protocol import Query, Snapshot, Store, StoreError
 from duebell_storage.records import Event, State
 from duebell_storage.tasks import task_group
+
+_STUCK_AFTER_S = 15
 
 
 @asynccontextmanager
@@ -40,7 +43,7 @@ async def open_engine(
                 await actor.start()
             tasks.start_soon(actor.run)
             try:
-                yield Engine(actor, config, clock, random)
+                yield Engine(actor, store, clock, random)
             finally:
                 actor.stop()
     except StoreError as error:
@@ -48,21 +51,43 @@ async def open_engine(
 
 
 class Engine:
-    def __init__(self, actor: Actor, config: Config, clock: Clock, random: Random) -> None:
+    def __init__(self, actor: Actor, store: Store, clock: Clock, random: Random) -> None:
         self.actor = actor
-        self._config = config
+        self.store = store
         self._clock = clock
         self._random = random
         self.draining = False
 
-    async def call(self, operation: Operation, queue: str, request: object) -> object:
-        method: Callable[[str, Any], Awaitable[object]] = getattr(self, operation.name)
-        return await method(queue, request)
+    async def call(self, operation: Operation, queue: str, request: object, by: str) -> object:
+        method: Callable[..., Awaitable[object]] = getattr(self, operation.name)
+        return await (method(queue, request, by) if operation.audited else method(queue, request))
+
+    @property
+    def config(self) -> Config:
+        return self.actor.config
 
     @property
     def trouble(self) -> str | None:
-        """Why calls are refused, if they are."""
-        return self.actor.inbox.refusal
+        """Why calls are refused or go unanswered, if they do."""
+        silent_s = time.monotonic() - self.actor.beat_at
+        stuck = f"the scheduler has been stuck for {silent_s:.0f} s" if silent_s > _STUCK_AFTER_S else None
+        return self.actor.inbox.refusal or stuck
+
+    async def reconfigure(self, config: Config) -> None:
+        await self.actor.ask(Command(None, lambda turn: self.actor.reconfigure(turn, config)))
+
+    async def totals(self) -> Counter[State]:
+        return await self.actor.ask(Command(None, queries.totals))
+
+    @asynccontextmanager
+    async def backup(self) -> AsyncIterator[Snapshot]:
+        """Holds all that was answered before this call."""
+        await self.totals()  # Raises if the store cannot be used.
+        try:
+            async with self.store.snapshot(self.actor.inbox.wake) as snapshot:
+                yield snapshot
+        except StoreError as error:
+            raise Unavailable(str(error)) from error
 
     def drain(self) -> None:
         """End every stream and waiting claim, and start no more. Other calls still work."""
@@ -107,18 +132,14 @@ class Engine:
         ).results
         return answers.Deleted(result.outcome, result.state)
 
-    async def retry(self, queue: str, request: requests.RetryDead) -> answers.Results:
+    async def retry(self, queue: str, request: requests.RetryDead, by: str) -> answers.Results:
         if (request.ids is not None) + (request.tag is not None) + request.all != 1:
             raise InvalidRequest("ids: give exactly one of `ids`, `tag` and `all`")
         return await self.actor.ask(
-            Command(queue, lambda t: commands.retry(t, queue, request), request.ids or ())
+            Command(queue, lambda t: commands.retry(t, queue, request, by), request.ids or ())
         )
 
     async def ready(self, queue: str, request: requests.Ready) -> answers.ReadyEvents:
-        if self._config.policy(queue).once:
-            raise InvalidRequest(
-                f"queue: {queue} is a once queue, and get-ready would skip its gate: use claim"
-            )
         now_ms = None if request.now_ms is None else read_instant(request.now_ms, "now_ms")
         return await self.actor.ask(
             Command(
@@ -207,20 +228,25 @@ class Engine:
             Command(queue, lambda t: doubts.hand_out(t, queue, limit), creates_queue=False)
         )
 
-    async def resolve(self, queue: str, request: requests.Resolve) -> answers.Results:
+    async def resolve(self, queue: str, request: requests.Resolve, by: str) -> answers.Results:
         items, results = request.items, read_results(request.items)
-        return await self._settle(queue, items, lambda turn: doubts.resolve(turn, queue, items, results))
+        return await self._settle(queue, items, lambda turn: doubts.resolve(turn, queue, items, results, by))
 
-    async def ledger(self, queue: str, request: requests.Ledger) -> LedgerPage:
+    async def ledger(self, queue: str, request: requests.Period) -> LedgerPage:
         return await self.actor.ask(
             Command(queue, lambda t: ledger.page(t, queue, request), creates_queue=False)
         )
 
-    async def pause(self, queue: str, _: requests.Nothing) -> answers.QueueStatus:
-        return await self._set_paused(queue, paused=True)
+    async def audit(self, queue: str, request: requests.Period) -> answers.AuditPage:
+        return await self.actor.ask(
+            Command(queue, lambda t: audit.page(t, queue, request), creates_queue=False)
+        )
 
-    async def resume(self, queue: str, _: requests.Nothing) -> answers.QueueStatus:
-        return await self._set_paused(queue, paused=False)
+    async def pause(self, queue: str, _: requests.Nothing, by: str) -> answers.QueueStatus:
+        return await self._set_paused(queue, paused=True, by=by)
+
+    async def resume(self, queue: str, _: requests.Nothing, by: str) -> answers.QueueStatus:
+        return await self._set_paused(queue, paused=False, by=by)
 
     async def get(self, queue: str, request: requests.Get) -> answers.Event:
         return await self.actor.ask(
@@ -250,7 +276,7 @@ class Engine:
         return answers.Queues([await self.status(name, request) for name in names])
 
     def _read_events(self, queue: str, asked: Sequence[requests.NewEvent], where: str) -> list[Event]:
-        policy = self._config.policy(queue)
+        policy = self.config.policy(queue)
         return read_events(asked, where, policy, now_ms=self._clock.now_ms(), random=self._random)
 
     def _new_subscriber(
@@ -261,11 +287,11 @@ class Engine:
             queue=queue,
             batch_size=batch_size,
             max_in_flight=max_in_flight,
-            lease_ms=lease_ms or self._config.policy(queue).lease_ms,
+            lease_ms=lease_ms or self.config.policy(queue).lease_ms,
         )
 
     def _enrol(self, turn: Turn, subscriber: Subscriber) -> None:
-        if self.draining or self.trouble:
+        if self.draining or self.actor.inbox.refusal:
             subscriber.close()
         turn.subscribers.add(subscriber)
         turn.touched[subscriber.queue] = None
@@ -278,13 +304,13 @@ class Engine:
     ) -> answers.Results:
         return await self.actor.ask(Command(queue, run, [item.id for item in items]))
 
-    async def _set_paused(self, queue: str, *, paused: bool) -> answers.QueueStatus:
+    async def _set_paused(self, queue: str, *, paused: bool, by: str) -> answers.QueueStatus:
         async def run(turn: Turn) -> answers.QueueStatus:
-            commands.set_paused(turn, queue, paused=paused)
+            commands.set_paused(turn, queue, paused=paused, by=by)
             return await queries.status(turn, queue)
 
         status = await self.actor.ask(Command(queue, run))
-        log.info("queue paused" if paused else "queue resumed", queue=queue)
+        log.info("queue paused" if paused else "queue resumed", queue=queue, by=by)
         return status
 
 

@@ -1,6 +1,9 @@
 """The calls that only read. They run inside a turn too, so they show nothing that is not on disk."""
 
-from duebell.engine.ledger import is_ledger
+from collections import Counter
+
+from duebell.engine.archives import is_archive
+from duebell.engine.limits import room_in_flight
 from duebell.engine.turn import Turn
 from duebell.engine.views import view
 from duebell.errors import NotFound
@@ -23,16 +26,20 @@ async def get(turn: Turn, queue: str, id: str, *, even_a_tombstone: bool = False
 
 
 async def page(turn: Turn, queue: str, query: Query) -> answers.Page:
-    events, following = await turn.store.query(queue, query)
-    count = turn.fitting(events)
-    if count < len(events):
-        following = (events[count].due_ms, events[count].id)
-    shown = [view(queue, event, turn.now) for event in await turn.store.unstow(events[:count])]
-    return answers.Page(shown, write_cursor(following))
+    events, following = await turn.page(queue, query)
+    return answers.Page([view(queue, event, turn.now) for event in events], write_cursor(following))
 
 
 async def queue_names(turn: Turn) -> list[str]:
-    return sorted(name for name in turn.store.queues if not is_ledger(name))
+    return sorted(name for name in turn.store.queues if not is_archive(name))
+
+
+async def totals(turn: Turn) -> Counter[State]:
+    """Over every queue."""
+    counts: Counter[State] = Counter()
+    for name in await queue_names(turn):
+        counts.update(turn.store.counts(name))
+    return counts
 
 
 async def status(turn: Turn, queue: str) -> answers.QueueStatus:
@@ -46,6 +53,7 @@ async def status(turn: Turn, queue: str) -> answers.QueueStatus:
         payments=policy.payments,
         key_window_ms=policy.key_window_ms if policy.once else None,
         paused=store.queues[queue].paused,
+        held_by=_held_by(turn, queue),
         counts={state.value: count for state, count in store.counts(queue).items()},
         overdue=overdue,
         lag_ms=now_ms - first[0].due_ms if overdue else 0,
@@ -55,12 +63,21 @@ async def status(turn: Turn, queue: str) -> answers.QueueStatus:
     )
 
 
+def _held_by(turn: Turn, queue: str) -> str | None:
+    settings = turn.store.queues[queue]
+    return "restore" if settings.held_by_restore else "clock" if settings.held_by_clock else None
+
+
 def _blocked_by(turn: Turn, queue: str) -> str | None:
-    subscribers = turn.subscribers.of(queue).values()
+    subscribers, policy = turn.subscribers.of(queue).values(), turn.policy(queue)
     if turn.store.queues[queue].paused:
-        return "clock" if turn.store.queues[queue].held_by_clock else "paused"
+        return _held_by(turn, queue) or "paused"
+    if not turn.rates.room(queue, policy, turn.now.lease_ms):
+        return "rate_limit"
+    if not room_in_flight(policy, turn.store.counts(queue)):
+        return "max_in_flight"
     if not subscribers:
-        return "no_consumer"
+        return turn.subscribers.away.get(queue, "no_consumer")
     if not any(subscriber.room and not subscriber.suspect for subscriber in subscribers):
         return "consumers_full"
     return "storage" if turn.store.congested else None

@@ -1,13 +1,13 @@
 """Bringing the stored queues into line with the config, and with the clock."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from duebell.config import Config
-from duebell.engine.ledger import ledger_of
 from duebell.engine.turn import Turn
 from duebell.errors import ConfigError
 from duebell.logs import log
-from duebell.rules.policy import Policy
 from duebell.times import show_duration
 from duebell_storage.protocol import Store
 from duebell_storage.records import ClockReading, QueueSettings
@@ -18,24 +18,26 @@ _LONGEST_OUTAGE_MS = 366 * 86_400_000
 """Across a restart a leap looks like an outage, and can only be told by its size."""
 
 
-def create_queues(store: Store, config: Config) -> None:
-    """Raises before it stages anything, if the config disagrees with what is stored."""
-    for queue, settings in store.queues.items():
+def check_against(queues: Mapping[str, QueueSettings], config: Config) -> None:
+    for queue, settings in queues.items():
         for key in ("once", "payments"):
             if (stored := getattr(settings, key)) != getattr(config.policy(queue), key):
                 raise ConfigError(
                     f"queues.{queue}.{key}: this is stored as {str(stored).lower()} and never changes: "
                     "say so in the config, or use a queue of another name"
                 )
-    for queue, policy in sorted(config.queues.items()):
-        if queue not in store.queues:
-            store.stage_queue(queue, settings_of(policy))
-        if policy.payments and ledger_of(queue) not in store.queues:
-            store.stage_queue(ledger_of(queue), QueueSettings())
 
 
-def settings_of(policy: Policy) -> QueueSettings:
-    return QueueSettings(once=policy.once, payments=policy.payments)
+def create_queues(store: Store, config: Config) -> None:
+    """Raises before it stages anything, if the config disagrees with what is stored."""
+    check_against(store.queues, config)
+    for queue in sorted(config.queues.keys() - store.queues.keys()):
+        store.stage_queue(queue, settings_of(queue, config))
+
+
+def settings_of(queue: str, config: Config) -> QueueSettings:
+    policy = config.policy(queue)
+    return QueueSettings(paused=config.start_paused, once=policy.once, payments=policy.payments)
 
 
 def hold_if_the_clock_leapt(turn: Turn, last: ClockReading | None, *, across_restart: bool) -> None:

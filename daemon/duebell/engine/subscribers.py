@@ -73,6 +73,8 @@ class Subscribers:
     def __init__(self) -> None:
         self._by_queue: dict[str, dict[str, Subscriber]] = {}
         self._holdings: dict[str, _Holding] = {}
+        self.away: dict[str, str] = {}
+        """For each queue with a webhook, why it is not among the subscribers when it is not."""
 
     def of(self, queue: str) -> Mapping[str, Subscriber]:
         return self._by_queue.get(queue, {})

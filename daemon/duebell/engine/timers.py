@@ -14,7 +14,8 @@ class Timers:
     def __init__(self) -> None:
         self.deliveries = DueHeap()
         self.expiries = DueHeap()
-        """On the lease clock."""
+        self.openings = DueHeap()
+        """When a rate limit lets more through. This and `expiries` are on the lease clock."""
         self.purges = DueHeap()
 
     def update(self, turn: Turn, queue: str, *, deliverable: bool) -> None:
@@ -24,6 +25,7 @@ class Timers:
 
         _set(self.deliveries, queue, first_ms(State.SCHEDULED) if deliverable else None)
         _set(self.expiries, queue, first_ms(*HELD))
+        _set(self.openings, queue, turn.rates.opens_ms(queue, turn.policy(queue), turn.now.lease_ms))
         finished_ms = None if turn.store.queues[queue].held_by_clock else first_ms(*FINISHED)
         _set(
             self.purges, queue, None if finished_ms is None else finished_ms + turn.policy(queue).retention_ms
@@ -32,7 +34,12 @@ class Timers:
     def wait_ms(self, now: ClockReading) -> int:
         """Purges are left out: they are done at the next waking, and so in batches."""
         waits = [_LONGEST_SLEEP_MS]
-        for heap, now_ms in ((self.deliveries, now.wall_ms), (self.expiries, now.lease_ms)):
+        clocks = (
+            (self.deliveries, now.wall_ms),
+            (self.expiries, now.lease_ms),
+            (self.openings, now.lease_ms),
+        )
+        for heap, now_ms in clocks:
             if (first_ms := heap.first_ms()) is not None:
                 waits.append(first_ms - now_ms)
         return max(0, min(waits))

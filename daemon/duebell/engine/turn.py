@@ -6,10 +6,11 @@ from random import Random
 from typing import Protocol, TypeVar
 
 from duebell.config import Config
+from duebell.engine.limits import RateLimits
 from duebell.engine.subscribers import Subscriber, Subscribers
 from duebell.wire.answers import Leases, Outcome, Result
-from duebell_storage.protocol import Store
-from duebell_storage.records import ClockReading, Event, State
+from duebell_storage.protocol import Query, Store
+from duebell_storage.records import ClockReading, Event, Position, State
 
 ANSWER_BYTES = 4 * 2**20
 """An answer is cut short once its payloads reach this size."""
@@ -29,11 +30,18 @@ Item = TypeVar("Item", bound=_Named)
 
 class Turn:
     def __init__(
-        self, store: Store, config: Config, subscribers: Subscribers, random: Random, now: ClockReading
+        self,
+        store: Store,
+        config: Config,
+        subscribers: Subscribers,
+        rates: RateLimits,
+        random: Random,
+        now: ClockReading,
     ) -> None:
         self.store = store
         self.policy = config.policy
         self.subscribers = subscribers
+        self.rates = rates
         self.random = random
         self.now = now
         self.touched: dict[str, None] = {}
@@ -66,6 +74,13 @@ class Turn:
     async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
         self.touched[queue] = None
         return await self.store.take(queue, state, until_ms=until_ms, limit=limit)
+
+    async def page(self, queue: str, query: Query) -> tuple[list[Event], Position | None]:
+        """As many as go in one answer, with their documents; and where the next page starts."""
+        events, following = await self.store.query(queue, query)
+        if (count := self.fitting(events)) < len(events):
+            following = (events[count].due_ms, events[count].id)
+        return await self.store.unstow(events[:count]), following
 
     def apply(
         self,

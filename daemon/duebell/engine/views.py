@@ -50,5 +50,6 @@ def view(queue: str, event: Event, now: ClockReading) -> answers.Event:
         maybe_sent=gate.maybe_sent,
         cancel_requested=gate.cancel_requested,
         needs_proof=gate.needs_proof,
+        restored=gate.restored_from is not None,
         first_sent_ms=None if gate.window_start is None else gate.window_start.wall_ms,
     )

@@ -29,7 +29,7 @@ _KINDS = {
     "refunds": ("re", "refund"),
 }
 _REVERSALS = re.compile(r"transfers/(\w+)/reversals")
-_FILTERS = ("customer", "transfer_group", "payment_intent", "transfer")
+_FILTERS = ("customer", "destination", "transfer_group", "payment_intent", "transfer")
 _SEARCH = re.compile(r"metadata\['(\w+)'\]:'(.*)'")
 _KEY_MEMORY_S = 86_400
 _SEARCH_LAG_S = 60

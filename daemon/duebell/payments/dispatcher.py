@@ -1,6 +1,8 @@
 """Runs the payments of once queues. It is a consumer like any other, with no private door into the engine."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from datetime import timedelta
 
 import anyio
@@ -11,8 +13,8 @@ from duebell.errors import ConfigError, Unavailable
 from duebell.logs import log
 from duebell.payments.gateway import Answer, Gateway, payment_of
 from duebell.payments.throttle import Throttle
-from duebell.times import per_second, show_duration
-from duebell.wire.answers import Event, Outcome
+from duebell.times import read_rate, show_duration
+from duebell.wire.answers import Event, Outcome, QueueStatus
 from duebell_storage.records import State
 from duebell_storage.tasks import task_group
 
@@ -26,35 +28,48 @@ async def dispatch(gateway: Gateway, *queues: Queue, rate_limit: str = "25/s", c
 
     On cancellation, payments that have passed the gate are seen through.
     """
-    throttle = Throttle(per_second(rate_limit), concurrency)
+    throttle = Throttle(read_rate(rate_limit), concurrency)
     for queue in queues:
-        await check_queue(queue, gateway)
+        status = await _status(queue)
+        check_window(queue.name, status.key_window_ms if status.payments else None, gateway)
+    await run_dispatchers(gateway, queues, throttle, Counter())
+
+
+async def run_dispatchers(
+    gateway: Gateway, queues: Sequence[Queue], throttle: Throttle, outcomes: Counter[tuple[str, str]]
+) -> None:
+    """`outcomes` counts the answers to sends, by queue and status."""
     async with task_group() as tasks:
         for queue in queues:
-            dispatcher = _Dispatcher(gateway, queue, throttle)
+            dispatcher = _Dispatcher(gateway, queue, throttle, outcomes)
             tasks.start_soon(dispatcher.send_all)
             tasks.start_soon(dispatcher.resolve_all)
 
 
-async def check_queue(queue: Queue, gateway: Gateway) -> None:
+async def _status(queue: Queue) -> QueueStatus:
     while True:
         try:
-            status = await queue.status()
-            break
+            return await queue.status()
         except Unavailable:
             await anyio.sleep(_RETRY_PAUSE_S)
-    if not status.payments or status.key_window_ms is None:
-        raise ConfigError(f"queues.{queue.name}: the dispatcher needs once = true and payments = true")
+
+
+def check_window(queue: str, key_window_ms: int | None, gateway: Gateway) -> None:
+    if key_window_ms is None:
+        raise ConfigError(f"queues.{queue}: the dispatcher needs once = true and payments = true")
     memory_ms = gateway.key_window // timedelta(milliseconds=1)
-    if status.key_window_ms >= memory_ms:
+    if key_window_ms >= memory_ms:
         raise ConfigError(
-            f"queues.{queue.name}.key_window: must be shorter than the {show_duration(memory_ms)} "
+            f"queues.{queue}.key_window: must be shorter than the {show_duration(memory_ms)} "
             "for which the gateway remembers a key"
         )
 
 
 class _Dispatcher:
-    def __init__(self, gateway: Gateway, queue: Queue, throttle: Throttle) -> None:
+    def __init__(
+        self, gateway: Gateway, queue: Queue, throttle: Throttle, outcomes: Counter[tuple[str, str]]
+    ) -> None:
+        self._outcomes = outcomes
         self._gateway = gateway
         self._queue = queue
         self._throttle = throttle
@@ -88,6 +103,7 @@ class _Dispatcher:
                         answer = await call(payment)
                 except Exception as error:
                     answer = self._unknown(error)
+            self._outcomes[event.queue, answer.status] += 1
             await self._report(event, answer)
 
     async def _report(self, event: Delivery, answer: Answer) -> None:
@@ -102,10 +118,16 @@ class _Dispatcher:
         )
 
     async def _resolve(self, doubt: Event) -> None:
+        by_id = getattr(self._gateway, "look_up_by_id", None)
+        if doubt.restored and by_id is None:
+            return  # Its key says nothing of what was sent after the backup, so it waits for a person.
         try:
             async with self._throttle.turn():
                 with anyio.fail_after(_CALL_S):
-                    found = await self._gateway.look_up(payment_of(doubt), doubt.first_sent_ms or 0)
+                    if doubt.restored and by_id is not None:
+                        found = await by_id(payment_of(doubt))
+                    else:
+                        found = await self._gateway.look_up(payment_of(doubt), doubt.first_sent_ms or 0)
             await self._act_on(doubt, found)
         except Exception as error:
             self._unknown(error)  # It comes again after its backoff.
@@ -118,7 +140,7 @@ class _Dispatcher:
                 await resolve(id, token, "absent")
         elif found.status == "succeeded":
             await resolve(id, token, "succeeded", result={"reference": found.reference})
-        elif found.status == "declined":
+        elif found.status == "declined" and not (doubt.restored and doubt.needs_proof):
             await resolve(id, token, "declined", error=found.error, permanent=found.final)
         elif found.status == "pending" and may_resend:
             await resolve(id, token, "resend")  # The gateway repeats its answer, which makes it settling.

@@ -49,7 +49,11 @@ class Record:
 
 
 class Gateway(Protocol):
-    """An exception counts as "unknown". No call may take longer than a minute."""
+    """An exception counts as "unknown". No call may take longer than a minute.
+
+    It may also have `look_up_by_id(payment)`, which is like `look_up` for `payment.id` under any key and at
+    any time. Without that, the doubts that a restore leaves wait for a person.
+    """
 
     @property
     def key_window(self) -> timedelta:

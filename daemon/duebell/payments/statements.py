@@ -30,6 +30,7 @@ _STATUSES: dict[str, Literal["succeeded", "pending", "declined"]] = {
     **dict.fromkeys(("pending", "processing", "in_transit"), "pending"),
     **dict.fromkeys(("declined", "failed", "canceled", "cancelled", "returned"), "declined"),
 }
+_TOTALS = ("total", "totals", "grand_total", "subtotal", "sum")
 _AROUND = r"(?:[-+()$€£¥₹\u2212\s]|[A-Za-z]{3}(?![A-Za-z]))*"
 _AMOUNT = re.compile(rf"{_AROUND}([0-9](?:[0-9.,'\u2019\s]{{0,30}}[0-9])?){_AROUND}")
 _GROUPED = re.compile(r"[0-9]+|[1-9][0-9]{0,2}(?:_[0-9]{2,3})*_[0-9]{3}")
@@ -52,6 +53,8 @@ def read_statement(path: Path, dialect: Dialect) -> list[Record]:
     }
     records, bare_line, has_decimals = [], None, False
     for line, row in read_table(path, columns, ("id", "amount", "currency")):
+        if not row["currency"] and plain(row["id"]) in _TOTALS:
+            continue
         try:
             currency = row["currency"].lower()
             if not re.fullmatch("[a-z]{3}", currency):

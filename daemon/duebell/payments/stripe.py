@@ -102,9 +102,23 @@ class StripeGateway:
                     break
                 if _ours(item, "key") == payment.key:
                     found.append(item)
-        # A key that expired may have been used again, and then any success is what counts.
-        found.sort(key=lambda item: ("succeeded", "pending", "declined").index(_status_of(item)))
-        return _answer_of(found[0]) if found else None
+        return _best_answer(found)
+
+    async def look_up_by_id(self, payment: Payment) -> Answer | None:
+        if payment.kind == "refund":
+            path, fields = _place_of_refund(payment)
+        elif payment.kind == "transfer":
+            path, fields = _TRANSFERS, {"destination": payment.party}
+        else:
+            path, fields = _INTENTS, {"customer": payment.party}
+        names = payment.queue, payment.id
+        return _best_answer(
+            [
+                item
+                async for item in self._all(path, fields)
+                if (_ours(item, "queue"), _ours(item, "id")) == names
+            ]
+        )
 
     async def list(self, queue: str, from_ms: int, to_ms: int) -> AsyncIterator[Record]:
         period = {"created": {"gte": from_ms // 1000, "lte": to_ms // 1000}}
@@ -177,6 +191,14 @@ def _is_final(decline: Object) -> bool:
 def _status_of(item: Object) -> Literal["succeeded", "pending", "declined"]:
     status = item["status"] if item["object"] in ("payment_intent", "refund") else "succeeded"
     return "succeeded" if status == "succeeded" else "declined" if status in _FAILED else "pending"
+
+
+def _best_answer(newest_first: list[Object]) -> Answer | None:
+    """Of several tries, any success is what counts."""
+    ranked = sorted(
+        newest_first, key=lambda item: ("succeeded", "pending", "declined").index(_status_of(item))
+    )
+    return _answer_of(ranked[0]) if ranked else None
 
 
 def _answer_of(item: Object) -> Answer:

@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager
 
 import anyio
 
+from duebell.times import Rate
+
 _CATCH_UP_S = 0.01
 """A sleep overshoots, and without this a high rate could never be reached."""
 
@@ -13,9 +15,9 @@ _CATCH_UP_S = 0.01
 class Throttle:
     """Calls start evenly spaced, in the order in which they came, and no more than so many run at once."""
 
-    def __init__(self, per_second: float, concurrency: int) -> None:
+    def __init__(self, rate: Rate, concurrency: int) -> None:
         self.concurrency = concurrency
-        self.interval_s = 1 / per_second
+        self.interval_s = rate.period_ms / 1000 / rate.events
         self._slots = anyio.Semaphore(concurrency, fast_acquire=True)
         self._next_at = -math.inf
 

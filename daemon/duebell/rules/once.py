@@ -15,14 +15,37 @@ from duebell.wire.answers import Outcome
 from duebell.wire.requests import Cause, Finding
 from duebell_storage.records import DOUBTFUL, ClockReading, Document, Ending, Event, Gate, State
 
+_YEAR_2001_MS = 10**12
 
-def key_of(id: str, declines: int, policy: Policy) -> str:
+
+def key_of(id: str, gate: Gate, policy: Policy) -> str:
     # The attempt number stays out: after a timeout the gateway must see the retry as the same charge.
-    return hashlib.sha256(f"{policy.key_scope}\n{id}\n{declines}".encode()).hexdigest()[:48]
+    return _hashed(f"{policy.key_scope}\n{id}\n{gate.restores}\n{gate.declines}")
 
 
 def gated(fresh: Event, fingerprint: str, policy: Policy) -> Event:
-    return replace(fresh, key=key_of(fresh.id, 0, policy), gate=Gate(fingerprint))
+    gate = Gate(fingerprint)
+    return replace(fresh, key=key_of(fresh.id, gate, policy), gate=gate)
+
+
+def restored(event: Event) -> Event:
+    """The store has gone back in time, so this may since have been sent, and under any key."""
+    gate = gate_of(event)
+    gate = replace(
+        gate,
+        dispatch=f"restore-{_hashed(f'{event.key} {gate.fingerprint}'):.16}",
+        lease=None,
+        maybe_sent=True,
+        # Always in the past, and such that the soonest payments are looked up first.
+        look_ms=min(event.due_ms // 1000, _YEAR_2001_MS),
+        looks=0,
+        restores=gate.restores + 1,
+        restored_from=gate.restored_from or (State.DEAD if event.state is State.DEAD else State.SCHEDULED),
+    )
+    ending = event.lease and (event.ending or Ending.EXPIRED)
+    return replace(
+        event, state=State.IN_DOUBT, key=_hashed(event.key), ending=ending, finished_ms=None, gate=gate
+    )
 
 
 def schedule(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Event, Outcome]:
@@ -37,9 +60,19 @@ def schedule(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Ev
         return stored, Outcome.STALE
     if gate.fingerprint == gate_of(fresh).fingerprint:
         return scheduling.with_revision(stored, fresh.revision), Outcome.EXISTS
-    if stored.state is State.SCHEDULED and gate.dispatch is None:
-        return scheduling.schedule(stored, fresh, if_absent=False)
-    return stored, Outcome.CONFLICT
+    only_restored = gate.restored_from is State.SCHEDULED and gate.begun is None and not gate.cancel_requested
+    if not (only_restored or (stored.state is State.SCHEDULED and gate.dispatch is None)):
+        return stored, Outcome.CONFLICT
+    gate = replace(gate, fingerprint=gate_of(fresh).fingerprint)
+    event, _ = scheduling.schedule(stored, replace(fresh, key=stored.key, gate=gate), if_absent=False)
+    return restored(event) if only_restored else event, Outcome.REPLACED
+
+
+def schedule_again(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Event, Outcome]:
+    """After a restore, a schedule may be the repeat of one that was lost, and that has been paid."""
+    event, outcome = schedule(stored, fresh, if_absent=if_absent)
+    is_new = outcome in (Outcome.CREATED, Outcome.REPLACED) and event.state is State.SCHEDULED
+    return restored(event) if is_new else event, outcome
 
 
 def cancel(stored: Event | None, id: str, revision: int | None, now: ClockReading) -> tuple[Event, Outcome]:
@@ -147,6 +180,8 @@ def resolve(
         return event, Outcome.WRONG_STATE
     if finding == "succeeded":
         return _succeed(event, result, now), Outcome.OK
+    if gate.restored_from is not None:
+        return _resolve_restored(event, finding, failure, now, policy)
     if finding == "declined":
         event = leasing.after_failure(_declined(event, policy), failure, now, policy)
         return _guarded(_with_last_error(event, failure.error or "declined"), now), Outcome.OK
@@ -160,6 +195,27 @@ def resolve(
         return event, Outcome.WRONG_STATE
     again = replace(event, state=State.SCHEDULED, due_ms=min(event.due_ms, now.wall_ms))
     return _guarded(again, now), Outcome.OK
+
+
+def _resolve_restored(
+    event: Event, finding: Finding, failure: leasing.Failure, now: ClockReading, policy: Policy
+) -> tuple[Event, Outcome]:
+    """It was not paid, and goes back to what it was: never earlier than its due time, and dead if it was."""
+    gate = gate_of(event)
+    if finding == "resend":
+        return event, Outcome.WRONG_STATE
+    if gate.begun is not None and min(_since(gate.begun, now)) < policy.key_window_ms:
+        return event, Outcome.TOO_SOON  # A decline that is found by id may be an earlier try's.
+    if finding == "declined":
+        failed = leasing.after_failure(_declined(event, policy), failure, now, policy)
+        event = replace(failed, due_ms=max(event.due_ms, failed.due_ms))
+    else:
+        dispatch = gate.dispatch if gate.begun or gate.declines else None
+        event = _with_gate(event, maybe_sent=False, needs_proof=False, dispatch=dispatch, looks=0, look_ms=0)
+        event = replace(event, state=State.SCHEDULED)
+    if gate.restored_from is State.DEAD:
+        event = replace(event, state=State.DEAD, finished_ms=now.wall_ms)
+    return _guarded(_with_gate(event, restored_from=None), now), Outcome.OK
 
 
 def entomb(finished: Event) -> Event:
@@ -195,7 +251,7 @@ def _end_unsure(held: Event, ending: Ending, now: ClockReading, error: str | Non
 
 
 def _succeed(doubtful: Event, result: Document | None, now: ClockReading) -> Event:
-    event = _with_gate(doubtful, maybe_sent=False, needs_proof=False)
+    event = _with_gate(doubtful, maybe_sent=False, needs_proof=False, restored_from=None)
     return replace(event, state=State.DONE, finished_ms=now.wall_ms, result=result)
 
 
@@ -203,7 +259,7 @@ def _declined(event: Event, policy: Policy) -> Event:
     """The gateway would only repeat its refusal under this key."""
     declines = gate_of(event).declines + 1
     event = _with_gate(event, maybe_sent=False, needs_proof=False, declines=declines, looks=0, look_ms=0)
-    return replace(event, key=key_of(event.id, declines, policy))
+    return replace(event, key=key_of(event.id, gate_of(event), policy))
 
 
 def _look_later(event: Event, now: ClockReading, policy: Policy, wait_ms: int | None) -> Event:
@@ -227,6 +283,10 @@ def _since(then: ClockReading | None, now: ClockReading) -> tuple[int, int]:
     if then is None:
         raise TypeError("the event has not passed the gate")
     return now.wall_ms - then.wall_ms, now.lease_ms - then.lease_ms
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:48]
 
 
 def _with_gate(event: Event, **changes: Any) -> Event:

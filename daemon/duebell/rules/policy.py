@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from duebell.times import Rate
+
 
 @dataclass(frozen=True, kw_only=True)
 class Backoff:
@@ -28,6 +30,8 @@ class Policy:
     max_attempts: int = 10
     backoff: Backoff = Backoff()
     retention_ms: int = 7 * 86_400_000
+    rate_limit: Rate | None = None
+    max_in_flight: int | None = None
     notify_queue: str | None = None
     notify_after_ms: int = 15 * 60_000
     """How long an event may stay in doubt before `notify_queue` hears of it."""

@@ -1,7 +1,9 @@
 """The HTTP routes."""
 
-import hmac
+from collections.abc import Callable
 from contextlib import AsyncExitStack
+from functools import partial
+from pathlib import Path
 
 from msgspec.structs import asdict
 from starlette.applications import Starlette
@@ -12,88 +14,110 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from duebell.engine import Engine
-from duebell.errors import DuebellError, InvalidRequest, Unauthorized
+from duebell.errors import DuebellError, InvalidRequest
+from duebell.logs import log
+from duebell.server.access import Caller, Tokens
 from duebell.server.bodies import Allowance, read_body
 from duebell.server.responses import answer, problem
-from duebell.server.streams import stream, while_connected
+from duebell.server.streams import send_backup, stream, while_connected
 from duebell.wire import operations, requests
+from duebell.wire.answers import Queues
 from duebell.wire.names import check_queue_name
 from duebell.wire.operations import OPERATIONS, Operation
 from duebell.wire.reading import convert, decode
+
+Identify = Callable[[Request], Caller]
 
 
 class Routes:
     """What every listener shares."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, data: Path, tokens: Tokens) -> None:
+        self.engine = engine
+        self.tokens = tokens
+        self.rejection: str | None = None
+        """Why the latest reload was rejected, if it was."""
+        self._data = data
         # Apart, so that acks never wait behind schedules that are being slowed.
         self._schedules, self._others = Allowance(), Allowance()
 
-    def app(self, *, token: str | None) -> Starlette:
-        """With no token, anyone who can connect is let in."""
-        routes = [self._route(operation, token) for operation in OPERATIONS]
+    def app(self, *, is_tcp: bool) -> Starlette:
+        identify = self._by_token if is_tcp else _by_socket
+        routes = [self._route(operation, identify) for operation in OPERATIONS]
         routes += [Route("/healthz", self._health), Route("/readyz", self._readiness)]
-        app = Starlette(routes=routes, exception_handlers={HTTPException: _no_route, Exception: _fault})
+        routes.append(Route("/metrics", partial(self._metrics, identify)))
+        handlers = {HTTPException: _no_route, DuebellError: _refusal, Exception: _fault}
+        app = Starlette(routes=routes, exception_handlers=handlers)
         app.router.redirect_slashes = False
         return app
 
-    def _route(self, operation: Operation, token: str | None) -> Route:
+    def _route(self, operation: Operation, identify: Identify) -> Route:
         adds_events = operation in (operations.PUT, operations.SCHEDULE)
-        call = _Call(self._engine, operation, token, self._schedules if adds_events else self._others)
+        call = _Call(self.engine, operation, identify, self._schedules if adds_events else self._others)
         # An id with a slash in it is a bad id, not an unknown route.
         route = Route(operation.path.replace("{id}", "{id:path}"), call)
         route.methods = {operation.method}  # Without HEAD, which on a stream would lease events to nobody.
         return route
 
+    def _by_token(self, http: Request) -> Caller:
+        return self.tokens.identify(http.headers.get("authorization", ""))
+
     async def _health(self, _: Request) -> Response:
-        trouble = self._engine.trouble
+        trouble = self.engine.trouble
         return problem(503, trouble) if trouble else answer({"status": "ok"})
 
     async def _readiness(self, request: Request) -> Response:
-        return problem(503, "Duebell is stopping") if self._engine.draining else await self._health(request)
+        return problem(503, "Duebell is stopping") if self.engine.draining else await self._health(request)
+
+    async def _metrics(self, identify: Identify, http: Request) -> Response:
+        from duebell.server.metrics import render  # A restart is faster without Prometheus' library.
+
+        (caller := identify(http)).require("read", "")
+        text = await render(self.engine, self._data, caller.sees, config_rejected=self.rejection is not None)
+        return Response(text, media_type="text/plain; version=0.0.4")
+
+
+def _by_socket(http: Request) -> Caller:
+    return Caller(http.scope["client"][0])
 
 
 class _Call:
-    def __init__(self, engine: Engine, operation: Operation, token: str | None, allowance: Allowance) -> None:
+    def __init__(
+        self, engine: Engine, operation: Operation, identify: Identify, allowance: Allowance
+    ) -> None:
         self._engine = engine
         self._operation = operation
-        self._token = token and token.encode()
+        self._identify = identify
         self._allowance = allowance
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             response = await self._respond(Request(scope, receive), send)
-        except DuebellError as error:
-            response = problem(error.status, str(error))
         except ClientDisconnect:
             return
         if response is not None:
             await response(scope, receive, send)
 
     async def _respond(self, http: Request, send: Send) -> Response | None:
-        self._check_token(http)
-        engine, operation = self._engine, self._operation
-        queue = "" if operation is operations.QUEUES else check_queue_name(http.path_params["queue"])
+        engine, operation, caller = self._engine, self._operation, self._identify(http)
+        queue = check_queue_name(http.path_params["queue"]) if http.path_params else ""
+        caller.require(operation.scope, "*" if operation is operations.BACKUP else queue)
         async with AsyncExitStack() as stack:
             request = self._read(http, await read_body(http, self._allowance, stack))
             if isinstance(request, requests.Stream):
                 await stream(engine, queue, request, http.receive, send)
+            elif operation is operations.BACKUP:
+                log.info("a backup was asked for", by=caller.name)
+                await send_backup(engine, http.receive, send)
             elif isinstance(request, requests.Claim) and request.wait_ms:
                 async with while_connected(http.receive):
                     return answer(await engine.claim(queue, request))
             else:
-                return answer(await engine.call(operation, queue, request))
+                value = await engine.call(operation, queue, request, caller.name)
+                if isinstance(value, Queues):
+                    value = Queues([status for status in value.queues if caller.sees(status.name)])
+                return answer(value)
         return None
-
-    def _check_token(self, http: Request) -> None:
-        if not self._token:
-            return
-        scheme, _, given = http.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            raise Unauthorized("Authorization: send the daemon's token, as `Authorization: Bearer TOKEN`")
-        if not hmac.compare_digest(given.strip().encode(), self._token):
-            raise Unauthorized("Authorization: this is not the daemon's token")
 
     def _read(self, http: Request, body: bytes) -> object:
         """A field in the wrong place is refused: ignoring a `revision` or a `limit` could lose events."""
@@ -128,6 +152,11 @@ async def _no_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     detail = f"there is no route {request.method} {request.scope['path']:.200}"
     return problem(error.status_code, detail, error.headers)
+
+
+async def _refusal(_: Request, error: Exception) -> Response:
+    assert isinstance(error, DuebellError)
+    return problem(error.status, str(error))
 
 
 async def _fault(_: Request, error: Exception) -> Response:

@@ -19,6 +19,7 @@ _GROWTH = 4
 """Small events take this many times their size once they are decoded."""
 _UPLOAD_S = 60
 _SILENCE_S = 5
+_TOO_SLOW = f"the body took over {_UPLOAD_S} s to arrive, or stalled for {_SILENCE_S} s"
 
 
 class Allowance:
@@ -50,13 +51,16 @@ async def read_body(request: Request, allowance: Allowance, until: AsyncExitStac
     declared = int(request.headers.get("content-length", 0))
     check_request_size(declared)
     chunks, pieces, size = request.stream(), [], 0
-    async for chunk in chunks:
-        pieces.append(chunk)
-        size += len(chunk)
-        if size > _SMALL_BYTES:
-            break
-    else:
-        return b"".join(pieces)
+    with anyio.move_on_after(_SILENCE_S) as silence:
+        async for chunk in chunks:
+            pieces.append(chunk)
+            size += len(chunk)
+            if size > _SMALL_BYTES:
+                break
+        else:
+            return b"".join(pieces)
+    if silence.cancelled_caught:
+        raise Unavailable(_TOO_SLOW)
     until.push_async_callback(chunks.aclose)
     share = min(_GROWTH * declared, MAX_REQUEST_BYTES) or MAX_REQUEST_BYTES
     await until.enter_async_context(allowance.hold(share))
@@ -67,4 +71,4 @@ async def read_body(request: Request, allowance: Allowance, until: AsyncExitStac
             check_request_size(size)
             silence.deadline = anyio.current_time() + _SILENCE_S
         return b"".join(pieces)
-    raise Unavailable(f"the body took over {_UPLOAD_S} s to arrive, or stalled for {_SILENCE_S} s")
+    raise Unavailable(_TOO_SLOW)

@@ -1,42 +1,44 @@
-"""The daemon's life: recover, listen, serve until a signal, stop."""
+"""The daemon's life: recover, listen, serve and reload until a signal, stop."""
 
 import gc
 import resource
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import anyio
-import uvicorn
-from starlette.types import ASGIApp
 
 from duebell.client.background import background
-from duebell.client.bell import Bell
-from duebell.client.embedded import EmbeddedBackend
 from duebell.config import Config
 from duebell.discovery import announce
-from duebell.engine import open_engine
-from duebell.logs import log
-from duebell.payments.service import Payments
+from duebell.engine import Engine, open_engine
+from duebell.errors import ConfigError, DuebellError, Unavailable
+from duebell.logs import log, set_level
+from duebell.server import systemd
+from duebell.server.access import load_owner_token, read_tokens
 from duebell.server.app import Routes
-from duebell.server.listeners import BACKLOG, listening
-from duebell.server.systemd import notify
-from duebell.server.token import load_token
+from duebell.server.connections import HttpServer
+from duebell.server.listeners import open_listeners
+from duebell.server.tls import Certificate, new_context
+from duebell.server.workers import Workers, plan_workers
+from duebell_storage.records import State
 from duebell_storage.tasks import task_group
 
-_GRACE_S = 3
-_KEEP_ALIVE_S = 75
+_STATUS_EVERY_S = 5
+_ALWAYS_SHOWN = (State.SCHEDULED, State.LEASED, State.DEAD)
+_FIXED_KEYS = ("data", "listen", "storage", "allow_plain_http")
 
 OnReady = Callable[[Sequence[str], Path | None], None]
 """Is given the daemon's URLs, and its token file if it uses one."""
 
 
-def serve(data: Path, config: Config, on_ready: OnReady) -> None:
+def serve(data: Path, config: Config, read_again: Callable[[], Config], on_ready: OnReady) -> None:
     """Return after SIGTERM or SIGINT."""
     _tune_process()
-    anyio.run(_serve, data, config, on_ready, backend_options={"use_uvloop": True})
+    anyio.run(_serve, data, config, read_again, on_ready, backend_options={"use_uvloop": True})
 
 
 def _tune_process() -> None:
@@ -47,77 +49,114 @@ def _tune_process() -> None:
     gc.set_threshold(50_000)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16_384)), hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
 
 
-async def _serve(data: Path, config: Config, on_ready: OnReady) -> None:
-    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+async def _serve(data: Path, config: Config, read_again: Callable[[], Config], on_ready: OnReady) -> None:
+    with (
+        anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
+        ExitStack() as gateways,
+    ):
+        plan = plan_workers(config, gateways)
         async with open_engine(data, config) as engine, background() as own_tasks:
             with ExitStack() as stack:
-                payments = Payments(Bell(EmbeddedBackend(engine), own_tasks), config, stack)
-                await payments.check()
-                listeners = [stack.enter_context(listening(address)) for address in config.listen]
-                token, token_file = (
-                    load_token(data) if any(x.needs_token for x in listeners) else (None, None)
-                )
-                urls = [listener.url for listener in listeners]
-                stack.enter_context(announce(urls, token_file))
-                routes = Routes(engine)
-                servers = [_Server(routes.app(token=token if x.needs_token else None)) for x in listeners]
-                async with task_group() as tasks:
-                    for server, listener in zip(servers, listeners, strict=True):
-                        tasks.start_soon(server.serve, [listener.socket])
-                    log.info("serving", urls=urls, data=str(data))
-                    notify("READY=1", f"STATUS=Serving on {', '.join(urls)}")
-                    on_ready(urls, token_file)
-
-                    async with task_group() as dispatchers:
-                        dispatchers.start_soon(payments.run)
-                        received = await anext(signals)
-                        log.info("stopping", signal=received.name)
-                        notify("STOPPING=1")
-                        dispatchers.cancel_scope.cancel()
+                daemon = _Daemon(engine, data, stack)
+                async with task_group() as serving:
+                    for server, listener in zip(daemon.servers, daemon.listeners, strict=True):
+                        serving.start_soon(server.serve, [listener.socket])
+                    async with task_group() as working:
+                        workers = Workers(engine, working, own_tasks)
+                        workers.change_to(plan, gateways)
+                        await daemon.say_ready(on_ready)
+                        working.start_soon(daemon.keep_systemd_told)
+                        await daemon.obey(signals, workers, read_again)
+                        working.cancel_scope.cancel()
                     engine.drain()
-                    for server in servers:
-                        tasks.start_soon(server.stop)
+                    for server in daemon.servers:
+                        serving.start_soon(server.stop)
     log.info("stopped")
 
 
-class _Server(uvicorn.Server):
-    """uvicorn, told when to stop: it would otherwise take the signals, and wake ten times a second."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        super().__init__(
-            uvicorn.Config(
-                app,
-                http="httptools",
-                ws="none",
-                lifespan="off",
-                log_config=None,
-                access_log=False,
-                proxy_headers=False,
-                server_header=False,
-                backlog=BACKLOG,
-                timeout_keep_alive=_KEEP_ALIVE_S,
+class _Daemon:
+    def __init__(self, engine: Engine, data: Path, stack: ExitStack) -> None:
+        config = engine.config
+        self.listeners = open_listeners(config, stack)
+        self._engine, self._data = engine, data
+        self._urls = [listener.url for listener in self.listeners]
+        has_tcp = any(listener.is_tcp for listener in self.listeners)
+        self._token: str | None = None
+        self._token_file: Path | None = None
+        if has_tcp:
+            self._token, self._token_file = load_owner_token(data)
+        self._certificate = config.tls and Certificate(config.tls)
+        self._routes = Routes(engine, data, read_tokens(config, self._token))
+        tls = self._certificate.listening if self._certificate else None
+        self.servers = [
+            HttpServer(
+                self._routes.app(is_tcp=x.is_tcp), lambda: engine.config.limits, tls if x.is_tcp else None
             )
-        )
-        self._asked_to_stop = anyio.Event()
-        self._has_stopped = anyio.Event()
+            for x in self.listeners
+        ]
+        stack.enter_context(announce(self._urls, self._token_file))
 
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            self._has_stopped.set()
+    async def say_ready(self, on_ready: OnReady) -> None:
+        log.info("serving", urls=self._urls, data=str(self._data))
+        systemd.notify("READY=1", await self._status_line())
+        self._engine.actor.on_beat = systemd.Watchdog().feed
+        on_ready(self._urls, self._token_file)
 
-    async def main_loop(self) -> None:
-        await self._asked_to_stop.wait()
+    async def keep_systemd_told(self) -> None:
+        while systemd.is_listening():
+            await anyio.sleep(_STATUS_EVERY_S)
+            systemd.notify(await self._status_line())
 
-    async def stop(self) -> None:
-        """Let calls finish, and then cut off whoever neither reads nor finishes sending."""
-        self._asked_to_stop.set()
-        with anyio.move_on_after(_GRACE_S):
-            await self._has_stopped.wait()
-        for connection in list(self.server_state.connections):
-            connection.transport.abort()
+    async def obey(
+        self, signals: AsyncIterator[signal.Signals], workers: Workers, read_again: Callable[[], Config]
+    ) -> None:
+        """Until it is told to stop."""
+        while (received := await anext(signals)) == signal.SIGHUP:
+            systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+            try:
+                await self._reload(read_again(), workers)
+                self._routes.rejection = None
+                log.info("reloaded the config")
+            except DuebellError as error:
+                self._routes.rejection = str(error)
+                log.error("rejected the new config; the old one stays", cause=str(error))
+            systemd.notify("READY=1", await self._status_line())
+        log.info("stopping", signal=received.name)
+        systemd.notify("STOPPING=1")
+
+    async def _reload(self, config: Config, workers: Workers) -> None:
+        """All that can fail comes before anything changes."""
+        old = self._engine.config
+        changed = [key for key in _FIXED_KEYS if getattr(config, key) != getattr(old, key)]
+        if changed or bool(config.tls) != bool(old.tls):
+            raise ConfigError(f"{', '.join(changed or ['tls'])}: this change needs a restart")
+        tokens, context = read_tokens(config, self._token), config.tls and new_context(config.tls)
+        with ExitStack() as gateways:
+            plan = plan_workers(config, gateways)
+            try:
+                await self._engine.reconfigure(config)
+            except Unavailable:
+                if self._engine.config is not config:
+                    raise
+            workers.change_to(plan, gateways)
+        if self._certificate and context:
+            self._certificate.latest = context
+        if not self._routes.tokens.callers.items() <= tokens.callers.items():
+            self._engine.actor.subscribers.remove_all()  # Each must show its token again.
+        self._routes.tokens = tokens
+        set_level(config.log_level)
+
+    async def _status_line(self) -> str:
+        line = self._engine.trouble
+        if not line:
+            try:
+                totals = await self._engine.totals()
+                shown = [s for s in State if s in _ALWAYS_SHOWN or (s is State.IN_DOUBT and totals[s])]
+                line = ", ".join(f"{totals[state]:,} {state.replace('_', ' ')}" for state in shown)
+            except Unavailable as error:
+                line = str(error)
+        rejection = self._routes.rejection
+        return f"STATUS={line}" + (f"; the new config was rejected: {rejection}" if rejection else "")

@@ -1,4 +1,4 @@
-"""The calls that stay open: server-sent events, and claims that wait."""
+"""The calls that stay open: server-sent events, claims that wait, and backups."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -7,12 +7,15 @@ import anyio
 from starlette.types import Receive, Send
 
 from duebell.engine import Engine
+from duebell.logs import log
 from duebell.server.responses import encode
 from duebell.wire import requests
 from duebell.wire.operations import HEARTBEAT_S, SUBSCRIPTION_HEADER
 from duebell.wire.reading import one_line
+from duebell_storage.protocol import StoreError
 from duebell_storage.tasks import task_group
 
+_BACKUP_STALL_S = 60
 _HEADERS = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-store"),
@@ -46,4 +49,19 @@ async def stream(engine: Engine, queue: str, request: requests.Stream, receive: 
             with anyio.move_on_after(HEARTBEAT_S):
                 batch = await engine.next_batch(subscriber)
                 message = b"" if batch is None else b"event: batch\ndata: %b\n\n" % one_line(encode(batch))
+        await send({"type": "http.response.body"})
+
+
+async def send_backup(engine: Engine, receive: Receive, send: Send) -> None:
+    """If it fails on the way, the answer falls short of its length, and the caller can tell."""
+    async with while_connected(receive), engine.backup() as snapshot:
+        headers = [(b"content-type", b"application/vnd.sqlite3"), (b"content-length", b"%d" % snapshot.size)]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        try:
+            async for chunk in snapshot.chunks:
+                with anyio.fail_after(_BACKUP_STALL_S):  # The table's WAL grows for as long as this lasts.
+                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        except (StoreError, TimeoutError) as error:
+            log.error("a backup was cut short", cause=str(error) or "its caller stopped reading")
+            return
         await send({"type": "http.response.body"})

@@ -76,6 +76,7 @@ class Event(Carrier):
     maybe_sent: bool
     cancel_requested: bool
     needs_proof: bool
+    restored: bool
     first_sent_ms: int | None
 
     @cached_property
@@ -146,6 +147,7 @@ class QueueStatus(Struct):
     payments: bool
     key_window_ms: int | None
     paused: bool
+    held_by: str | None
     counts: dict[str, int]
     overdue: int
     lag_ms: int
@@ -156,6 +158,21 @@ class QueueStatus(Struct):
 
 class Queues(Struct):
     queues: list[QueueStatus]
+
+
+class Action(Struct):
+    """What an operator did. `ids` are the events that it changed."""
+
+    at_ms: int
+    by: str
+    action: str
+    ids: list[str]
+    finding: str | None
+
+
+class AuditPage(Struct):
+    entries: list[Action]
+    cursor: str | None
 
 
 class Empty(Struct):

@@ -62,7 +62,7 @@ class List(Request):
     cursor: str | None = None
 
 
-class Ledger(Request):
+class Period(Request):
     from_ms: Millis = 0
     to_ms: Millis = MAX_TIME_MS
     limit: Limit = 100

@@ -13,13 +13,12 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
 
-import anyio
 import msgspec
 from msgspec.structs import replace
 
-from duebell_storage.embedded.disk import Disk
+from duebell_storage.embedded.copies import fold_everything
 from duebell_storage.embedded.documents import INLINE_LIMIT
-from duebell_storage.embedded.files import DRAFT_FILE, TABLE_FILE, locked, open_files, sync_folder
+from duebell_storage.embedded.files import DRAFT_FILE, TABLE_FILE, create_private, locked, sync_folder
 from duebell_storage.embedded.rows import Row, insert_rows
 from duebell_storage.embedded.schema import STATE_CODE, QueueRow, encode_events
 from duebell_storage.embedded.sorter import Sorter
@@ -48,11 +47,10 @@ def bulk_load(
     """Store scheduled events in a queue that has none. Return how many there were."""
     table, draft = folder / TABLE_FILE, folder / DRAFT_FILE
     with locked(folder):
-        row = _empty_queue(anyio.run(_fold_everything, folder), queue, settings, may_create=may_create)
-        if (folder / f"{TABLE_FILE}-wal").exists():
-            raise StoreError(f"another program has {table} open: close it first")
+        row = _empty_queue(fold_everything(folder), queue, settings, may_create=may_create)
         try:
-            shutil.copy(table, draft)
+            create_private(draft, owned_like=table)
+            shutil.copyfile(table, draft)
             with closing(sqlite3.connect(draft, isolation_level=None)) as database:
                 database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
                 count = _build(database, folder, row.number, events, report)
@@ -66,14 +64,6 @@ def bulk_load(
         finally:
             draft.unlink(missing_ok=True)
     return count
-
-
-async def _fold_everything(folder: Path) -> dict[str, QueueRow]:
-    async with open_files(folder, None) as (journal, table):
-        disk = Disk(journal, table, fold_bytes=0)
-        await disk.recover()
-        await disk.fold_all()
-        return disk.queues
 
 
 def _empty_queue(
@@ -137,10 +127,7 @@ def _without_repeats(by_id: Iterator[Row]) -> Iterator[Row]:
 
 
 def _take_the_place_of(table: Path, draft: Path) -> None:
-    owner = table.stat()
     with draft.open("rb") as file:
-        if os.geteuid() == 0:
-            os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
         os.fsync(file)
     draft.replace(table)
     sync_folder(table.parent)

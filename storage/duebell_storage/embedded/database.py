@@ -70,9 +70,6 @@ class Database:
         await self._run(self._transact, statements)
 
     async def _connect(self, pragmas: Iterable[str]) -> None:
-        # SQLite would create the file, but aiosqlite's thread outlives a connection that fails to open.
-        if not self.path.exists():
-            self.path.touch(mode=0o600)
         self._connection = await aiosqlite.connect(self.path, isolation_level=None, timeout=_BUSY_TIMEOUT_S)
         try:
             for pragma in pragmas:

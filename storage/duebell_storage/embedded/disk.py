@@ -1,7 +1,8 @@
 """Journal, overlay and table together: every stored event, as one sorted collection."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
 from operator import attrgetter
 
 import anyio
@@ -13,10 +14,12 @@ from duebell_storage.embedded.journal import Entry, Journal
 from duebell_storage.embedded.overlay import Layer, Overlay
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.table import Table
-from duebell_storage.protocol import StoreError
+from duebell_storage.protocol import Snapshot, StoreError
 from duebell_storage.records import TIMER_FIELD, ClockReading, Event, Position, State
 
 log = structlog.wrap_logger(logging.getLogger("duebell.storage"))
+
+_BACKUP_POLL_S = 0.02
 
 
 class Disk:
@@ -32,11 +35,13 @@ class Disk:
         self._sealed: Layer | None = None
         self._fold_ended = anyio.Event()
         self._fold_error: StoreError | None = None
+        self._folded = self._wanted = 0
+        """The last entry that the table has, and that a backup needs it to have."""
 
     async def recover(self) -> None:
         """Rebuild the overlay from the journal."""
-        folded, self.reading, self.queues = await self._table.summary()
-        async for entry, size in self.journal.replay(folded=folded):
+        self._folded, self.reading, self.queues = await self._table.summary()
+        async for entry, size in self.journal.replay(folded=self._folded):
             for changes in entry.changes:
                 self.layer.add_changes(changes)
             self._close_entry(entry, size)
@@ -44,6 +49,10 @@ class Disk:
     @property
     def congested(self) -> bool:
         return self._sealed is not None and self.layer.weight >= self._fold_bytes * 3 // 2
+
+    @property
+    def backlog_bytes(self) -> int:
+        return sum(layer.weight for layer in self._layers())
 
     async def append(self, entry: Entry) -> None:
         """Make an entry durable. Its changes are in `layer` already."""
@@ -55,7 +64,8 @@ class Disk:
             await self.wait_for_fold()
         if self._fold_error is not None:
             raise self._fold_error
-        return self.seal() if self._sealed is None and self.layer.weight >= self._fold_bytes else None
+        is_time = self.layer.weight >= self._fold_bytes or self._wanted > self._folded
+        return self.seal() if self._sealed is None and is_time else None
 
     def seal(self) -> Layer:
         self._sealed, self.layer = self.layer, Layer()
@@ -68,7 +78,7 @@ class Disk:
             with anyio.CancelScope(shield=True):
                 await self._table.write(fold(layer))
                 await self.journal.trim(folded=layer.last)
-            self._sealed = None
+            self._sealed, self._folded = None, layer.last
             log.debug("folded", up_to_entry=layer.last)
         except StoreError as error:
             log.error("the fold failed; the journal keeps its changes", cause=str(error))
@@ -86,6 +96,15 @@ class Disk:
             await self.fold(self.seal())
         if self._fold_error is not None:
             raise self._fold_error
+
+    @asynccontextmanager
+    async def snapshot(self, wake: Callable[[], None]) -> AsyncIterator[Snapshot]:
+        self._wanted = wanted = self.journal.last
+        while self._folded < wanted and not self._table.closed:
+            wake()
+            await anyio.sleep(_BACKUP_POLL_S)
+        async with self._table.frozen() as snapshot:
+            yield snapshot
 
     def overlay(self, queue: str) -> Overlay:
         return Overlay(self._layers(), queue)

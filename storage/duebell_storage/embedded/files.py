@@ -9,18 +9,19 @@ from pathlib import Path
 
 from anyio.from_thread import BlockingPortal
 
-from duebell_storage.embedded import journal, schema
+from duebell_storage.embedded import journal, migrations, schema
 from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.journal import Journal
 from duebell_storage.embedded.table import Table
 from duebell_storage.forks import keep_from_children
 from duebell_storage.protocol import StoreError
 
-FORMAT_VERSION = 1
 JOURNAL_FILE = "journal.db"
 TABLE_FILE = "events.db"
 DRAFT_FILE = "events.draft"
 """The table that a bulk load is building. One that a killed load left behind is deleted."""
+
+IDENTITY = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
 
 _APPLICATION_ID = int.from_bytes(b"Dueb")
 _DURABLE = ("journal_mode = WAL", "synchronous = FULL", "secure_delete = OFF")
@@ -35,6 +36,19 @@ _TABLE_PRAGMAS = (
 _READER_PRAGMAS = ("query_only = ON", "cache_size = -8000")
 
 
+class FolderInUse(StoreError):
+    pass
+
+
+def create_private(path: Path, *, owned_like: Path) -> None:
+    """If it is missing. What root makes in a service's folder goes to the service, which must open it."""
+    with suppress(FileExistsError):
+        path.touch(mode=0o600, exist_ok=False)
+        if os.geteuid() == 0:
+            owner = owned_like.stat()
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Create the folder if need be, and keep every other process out of it."""
@@ -42,7 +56,8 @@ def locked(folder: Path) -> Iterator[None]:
         with suppress(FileExistsError):
             folder.mkdir(mode=0o700, parents=True)
         # A file of its own: closing any descriptor of a database would drop SQLite's locks on it.
-        lock = os.fdopen(os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)
+        create_private(folder / "lock", owned_like=folder)
+        lock = (folder / "lock").open("r+b", buffering=0)
     except OSError as error:
         raise StoreError(f"cannot use {folder} as the data folder: {error.strerror}") from error
     with lock:
@@ -51,7 +66,7 @@ def locked(folder: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             holder = lock.read(32).decode(errors="replace").strip()
-            raise StoreError(
+            raise FolderInUse(
                 f"the data folder {folder} is in use by another Duebell (process {holder}): "
                 "stop that one, or choose another folder"
             ) from None
@@ -68,6 +83,14 @@ def locked(folder: Path) -> Iterator[None]:
 async def open_files(folder: Path, portal: BlockingPortal | None) -> AsyncIterator[tuple[Journal, Table]]:
     """Open a store's two files, or create them. Refuse any that do not belong together."""
     async with AsyncExitStack() as stack:
+        try:
+            # SQLite would create them, but aiosqlite's thread outlives a connection that fails to open.
+            for name in (TABLE_FILE, JOURNAL_FILE):
+                create_private(folder / name, owned_like=folder)
+            # For backups. It is closed last, since closing it drops SQLite's locks on the file.
+            stack.callback(os.close, descriptor := os.open(folder / TABLE_FILE, os.O_RDONLY))
+        except OSError as error:
+            raise StoreError(f"{error.filename}: {error.strerror}") from error
 
         async def connect(name: str, *pragmas: str) -> Database:
             database = await Database.open(folder / name, portal, pragmas)
@@ -81,23 +104,31 @@ async def open_files(folder: Path, portal: BlockingPortal | None) -> AsyncIterat
             for pragma in pragmas:
                 await database.run(f"PRAGMA {pragma}")
         await _pair(table, table_id, log, journal_id)
-        yield Journal(log), Table(writer=table, reader=await connect(TABLE_FILE, *_READER_PRAGMAS))
+        await migrations.migrate(table, migrations.TABLE_STEPS)
+        await migrations.migrate(log, migrations.JOURNAL_STEPS)
+        opened = Table(
+            writer=table, reader=await connect(TABLE_FILE, *_READER_PRAGMAS), descriptor=descriptor
+        )
+        stack.push_async_callback(opened.close)
+        yield Journal(log), opened
+
+
+def check_identity(path: Path, application: int, version: int) -> None:
+    if application != _APPLICATION_ID:
+        raise StoreError(f"{path} is not a Duebell file")
+    if version > migrations.FORMAT_VERSION:
+        raise StoreError(
+            f"{path} has data format {version}, and this Duebell reads up to format "
+            f"{migrations.FORMAT_VERSION}: upgrade Duebell"
+        )
 
 
 async def _identify(database: Database) -> str | None:
     """The id of the store that a file belongs to; None if the file is new."""
-    [(application, version, tables)] = await database.run(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-    )
+    [(application, version, tables)] = await database.run(IDENTITY)
     if not tables:
         return None
-    if application != _APPLICATION_ID:
-        raise StoreError(f"{database.path} is not a Duebell file")
-    if version > FORMAT_VERSION:
-        raise StoreError(
-            f"{database.path} has data format {version}, and this Duebell reads up to format "
-            f"{FORMAT_VERSION}: upgrade Duebell"
-        )
+    check_identity(database.path, application, version)
     [(store_id,)] = await database.run("SELECT id FROM store")
     return str(store_id)
 
@@ -109,11 +140,11 @@ async def _pair(table: Database, table_id: str | None, log: Database, journal_id
             raise StoreError(f"{table.path} is missing or empty, though its journal is there: restore it")
         table_id = secrets.token_hex(16)
         await table.transact(_creation(schema.TABLES, table_id))
-    [(paired,)] = await table.run("SELECT paired FROM store")
+    [(paired, folded)] = await table.run("SELECT paired, folded FROM store")
     if journal_id is None:
         if paired:
             raise StoreError(f"{log.path} is missing or empty, and it holds the latest changes: restore it")
-        await log.transact(_creation(journal.TABLES, table_id))
+        await log.transact([*_creation(journal.TABLES, table_id), *journal.carry_on_from(folded)])
     elif journal_id != table_id:
         raise StoreError(f"{log.path} and {table.path} come from different stores")
     if not paired:
@@ -124,7 +155,7 @@ async def _pair(table: Database, table_id: str | None, log: Database, journal_id
 
 def _creation(tables: tuple[str, ...], store_id: str) -> Iterator[Statement]:
     yield Statement(f"PRAGMA application_id = {_APPLICATION_ID}")
-    yield Statement(f"PRAGMA user_version = {FORMAT_VERSION}")
+    yield Statement(f"PRAGMA user_version = {migrations.FORMAT_VERSION}")
     yield from map(Statement, tables)
     yield Statement("INSERT INTO store (id) VALUES (?)", [(store_id,)])
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 import msgspec
 from msgspec import Struct
 
-from duebell_storage.embedded.database import Database
+from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.protocol import StoreError
 from duebell_storage.records import ClockReading, Event, State
@@ -42,6 +42,11 @@ class Entry(Struct, array_like=True):
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Entry).decode
+
+
+def carry_on_from(folded: int) -> list[Statement]:
+    """For the new journal of a restored table. Numbers must not repeat, as documents are named by them."""
+    return [Statement("INSERT INTO entries VALUES (?, ?)", [(folded, _encode(Entry()))])] if folded else []
 
 
 class Journal:

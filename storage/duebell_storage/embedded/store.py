@@ -1,7 +1,7 @@
 """The `Store` protocol, on a front in memory and a disk behind it."""
 
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from duebell_storage.embedded.files import locked, open_files
 from duebell_storage.embedded.front import END, Front, Lines, by_state
 from duebell_storage.embedded.journal import Changes, Entry
 from duebell_storage.embedded.schema import QueueRow
-from duebell_storage.protocol import Query, StoreError
+from duebell_storage.protocol import Query, Snapshot, StoreError
 from duebell_storage.records import ClockReading, Document, Event, Position, QueueSettings, State, Stowed
 from duebell_storage.tasks import task_group
 
@@ -99,6 +99,10 @@ class EmbeddedStore:
     @property
     def congested(self) -> bool:
         return self._disk.congested
+
+    @property
+    def backlog_bytes(self) -> int:
+        return self._disk.backlog_bytes
 
     def counts(self, queue: str) -> Mapping[State, int]:
         return self._disk.queues[queue].counts
@@ -208,11 +212,16 @@ class EmbeddedStore:
         layer.add_changes(changes)
         self._staged.changes.append(changes)
 
-    async def commit(self, reading: ClockReading) -> None:
-        if self._staged.queues:
-            self._staged.reading = reading
-            await self._disk.append(self._staged)
-            self._staged = Entry()
+    async def commit(self, reading: ClockReading) -> bool:
+        if not self._staged.queues:
+            return False
+        self._staged.reading = reading
+        await self._disk.append(self._staged)
+        self._staged = Entry()
+        return True
+
+    def snapshot(self, wake: Callable[[], None]) -> AbstractAsyncContextManager[Snapshot]:
+        return self._disk.snapshot(wake)
 
     async def prepare(self) -> None:
         if sealed := await self._disk.make_room():

@@ -1,17 +1,21 @@
 """Reading the table file, and folding a layer into it."""
 
-from collections.abc import Collection, Iterable
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable
+from contextlib import aclosing, asynccontextmanager
 from typing import Any, TypeVar
 
+import anyio
 import msgspec
 
 from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.schema import STATE_CODE, QueueRow
-from duebell_storage.protocol import StoreError
+from duebell_storage.protocol import Snapshot, StoreError
 from duebell_storage.records import ClockReading, Event, Position, State
 
 T = TypeVar("T")
 
+_CHUNK_BYTES = 2**20
 _EVENTS = msgspec.json.Decoder(list[Event])
 _QUEUES = msgspec.json.Decoder(dict[str, QueueRow])
 _READING: msgspec.json.Decoder[ClockReading | None] = msgspec.json.Decoder(ClockReading | None)
@@ -51,9 +55,18 @@ _SUMMARY = """
 class Table:
     """Queues are given by their numbers. Each read is one statement, and so sees one state of the file."""
 
-    def __init__(self, *, writer: Database, reader: Database) -> None:
+    def __init__(self, *, writer: Database, reader: Database, descriptor: int) -> None:
         self.writer = writer
+        self.closed = False
         self._reader = reader
+        self._descriptor = descriptor
+        self._writing = anyio.Lock()
+        self._is_frozen = False
+
+    async def close(self) -> None:
+        """Comes before the connections close, for that writes to the file."""
+        async with self._writing:
+            self.closed = True
 
     async def summary(self) -> tuple[int, ClockReading | None, dict[str, QueueRow]]:
         """The number of the last journal entry that was folded, and the clocks and queues as of then."""
@@ -87,9 +100,45 @@ class Table:
         return found
 
     async def write(self, statements: Iterable[Statement]) -> None:
-        await self.writer.transact(statements)
-        # SQLite's own checkpoint gives up if a read is under way, and then the WAL would grow.
-        await self.writer.run("PRAGMA wal_checkpoint(RESTART)")
+        async with self._writing:
+            await self.writer.transact(statements)
+            if not self._is_frozen:
+                await self._checkpoint()
+
+    @asynccontextmanager
+    async def frozen(self) -> AsyncIterator[Snapshot]:
+        """Only a checkpoint changes the file itself. So without them it can be copied, while folds go on."""
+        async with self._writing:
+            self._check_open()
+            if self._is_frozen:
+                raise StoreError("another backup is under way")
+            with anyio.CancelScope(shield=True):
+                if not await self._checkpoint():
+                    raise StoreError(f"another program is reading {self.writer.path}: try again")
+            self._is_frozen, size = True, os.fstat(self._descriptor).st_size
+        try:
+            async with aclosing(self._chunks(size)) as chunks:
+                yield Snapshot(size, chunks)
+        finally:
+            self._is_frozen = False
+
+    async def _chunks(self, size: int) -> AsyncGenerator[bytes]:
+        for start in range(0, size, _CHUNK_BYTES):
+            try:
+                chunk = await anyio.to_thread.run_sync(os.pread, self._descriptor, _CHUNK_BYTES, start)
+            except OSError as error:
+                raise StoreError(f"{self.writer.path}: {error.strerror}") from error
+            self._check_open()
+            yield chunk
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise StoreError("the store was closed during the backup")
+
+    async def _checkpoint(self) -> bool:
+        """SQLite's own checkpoint gives up if a read is under way, and then the WAL would grow."""
+        [(busy, _, _)] = await self.writer.run("PRAGMA wal_checkpoint(RESTART)")
+        return not busy
 
     async def _events(self, sql: str, **parameters: object) -> list[Event]:
         [(data,)] = await self._reader.run(sql, parameters)

@@ -1,0 +1,43 @@
+# Alert rules for Prometheus. List this file under rule_files; docs/monitoring.md says what to do about each.
+groups:
+  - name: duebell
+    rules:
+      - alert: DuebellDown
+        expr: up{job="duebell"} == 0 or duebell_healthy == 0
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: Duebell is away, stuck, or unable to write. See `systemctl status duebell`.
+
+      - alert: DuebellQueueLate
+        expr: duebell_lag_seconds > 60
+        for: 5m
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $labels.queue }} is {{ $value | humanizeDuration }} late. `duebell status` says why."
+
+      - alert: DuebellEventsInDoubt
+        expr: duebell_events{state="in_doubt"} > 0
+        for: 30m
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $labels.queue }} has {{ $value }} in doubt. See `duebell doubts {{ $labels.queue }}`."
+
+      - alert: DuebellDeadEvents
+        expr: duebell_events{state="dead"} > 0
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.queue }} has {{ $value }} dead. See `duebell list {{ $labels.queue }} --state dead`."
+
+      - alert: DuebellDiskFilling
+        expr: predict_linear(duebell_disk_free_bytes[6h], 24 * 3600) < 0 or duebell_disk_free_bytes < 1e9
+        for: 15m
+        labels: { severity: ticket }
+        annotations:
+          summary: The disk of Duebell's data folder is nearly full, or will be within a day.
+
+      - alert: DuebellConfigRejected
+        expr: duebell_config_rejected == 1
+        labels: { severity: ticket }
+        annotations:
+          summary: Duebell runs on an older config than its file, and may not start again with that file.

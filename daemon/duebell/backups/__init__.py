@@ -1,0 +1,1 @@
+"""Exports, and restoring a store from a backup or an export."""

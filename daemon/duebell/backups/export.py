@@ -1,0 +1,189 @@
+"""A whole store as JSON Lines, and back. docs/backups.md describes the lines, which are a data format."""
+
+import codecs
+import io
+from collections.abc import Collection, Generator, Iterator
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+from msgspec.structs import asdict, replace
+
+from duebell.engine.views import text_of
+from duebell.errors import InvalidRequest
+from duebell.wire.names import KnownId
+from duebell.wire.reading import explain, one_line, read_document
+from duebell.wire.requests import MAX_REQUEST_BYTES, NULL, Millis
+from duebell_storage.embedded.copies import TableFile
+from duebell_storage.records import (
+    TIMER_OF,
+    Attempt,
+    ClockReading,
+    Ending,
+    Event,
+    Gate,
+    Lease,
+    QueueSettings,
+    State,
+    Successor,
+)
+
+T = TypeVar("T")
+Item = ClockReading | tuple[str, QueueSettings | Event]
+
+VERSION = 1
+
+_NAMED: dict[str, Any] = {"array_like": False, "omit_defaults": True, "forbid_unknown_fields": True}
+
+
+class _Reading(ClockReading, frozen=True, **_NAMED):
+    pass
+
+
+class _Lease(Lease, frozen=True, **_NAMED):
+    pass
+
+
+class _Attempt(Attempt, frozen=True, **_NAMED):
+    pass
+
+
+class _Settings(QueueSettings, frozen=True, **_NAMED):
+    pass
+
+
+class _Gate(Gate, frozen=True, **_NAMED):
+    begun: _Reading | None = None
+    window_start: _Reading | None = None
+
+
+class _Successor(Struct, **_NAMED):
+    due_ms: Millis
+    key: str
+    payload: Raw
+    tags: tuple[str, ...]
+
+
+class _Start(Struct, tag="duebell_export"):
+    version: int
+    clocks: _Reading | None
+
+
+class _Queue(Struct, tag="queue", **_NAMED):
+    name: KnownId
+    settings: _Settings
+
+
+class _Event(Struct, tag="event", **_NAMED):
+    queue: KnownId
+    id: KnownId
+    state: State
+    due_ms: Millis
+    key: str
+    payload: Raw = NULL
+    tags: tuple[KnownId, ...] = ()
+    revision: int | None = None
+    attempt: Annotated[int, Meta(ge=0)] = 0
+    lease: _Lease | None = None
+    ending: Ending | None = None
+    history: tuple[_Attempt, ...] = ()
+    finished_ms: int | None = None
+    result: Raw = NULL
+    next: _Successor | None = None
+    gate: _Gate | None = None
+
+
+class _End(Struct, tag="end"):
+    lines: int
+
+
+def export_lines(table: TableFile, queues: Collection[str]) -> Iterator[bytes]:
+    """Of these queues, each with its ledger and audit trail; or of all."""
+    if unknown := set(queues) - table.queues.keys():
+        raise InvalidRequest(f"there is no queue named {min(unknown)}")
+    number = 0
+    for number, line in enumerate(_lines(table, queues), 1):  # noqa: B007
+        yield one_line(msgspec.json.encode(line)) + b"\n"
+    yield msgspec.json.encode(_End(number + 1)) + b"\n"
+
+
+def read_export(path: Path) -> Generator[Item]:
+    """The clocks, and then each queue before its events. Raises at the end if lines are missing."""
+    decode, numbers = msgspec.json.Decoder(_Start | _Queue | _Event | _End).decode, count(1)
+    ended = False
+    with path.open("rb") as file:
+        is_utf_16 = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = io.TextIOWrapper(file, "utf-16" if is_utf_16 else "utf-8-sig")
+        place = 0
+        try:
+            for place, json in enumerate(iter(lambda: text.readline(MAX_REQUEST_BYTES), ""), 1):  # noqa: B007
+                if json.isspace():
+                    continue
+                line, number = decode(json), next(numbers)
+                if ended or (number == 1) != isinstance(line, _Start):
+                    raise InvalidRequest("is out of place: this is not one whole export")
+                if isinstance(line, _End):
+                    ended = True
+                    if line.lines != number:
+                        raise InvalidRequest(f"the export had {line.lines:,} lines, and this has {number:,}")
+                elif item := _stored(line):
+                    yield item
+        except msgspec.ValidationError as error:
+            raise InvalidRequest(f"{path}, line {place}: {explain(error)}") from None
+        except InvalidRequest as error:
+            raise InvalidRequest(f"{path}, line {place}: {error}") from None
+        except (ValueError, RecursionError):
+            raise InvalidRequest(
+                f"{path} is not a backup, and line {place or 1} is not JSON in UTF-8"
+            ) from None
+    if not ended:
+        raise InvalidRequest(f"{path} is cut short: it lacks the last line of an export")
+
+
+def _lines(table: TableFile, queues: Collection[str]) -> Iterator[Struct]:
+    yield _Start(VERSION, _as(_Reading, table.reading) if table.reading else None)
+    for name, row in table.queues.items():
+        if not queues or name.partition(".")[0] in queues:
+            yield _Queue(name, _as(_Settings, row.settings))
+            yield from (_exported(name, event) for event in table.events(name))
+
+
+def _exported(queue: str, event: Event) -> _Event:
+    fields: dict[str, Any] = {**asdict(event), "queue": queue, "payload": Raw(text_of(event.payload))}
+    fields["result"] = NULL if event.result is None else Raw(text_of(event.result))
+    fields["history"] = tuple(_as(_Attempt, attempt) for attempt in event.history)
+    fields["lease"] = event.lease and _as(_Lease, event.lease)
+    fields["gate"] = event.gate and _as(_Gate, event.gate)
+    if (later := event.next) is not None:
+        fields["next"] = _Successor(later.due_ms, later.key, Raw(text_of(later.payload)), later.tags)
+    return _Event(**fields)
+
+
+def _stored(line: _Start | _Queue | _Event) -> Item | None:
+    if isinstance(line, _Start):
+        if line.version > VERSION:
+            raise InvalidRequest(f"this export has format {line.version}, and needs a newer Duebell")
+        return line.clocks and _as(ClockReading, line.clocks)
+    if isinstance(line, _Queue):
+        return line.name, _as(QueueSettings, line.settings)
+    fields = asdict(line) | {"payload": read_document(line.payload, "payload"), "next": None}
+    fields["result"] = None if line.result is NULL else read_document(line.result, "result")
+    event = _as(Event, SimpleNamespace(**fields))
+    if line.next is not None:
+        payload = read_document(line.next.payload, "next.payload")
+        event = replace(event, next=Successor(line.next.due_ms, line.next.key, payload, line.next.tags))
+    try:
+        is_whole = TIMER_OF[event.state](event) is not None
+    except AttributeError:
+        is_whole = False
+    if not is_whole:
+        raise InvalidRequest(f"lacks a field that a {event.state} event has")
+    return line.queue, event
+
+
+def _as(kind: type[T], record: object) -> T:
+    """Field by field, and so between a record and its named twin."""
+    return msgspec.convert(record, kind, from_attributes=True)

@@ -1,0 +1,101 @@
+"""Making a data folder from a backup or an export."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import anyio
+from msgspec.structs import replace
+
+from duebell.backups.export import Item, read_export
+from duebell.engine.archives import is_archive
+from duebell.errors import InvalidRequest
+from duebell.rules import once
+from duebell_storage.embedded import Sizes, open_store
+from duebell_storage.embedded.checks import check_table
+from duebell_storage.embedded.copies import is_backup, restoring, unpack
+from duebell_storage.protocol import Query, Store
+from duebell_storage.records import DOUBTFUL, HELD, ClockReading, Event, Position, State
+
+_STEP_EVENTS = 5000
+_STEP_BYTES = 4 * 2**20
+# In doubt comes first, since the others join it.
+_MAY_HAVE_BEEN_SENT = (*DOUBTFUL, *HELD, State.SCHEDULED, State.DEAD)
+
+
+def restore(source: Path, folder: Path) -> tuple[int, dict[str, int]]:
+    """All or nothing. Returns how many events there are, and how many are in doubt in each once queue."""
+    from_backup = is_backup(source)
+    if from_backup:
+        check_table(source)
+    with restoring(folder) as draft:
+        if from_backup:
+            unpack(source, draft)
+        return anyio.run(_finish, draft, None if from_backup else source)
+
+
+async def _finish(draft: Path, export: Path | None) -> tuple[int, dict[str, int]]:
+    async with open_store(draft, Sizes()) as store:
+        with anyio.CancelScope(shield=True):
+            if export is not None:
+                await _fill(store, export)
+            once_queues = [queue for queue, settings in store.queues.items() if settings.once]
+            for queue in once_queues:
+                await _put_in_doubt(store, queue)
+        total = sum(sum(store.counts(queue).values()) for queue in store.queues if not is_archive(queue))
+        return total, {queue: store.counts(queue)[State.IN_DOUBT] for queue in once_queues}
+
+
+async def _fill(store: Store, export: Path) -> None:
+    reading = ClockReading(0, 0)
+    for step in _in_steps(export):
+        events: defaultdict[str, list[Event]] = defaultdict(list)
+        for item in step:
+            if isinstance(item, ClockReading):
+                reading = item
+            elif isinstance(item[1], Event):
+                events[item[0]].append(item[1])
+            elif item[0] not in store.queues:
+                store.stage_queue(item[0], item[1])
+        for queue, new in events.items():
+            await _add(store, queue, new, export)
+        await store.commit(reading)
+        await store.prepare()
+
+
+def _in_steps(export: Path) -> Iterator[list[Item]]:
+    step, size = [], 0
+    with closing(read_export(export)) as items:
+        for item in items:
+            step.append(item)
+            if isinstance(item, tuple) and isinstance(event := item[1], Event):
+                size += len(event.payload) + len(event.result or "")
+            if len(step) >= _STEP_EVENTS or size >= _STEP_BYTES:
+                yield step
+                step, size = [], 0
+    yield step
+
+
+async def _add(store: Store, queue: str, events: list[Event], export: Path) -> None:
+    if queue not in store.queues:
+        raise InvalidRequest(f"{export}: has events of queue {queue} before that queue's line")
+    seen = set(await store.load(queue, [event.id for event in events]))
+    for event in events:
+        if event.id in seen:
+            raise InvalidRequest(f"{export}: has event {event.id} of queue {queue} twice")
+        if event.state not in store.counts(queue) or (event.gate is not None) != store.queues[queue].once:
+            raise InvalidRequest(f"{export}: event {event.id} does not fit the kind of queue {queue}")
+        seen.add(event.id)
+    store.stage(queue, {}, {event.id: event for event in events})
+
+
+async def _put_in_doubt(store: Store, queue: str) -> None:
+    store.stage_queue(queue, replace(store.queues[queue], paused=True, held_by_restore=True))
+    for state in _MAY_HAVE_BEEN_SENT:
+        start: Position | None = (0, "")
+        while start is not None:
+            events, start = await store.query(queue, Query(states=[state], start=start, limit=_STEP_EVENTS))
+            store.stage(queue, {e.id: e for e in events}, {e.id: once.restored(e) for e in events})
+            await store.commit(store.last_reading or ClockReading(0, 0))
+            await store.prepare()

@@ -1,0 +1,131 @@
+"""The commands that copy a store out, and back in."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import anyio
+
+from duebell.cli.connection import daemon
+from duebell.cli.output import Json, print_json
+from duebell.cli.serve import data_folder
+from duebell.config import load_config
+from duebell.errors import InvalidRequest, Unavailable
+from duebell.files import durable_file
+from duebell_storage.embedded.copies import copy_stopped_store, read_table_file
+from duebell_storage.protocol import StoreError
+
+_AFTER_A_RESTORE = """\
+These once queues are paused, and their unfinished events are in doubt until each is looked up by its id:
+{queues}
+Start the daemon, repeat the schedules and cancels made since the backup, and only then resume them."""
+
+
+def backup(file: Path, /, *, data: Path | None = None, json: Json = False) -> None:
+    """Copy the running daemon's whole store into one file.
+
+    Parameters
+    ----------
+    data
+        Copy from this data folder instead, whose daemon is stopped.
+    """
+    _copy(file, data)
+    _report(file, json)
+
+
+def export(
+    file: Path | None = None,
+    /,
+    *,
+    queue: list[str] | None = None,
+    backup: Path | None = None,
+    data: Path | None = None,
+    json: Json = False,
+) -> None:
+    """Write the running daemon's store as JSON Lines, which `restore` reads too.
+
+    Parameters
+    ----------
+    file
+        The default is standard output.
+    queue
+        Only this queue. May be repeated.
+    backup
+        Read this backup instead.
+    data
+        Read this data folder instead, whose daemon is stopped.
+    """
+    from duebell.backups.export import export_lines
+
+    if backup and data:
+        raise InvalidRequest("give only one of --backup and --data")
+    with _as_errors(), TemporaryDirectory(prefix=".duebell-", dir=file and file.parent) as scratch:
+        if backup is None:
+            _copy(backup := Path(scratch, "backup"), data)
+        with read_table_file(backup) as table:
+            if file is None:
+                sys.stdout.buffer.writelines(export_lines(table, queue or ()))
+                return
+            with durable_file(file) as target:
+                target.writelines(export_lines(table, queue or ()))
+    _report(file, json)
+
+
+def restore(
+    file: Path, /, *, config: Path | None = None, data: Path | None = None, json: Json = False
+) -> None:
+    """Make a new data folder from a backup or an export. Stop the daemon and every worker first.
+
+    Parameters
+    ----------
+    config
+        The daemon's TOML file, to find the data folder.
+    data
+        The data folder. It must hold no store.
+    """
+    from duebell.backups.restore import restore
+
+    folder = data_folder(data, load_config(config))
+    with _as_errors("; nothing was restored"):
+        total, in_doubt = restore(file, folder)
+    if json:
+        print_json({"data": str(folder), "events": total, "in_doubt": in_doubt})
+        return
+    print(f"Restored {total:,} events into {folder}.")
+    if in_doubt:
+        print(
+            _AFTER_A_RESTORE.format(queues="\n".join(f"  {q}: {n:,} in doubt" for q, n in in_doubt.items()))
+        )
+
+
+def _report(file: Path, json: bool) -> None:
+    if json:
+        print_json({"file": str(file), "bytes": file.stat().st_size})
+    else:
+        print(f"Wrote {file}, {file.stat().st_size:,} bytes.")
+
+
+def _copy(file: Path, data: Path | None) -> None:
+    async def download() -> None:
+        async with daemon() as bell:
+            await bell.backup(file)
+
+    if data is None:
+        anyio.run(download)
+        return
+    with _as_errors(), durable_file(file) as target:
+        copy_stopped_store(data, target)
+
+
+@contextmanager
+def _as_errors(ending: str = "") -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Unavailable(f"{error.filename or 'a file'}: {error.strerror}{ending}") from None
+    except (StoreError, InvalidRequest) as error:
+        raise Unavailable(f"{error}{ending}") from None

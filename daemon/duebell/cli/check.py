@@ -1,0 +1,68 @@
+"""`duebell check`."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from duebell.cli.output import Json, print_json
+from duebell.cli.serve import data_folder
+from duebell.config import Config, load_config
+from duebell.config.secrets import MissingSecret
+from duebell.engine.archives import is_archive
+from duebell.engine.setup import check_against
+from duebell.errors import Unavailable
+from duebell_storage.embedded.checks import check_folder, check_table
+from duebell_storage.protocol import StoreError
+
+
+def check(
+    *, config: Path | None = None, data: Path | None = None, backup: Path | None = None, json: Json = False
+) -> None:
+    """Check a config, a data folder or a backup. With no option, it checks the default data folder.
+
+    Parameters
+    ----------
+    config
+        A TOML file. With a store, it must also agree with that.
+    data
+        A data folder. Every event is read. Its daemon may be running.
+    backup
+        A file from `duebell backup`.
+    """
+    settings, found = load_config(config), {}
+    if config is not None:
+        _check_what_it_names(settings)
+        found[config] = "the config is sound"
+    if data is None and backup is None and config is None:
+        data = data_folder(None, settings)
+    for path in filter(None, (data, backup)):
+        try:
+            queues, is_whole = check_folder(path) if path is data else (check_table(path), True)
+        except StoreError as error:
+            raise Unavailable(str(error)) from None
+        if config is not None:
+            check_against({name: row.settings for name, row in queues.items()}, settings)
+        sizes = [sum(row.counts.values()) for name, row in queues.items() if not is_archive(name)]
+        found[path] = (
+            f"the store is sound, with {sum(sizes):,} events in {len(sizes):,} queues"
+            if is_whole
+            else "the table is sound; the journal is in use, and was not read"
+        )
+    for path, verdict in found.items():
+        print_json({"path": str(path), "verdict": verdict}) if json else print(f"{path}: {verdict}.")
+
+
+def _check_what_it_names(config: Config) -> None:
+    from duebell.server.access import read_tokens
+    from duebell.server.tls import new_context
+    from duebell.server.workers import plan_workers
+
+    with ExitStack() as stack:
+        for step in (lambda: read_tokens(config, None), lambda: plan_workers(config, stack)):
+            try:
+                step()
+            except MissingSecret as error:
+                # The service has secrets that an operator's shell has not.
+                print(f"duebell: not checked further: {error}", file=sys.stderr)
+    if config.tls is not None:
+        new_context(config.tls)

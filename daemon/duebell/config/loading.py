@@ -1,0 +1,67 @@
+"""From a file to a `Config`."""
+
+import codecs
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from duebell.config.access import read_limits, read_tls, read_token
+from duebell.config.keys import Positive, Text, read_keys
+from duebell.config.queues import read_queues
+from duebell.config.settings import Address, Config, LogLevel
+from duebell.errors import ConfigError
+from duebell_storage.embedded import Sizes
+
+_HOST_AND_PORT = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_.-]+)):([0-9]{1,5})")
+
+
+def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | None) -> Config:
+    """From a file, or from a mapping of the same shape."""
+    if source is None or isinstance(source, Mapping):
+        return _read_config(source or {}, base=Path())
+    path = Path(source)
+    try:
+        return _read_config(tomllib.loads(_read_text(path)), base=path.parent)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}: line {line} is not UTF-8: save the file as UTF-8") from None
+    except (tomllib.TOMLDecodeError, ConfigError) as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def read_address(text: str, *, base: Path) -> Address:
+    if text.startswith("unix:") and (path := text.removeprefix("unix:")) and "\0" not in path:
+        return base / Path(path).expanduser()
+    if (match := _HOST_AND_PORT.fullmatch(text)) and int(match[3]) < 2**16:
+        return match[1] or match[2], int(match[3])
+    raise ConfigError(f"listen: expected HOST:PORT or unix:PATH, such as 127.0.0.1:7368, got {text!r:.120}")
+
+
+def _read_text(path: Path) -> str:
+    data = path.read_bytes()
+    return data.decode(
+        "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    )
+
+
+def _read_config(document: Mapping[str, Any], *, base: Path) -> Config:
+    flags = dict.fromkeys(("auto_create_queues", "allow_plain_http"), bool)
+    tables = dict.fromkeys(("defaults", "queues", "storage", "tokens", "tls", "limits"), dict)
+    top = read_keys(document, "", data=Text, listen=[Text], log_level=LogLevel, **flags, **tables)
+    if "data" in top:
+        top["data"] = base / Path(top["data"]).expanduser()
+    if "tls" in top:
+        top["tls"] = read_tls(top["tls"], base)
+    top["listen"] = tuple(read_address(text, base=base) for text in top.get("listen", ()))
+    top["tokens"] = {name: read_token(name, table) for name, table in top.get("tokens", {}).items()}
+    top["limits"] = read_limits(top.get("limits", {}))
+    sizes = read_keys(top.get("storage", {}), "storage.", heap_events=Positive, fold_bytes=Positive)
+    top["storage"] = Sizes(**sizes)
+    top |= read_queues(top.get("defaults", {}), top.get("queues", {}))
+    top.setdefault("auto_create_queues", not any(policy.once for policy in top["queues"].values()))
+    return Config(**top)

@@ -1,0 +1,39 @@
+"""Running totals for the metrics, kept cheaply enough to be always on."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+BOUNDS_MS = (1, 5, 10, 25, 100, 250, 1000, 5000, 30_000, 300_000, 3_600_000)
+
+
+class Histogram:
+    __slots__ = ("counts", "sum_ms")
+
+    def __init__(self) -> None:
+        self.counts = [0] * (len(BOUNDS_MS) + 1)
+        """For each bound, the values that are within it and above the one before; then the rest."""
+        self.sum_ms = 0.0
+
+    def add(self, value_ms: float) -> None:
+        self.counts[bisect_left(BOUNDS_MS, value_ms)] += 1
+        self.sum_ms += value_ms
+
+    def add_sorted(self, values_ms: Sequence[int]) -> None:
+        """One search for each bucket that is used, and so no work for each value."""
+        self.sum_ms += sum(values_ms)
+        done = 0
+        while done < len(values_ms):
+            bucket = bisect_left(BOUNDS_MS, values_ms[done])
+            end = bisect_right(values_ms, BOUNDS_MS[bucket]) if bucket < len(BOUNDS_MS) else len(values_ms)
+            self.counts[bucket] += end - done
+            done = end
+
+
+class Meters:
+    def __init__(self) -> None:
+        self.lateness: defaultdict[str, Histogram] = defaultdict(Histogram)
+        self.commits = Histogram()
+        self.webhooks: Counter[tuple[str, str]] = Counter()
+        self.gateways: Counter[tuple[str, str]] = Counter()
+        """Both by queue and outcome."""

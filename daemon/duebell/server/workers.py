@@ -1,0 +1,115 @@
+"""The consumers that the daemon runs itself: webhooks, dispatchers and timed reconciliations."""
+
+from collections import defaultdict
+from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from duebell.client.background import Background
+from duebell.client.bell import Bell
+from duebell.client.embedded import EmbeddedBackend
+from duebell.config import Config, read_secret
+from duebell.engine import Engine
+from duebell.payments.dispatcher import check_window, run_dispatchers
+from duebell.payments.gateway import Gateway
+from duebell.payments.service import open_gateway, reconcile_for_ever
+from duebell.payments.throttle import Throttle
+from duebell.times import read_rate
+from duebell.webhooks.signing import read_keys
+from duebell_storage.tasks import task_group
+
+Run = Callable[[Engine, Background], Coroutine[Any, Any, None]]
+
+
+@dataclass(frozen=True)
+class Worker:
+    made_from: object = field(repr=False)
+    """A reload leaves it running if this is unchanged. It may hold secrets."""
+    run: Run
+
+
+def plan_workers(config: Config, stack: ExitStack) -> dict[str, Worker]:
+    """Does all that can fail on a bad config, and starts nothing. Gateways close with the stack."""
+    workers = {}
+    for queue, webhook in config.webhooks.items():
+        keys = read_keys(webhook.secret_env, f"queues.{queue}.webhook.secret_env")
+        made_from = webhook, keys, config.policy(queue).backoff
+        workers[queue] = Worker(made_from, partial(_push, config, queue, keys))
+    sharing: defaultdict[str, list[str]] = defaultdict(list)
+    for queue, settings in config.gateways.items():
+        sharing[repr(settings)].append(queue)  # Equal tables share one gateway and its limits.
+    for queues in sharing.values():
+        settings, policies = config.gateways[queues[0]], list(map(config.policy, queues))
+        gateway = stack.enter_context(open_gateway(queues[0], settings))
+        for queue, policy in zip(queues, policies, strict=True):
+            check_window(queue, policy.key_window_ms, gateway)
+        secret = settings.api_key_env and read_secret(settings.api_key_env, "")
+        workers[" ".join(queues)] = Worker(
+            (settings, secret, policies), partial(_pay, config, queues, gateway)
+        )
+    return workers
+
+
+class Workers:
+    def __init__(self, engine: Engine, tasks: TaskGroup, own_tasks: Background) -> None:
+        self._engine = engine
+        self._tasks = tasks
+        self._own_tasks = own_tasks
+        self._running: dict[str, tuple[Worker, anyio.CancelScope]] = {}
+
+    def change_to(self, plan: dict[str, Worker], stack: ExitStack) -> None:
+        """One that is replaced sees its requests through, beside its successor."""
+        for name, (worker, scope) in list(self._running.items()):
+            if name not in plan or plan[name].made_from != worker.made_from:
+                del self._running[name]
+                self._engine.actor.subscribers.away.pop(name, None)
+                scope.cancel()
+        new = {
+            name: (worker, anyio.CancelScope()) for name, worker in plan.items() if name not in self._running
+        }
+        self._running |= new
+        self._tasks.start_soon(self._run_all, list(new.values()), stack.pop_all())
+
+    async def _run_all(self, workers: list[tuple[Worker, anyio.CancelScope]], stack: ExitStack) -> None:
+        with stack:
+            async with task_group() as tasks:
+                for worker, scope in workers:
+                    tasks.start_soon(self._run, worker, scope)
+
+    async def _run(self, worker: Worker, scope: anyio.CancelScope) -> None:
+        with scope:
+            await worker.run(self._engine, self._own_tasks)
+
+
+async def _push(
+    config: Config, queue: str, keys: tuple[bytes, ...], engine: Engine, tasks: Background
+) -> None:
+    # A daemon without webhooks starts faster without their HTTP client.
+    from duebell.webhooks.pusher import Pusher
+    from duebell.webhooks.receiver import open_receiver
+
+    def report(outcome: str, is_holding_back: bool) -> None:
+        engine.actor.meters.webhooks[queue, outcome] += 1
+        engine.actor.subscribers.away[queue] = "webhook_down" if is_holding_back else "consumers_full"
+
+    engine.actor.subscribers.away[queue] = "consumers_full"
+    webhook, bell = config.webhooks[queue], Bell(EmbeddedBackend(engine, caller="the webhook"), tasks)
+    async with open_receiver(webhook, keys) as receiver:
+        await Pusher(bell.queue(queue), receiver, webhook, config.policy(queue), report).run()
+
+
+async def _pay(
+    config: Config, queues: list[str], gateway: Gateway, engine: Engine, tasks: Background
+) -> None:
+    settings, bell = config.gateways[queues[0]], Bell(EmbeddedBackend(engine, caller="the dispatcher"), tasks)
+    throttle = Throttle(read_rate(settings.rate_limit), settings.concurrency)
+    async with task_group() as group:
+        for queue in queues:
+            if every_ms := (policy := config.policy(queue)).reconcile_every_ms:
+                group.start_soon(reconcile_for_ever, bell, gateway, queue, every_ms, policy.notify_queue)
+        await run_dispatchers(gateway, list(map(bell.queue, queues)), throttle, engine.actor.meters.gateways)

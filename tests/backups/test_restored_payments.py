@@ -1,0 +1,130 @@
+"""After a restore, a once queue trusts nothing that may have happened since the backup."""
+
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+
+from duebell.backups.restore import restore
+from duebell.payments import Sandbox, StripeGateway, dispatch, dispatcher
+from tests.support.engine import START_MS, background_tasks, eventually, open_bell
+from tests.support.payments import ORDER
+
+LATER_MS = START_MS + 10 * 86_400_000
+
+
+@pytest.fixture
+def config():
+    settings = {"once": True, "payments": True, "after_late_cancel": "refund", "backoff": {"initial": "0s"}}
+    return {"queues": {"q": settings}}
+
+
+@pytest.fixture
+def restored(tmp_path, clock, config):
+    @asynccontextmanager
+    async def restored():
+        await anyio.to_thread.run_sync(restore, tmp_path / "backup", tmp_path / "new")
+        async with open_bell(tmp_path / "new", clock, config) as bell:
+            yield bell.queue("q")
+
+    return restored
+
+
+async def states(queue):
+    return {event.id: event.state for event in (await queue.list_events()).events}
+
+
+async def finding(queue, id, found):
+    return await queue.resolve(id, (await queue.get(id)).dispatch, found)
+
+
+async def test_each_unfinished_or_dead_event_is_in_doubt_and_goes_back_to_what_it_was(
+    bell, queue, clock, tmp_path, restored
+):
+    await queue.schedule_many(
+        {"id": id, "due_ms": 0, "payload": ORDER} for id in ("a", "dead", "done", "sent")
+    )
+    await queue.schedule_many({"id": id, "due_ms": LATER_MS, "payload": ORDER} for id in ("later", "off"))
+    leased, dead, done, sent = await queue.claim()
+    await dead.fail(permanent=True)
+    await done.begin()
+    await done.ack()
+    await sent.begin()
+    await queue.cancel("off")
+    await bell.backup(tmp_path / "backup")
+    async with restored() as queue:
+        doubts = await queue.doubts()
+        assert [(e.id, e.restored) for e in doubts] == [(id, True) for id in ("a", "dead", "sent", "later")]
+        assert (doubts[0].idempotency_key != leased.idempotency_key, (await queue.status()).paused) == (
+            True,
+            True,
+        )
+        assert await finding(queue, "a", "resend") == "wrong_state"
+        assert [await finding(queue, e.id, "absent") for e in doubts] == ["ok", "ok", "too_soon", "ok"]
+        assert await finding(queue, "sent", "declined") == "too_soon"
+        assert await states(queue) == {
+            "a": "scheduled",
+            "dead": "dead",
+            "done": "done",
+            "later": "scheduled",
+            "off": "cancelled",
+            "sent": "in_doubt",
+        }
+        await queue.resume()
+        assert ([event.id for event in await queue.claim()], (await queue.get("later")).due_ms) == (
+            ["a"],
+            LATER_MS,
+        )
+        assert await queue.schedule("later", due_ms=LATER_MS + 1, payload=ORDER) == "replaced"
+
+
+async def test_what_is_scheduled_or_changed_before_the_resume_is_in_doubt_too(
+    bell, queue, tmp_path, restored
+):
+    await queue.schedule_many({"id": id, "due_ms": 0, "payload": ORDER} for id in ("looked", "moved"))
+    await bell.backup(tmp_path / "backup")
+    async with restored() as queue:
+        await finding(queue, "looked", "absent")
+        before = await queue.get("moved")
+        other = ORDER | {"party": "cus_2"}
+        results = await queue.schedule_many(
+            {"id": id, "due_ms": 0, "payload": other} for id in ("looked", "moved", "new")
+        )
+        assert [(r.outcome, r.state) for r in results] == [("replaced", "in_doubt")] * 2 + [
+            ("created", "in_doubt")
+        ]
+        assert await queue.resolve("moved", before.dispatch, "absent") == "stale"
+        await queue.resume()
+        await queue.schedule("after", due_ms=0, payload=ORDER)
+        assert [event.id for event in await queue.claim()] == ["after"]
+
+
+@pytest.mark.parametrize("kind", ["charge", "transfer"])
+async def test_nothing_that_was_paid_since_the_backup_is_paid_again(
+    bell, queue, tmp_path, restored, monkeypatch, kind
+):
+    async def until_done(queue, count):
+        async def is_done():
+            return (await queue.status()).counts["done"] == count
+
+        async with background_tasks() as tasks:
+            tasks.start_soon(lambda: dispatch(gateway, queue, rate_limit="1000/s", concurrency=1))
+            await eventually(is_done)
+
+    monkeypatch.setattr(dispatcher, "_DOUBTS_PAUSE_S", 0.01)
+    order = ORDER | {"kind": kind}
+    with Sandbox() as sandbox, StripeGateway(sandbox.api_key, base_url=sandbox.url) as gateway:
+        await queue.schedule_many({"id": id, "due_ms": 0, "payload": order} for id in ("paid", "unpaid"))
+        await bell.backup(tmp_path / "backup")
+        await queue.cancel("unpaid")  # Only so that it stays unpaid.
+        await queue.schedule("lost", due_ms=1, payload=order)
+        sandbox.inject("decline")  # So the key that pays is not the one in the backup.
+        await until_done(queue, 2)
+        sandbox.advance("25h")
+        async with restored() as queue:
+            await queue.schedule("lost", due_ms=1, payload=order)
+            await queue.resume()
+            await until_done(queue, 3)
+            assert len((await queue.ledger()).entries) == 3
+        paid = [item for item in sandbox.books() if item.get("status", "succeeded") == "succeeded"]
+    assert sorted(item["metadata"]["duebell_id"] for item in paid) == ["lost", "paid", "unpaid"]

@@ -1,0 +1,79 @@
+"""`rate_limit` and `max_in_flight` hold for a queue as a whole, whoever takes its events."""
+
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import duebell
+from duebell.engine.limits import RateLimits
+from duebell.rules.policy import Policy
+from duebell.times import Rate
+from tests.support.engine import START_MS, configured, next_batch, numbered
+
+
+@given(st.lists(st.tuples(st.integers(0, 400), st.integers(1, 30)), max_size=60))
+def test_no_period_ever_holds_more_than_the_limit_and_room_comes_when_it_is_said_to(steps):
+    limits, policy, now_ms, spent = RateLimits(), Policy(rate_limit=Rate(20, 1000)), 0, []
+    for wait_ms, wanted in steps:
+        now_ms += wait_ms
+        limits.spend("q", policy, now_ms, count := min(wanted, limits.room("q", policy, now_ms)))
+        spent += [now_ms] * count
+        assert sum(ms > now_ms - 1000 for ms in spent) <= 20
+        assert count == wanted or sum(ms > now_ms - 1010 for ms in spent) >= 20
+    opens_ms = limits.opens_ms("q", policy, now_ms) or now_ms
+    assert opens_ms <= now_ms + 1000
+    assert limits.room("q", policy, opens_ms)
+
+
+@configured(rate_limit="5/s")
+async def test_claims_get_ready_and_streams_share_one_rate(bell, queue):
+    await queue.schedule_many(numbered(20))
+    assert [len(await queue.claim(3)), len(await queue.get_ready()), len(await queue.claim())] == [3, 2, 0]
+    async with queue.subscribe() as batches:
+        await bell.advance("999ms")
+        status = await queue.status()
+        assert (status.blocked_by, status.overdue) == ("rate_limit", 15)
+        await bell.advance("1ms")
+        assert len(await next_batch(batches)) == 5
+
+
+@configured(rate_limit="5/s")
+async def test_a_step_of_the_wall_clock_opens_no_rate_limit(queue, clock):
+    await queue.schedule_many(numbered(20))
+    await queue.claim()
+    clock.wall_ms += 3_600_000
+    assert await queue.claim() == []
+
+
+@configured(rate_limit="200/s", max_attempts=2)
+async def test_events_that_fail_together_come_again_within_the_rate_and_waiting_costs_no_attempts(
+    bell, queue
+):
+    seconds = Counter()
+
+    async def handle(batch):
+        seconds[(bell.now_ms() - START_MS) // 1000] += len(batch)
+        if batch[0].attempt == 1:
+            raise duebell.Retry
+
+    await queue.schedule_many(numbered(10_000))
+    bell.spawn(queue.consume_batches, handle)
+    await bell.advance("2m")
+    assert (max(seconds.values()), seconds.total(), len(seconds)) == (200, 20_000, 100)
+    assert (await queue.status()).counts["done"] == 10_000
+
+
+@pytest.mark.parametrize(
+    "config", [{"queues": {"q": {"max_in_flight": 3, "once": once}}} for once in (False, True)]
+)
+async def test_the_cap_counts_every_holder_and_each_answer_makes_room(queue, config):
+    await queue.schedule_many(numbered(10))
+    held = await queue.claim(2)
+    await held.begin()
+    async with queue.subscribe() as batches:
+        assert (len(await next_batch(batches)), await queue.claim()) == (1, [])
+        assert (await queue.status()).blocked_by == "max_in_flight"
+        await held.ack()
+        assert len(await next_batch(batches)) == 2

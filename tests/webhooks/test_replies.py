@@ -1,0 +1,54 @@
+import pytest
+
+from duebell.rules.policy import Backoff
+from duebell.webhooks.breaker import Breaker
+from duebell.webhooks.replies import LONGEST_WAIT_MS, Reply, read_refusal, read_success
+
+NOW_S = 2_000_000_000  # Wed, 18 May 2033 03:33:20 GMT
+
+
+@pytest.mark.parametrize(
+    ("header", "wait_ms"),
+    [
+        ("120", 120_000),
+        (" 1.5 ", 1500),
+        ("Wed, 18 May 2033 03:35:20 GMT", 120_000),
+        ("Wednesday, 18-May-33 03:35:20 GMT", 120_000),
+        ("Wed May 18 03:35:20 2033", 120_000),
+        ("9" * 5000, LONGEST_WAIT_MS),
+        ("Fri, 31 Dec 9999 23:59:59 GMT", LONGEST_WAIT_MS),
+        *(
+            (junk, None)
+            for junk in ("", "0", "-5", "soon", "nan", "inf", "1e9", "²", "Wed, 18 May 2005 03:35:20 GMT")
+        ),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_retry_after_is_honoured_up_to_a_cap_and_junk_means_plain_backoff(header, wait_ms):
+    assert read_refusal(429, header, NOW_S).wait_ms == wait_ms
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "failed"),
+    [
+        *((body, "delivered", []) for body in (b"", b"OK", b"\xff", b"[1]", b"{}", b'{"failed": null}')),
+        (b'\xef\xbb\xbf{"failed": ["a", {"id": "b", "error": "why"}]}', "delivered", ["a", "b"]),
+        *(
+            (b'{"failed": %b}' % value, "bad_reply", [])
+            for value in (b'"a"', b"[1]", b'["z"]', b"true", b'["a"')
+        ),
+    ],
+)
+def test_a_success_acks_unless_it_lists_failures_or_tries_to(body, kind, failed):
+    reply = read_success(body, {"a", "b"})
+    assert (reply.kind, list(reply.failed)) == (kind, failed)
+
+
+def test_the_breaker_trips_on_the_third_failure_backs_off_to_a_cap_and_closes_on_a_success():
+    breaker, pauses = Breaker(Backoff()), []
+    for now in range(0, 200_000, 100):
+        breaker.note(Reply("rejected"), now)
+        pauses.append(round(max(0, breaker.closed_until - now)))
+    assert (pauses[:6], 25 <= max(pauses) <= 30, breaker.is_tripped) == ([0, 0, 1, 2, 4, 8], True, True)
+    breaker.note(Reply("delivered"), 200_000)
+    assert not breaker.is_tripped
