@@ -1,6 +1,7 @@
 """Duebell's benchmarks. Run them on a quiet machine; docs/performance.md describes each part."""
 
 import argparse
+import compileall
 import json
 import shutil
 from functools import partial
@@ -9,6 +10,7 @@ import anyio
 
 from tests.benchmarks import alone, peers, scale
 from tests.benchmarks.measures import OUTPUT
+from tests.support.daemon import ROOT
 
 RESULTS = OUTPUT / "results.json"
 SOAK_S = {1: 60, 10: 60, 50: 600}
@@ -43,6 +45,8 @@ def main():
     if set(chosen) & set(peers.WORK) and not all(map(shutil.which, ("redis-server", "beanstalkd"))):
         parser.error("the peers are missing: apt-get install redis-server beanstalkd")
     OUTPUT.mkdir(exist_ok=True)
+    for folder in ("daemon", "storage"):  # As pip does when it installs the wheel.
+        compileall.compile_dir(ROOT / folder, quiet=1)
     for name in chosen:
         results[name] = parts[name]()
         print(f"{name:15}", json.dumps(results[name]).replace('"', "")[1:-1], flush=True)

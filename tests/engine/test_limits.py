@@ -71,7 +71,8 @@ async def test_events_that_fail_together_come_again_within_the_rate_and_waiting_
 async def test_the_cap_counts_every_holder_and_each_answer_makes_room(queue, config):
     await queue.schedule_many(numbered(10))
     held = await queue.claim(2)
-    await held.begin()
+    if config["queues"]["q"]["once"]:
+        await held.begin()
     async with queue.subscribe() as batches:
         assert (len(await next_batch(batches)), await queue.claim()) == (1, [])
         assert (await queue.status()).blocked_by == "max_in_flight"

@@ -189,7 +189,8 @@ def test_a_head_that_never_ends_and_a_small_body_that_stalls_are_cut_off(guarded
     with ExitStack() as stack:
         endless, stalled = connect(guarded, stack), connect(guarded, stack)
         stalled.sendall(
-            b"POST /v1/queues/q/ack HTTP/1.1\r\nauthorization: Bearer admin-secret\r\ncontent-length: 9\r\n\r\n{"
+            b"POST /v1/queues/q/ack HTTP/1.1\r\n"
+            b"authorization: Bearer admin-secret\r\ncontent-length: 9\r\n\r\n{"
         )
         with pytest.raises(ConnectionError):
             endless.sendall(b"GET / HTTP/1.1\r\nx: " + b"x" * 2**25)

@@ -13,7 +13,7 @@ def lease_ms(daemon):
 
 def test_a_bad_config_is_rejected_whole_and_a_good_one_takes_effect(tmp_path):
     bad = {
-        "at line 3": BETTER + "nonsense",
+        "Expected '='": BETTER + "nonsense",
         "queues.q.leese: unknown key": BETTER + 'queues.q.leese = "1s"',
         "queues.pay.once: this is stored as true": BETTER.replace("true", "false"),
         "storage: this change needs a restart": BETTER + "storage.heap_events = 5",

@@ -1,4 +1,4 @@
-"""The daemon's side of systemd's protocols, and the installer. `make test-vm` runs them under the real one."""
+"""The daemon's side of systemd's protocols, and the installer. `make test-vm` has the real one."""
 
 import configparser
 import http.client
