@@ -21,7 +21,8 @@ def find_secret(name: str) -> str | None:
     except FileNotFoundError:
         return None
     except OSError as error:
-        raise ConfigError(f"cannot read the credential {name}: {error.strerror}") from None
+        # systemd 252 shows them to the daemon, and not to the check that comes before a reload.
+        raise MissingSecret(f"cannot read the credential {name}: {error.strerror}") from None
 
 
 def read_secret(name: str, key: str) -> str:

@@ -76,8 +76,8 @@ class Engine:
     async def reconfigure(self, config: Config) -> None:
         await self.actor.ask(Command(None, lambda turn: self.actor.reconfigure(turn, config)))
 
-    async def totals(self) -> Counter[State]:
-        return await self.actor.ask(Command(None, queries.totals))
+    async def totals(self, *states: State) -> Counter[State]:
+        return await self.actor.ask(Command(None, lambda turn: queries.totals(turn, states)))
 
     @asynccontextmanager
     async def backup(self) -> AsyncIterator[Snapshot]:

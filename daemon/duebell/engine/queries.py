@@ -1,6 +1,7 @@
 """The calls that only read. They run inside a turn too, so they show nothing that is not on disk."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from duebell.engine.archives import is_archive
 from duebell.engine.limits import room_in_flight
@@ -34,12 +35,10 @@ async def queue_names(turn: Turn) -> list[str]:
     return sorted(name for name in turn.store.queues if not is_archive(name))
 
 
-async def totals(turn: Turn) -> Counter[State]:
+async def totals(turn: Turn, states: Iterable[State]) -> Counter[State]:
     """Over every queue."""
-    counts: Counter[State] = Counter()
-    for name in await queue_names(turn):
-        counts.update(turn.store.counts(name))
-    return counts
+    counts = [turn.store.counts(name) for name in turn.store.queues if not is_archive(name)]
+    return Counter({state: sum([each.get(state, 0) for each in counts]) for state in states})
 
 
 async def status(turn: Turn, queue: str) -> answers.QueueStatus:

@@ -153,8 +153,8 @@ class _Daemon:
         line = self._engine.trouble
         if not line:
             try:
-                totals = await self._engine.totals()
-                shown = [s for s in State if s in _ALWAYS_SHOWN or (s is State.IN_DOUBT and totals[s])]
+                totals = await self._engine.totals(*_ALWAYS_SHOWN, State.IN_DOUBT)
+                shown = [state for state, count in totals.items() if count or state in _ALWAYS_SHOWN]
                 line = ", ".join(f"{totals[state]:,} {state.replace('_', ' ')}" for state in shown)
             except Unavailable as error:
                 line = str(error)
