@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from duebell.engine.clock import ManualClock
 from tests.support.daemon import Daemon
 from tests.support.engine import START_MS, open_bell
+from tests.support.postgres import Postgres, find_binaries
 from tests.support.receiver import Receiver
 
 settings.register_profile(
@@ -64,6 +65,14 @@ def short_folder():
 def receiver():
     with Receiver() as receiver:
         yield receiver
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if find_binaries() is None:
+        pytest.skip("PostgreSQL's server is not installed: apt-get install postgresql")
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture

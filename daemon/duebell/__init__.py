@@ -1,6 +1,6 @@
 """Duebell holds events until they are due, then pushes them to consumers.
 
-The names here, in `duebell.payments` and in `duebell.testing` are the public interface. All else is internal.
+The names here, and in `duebell.outbox`, `.payments` and `.testing`, are the public interface.
 """
 
 from duebell.client.bell import Bell, connect, open
@@ -21,12 +21,15 @@ from duebell.errors import (
 )
 from duebell.scheduler import RetryScheduler
 from duebell.wire.answers import Event, Outcome, Page, QueueStatus, Result
+from duebell.wire.derived import Deadline, DeadlineResult, Recurring, RecurringResult
 from duebell_storage.records import State
 
 __all__ = [
     "Batch",
     "Bell",
     "ConfigError",
+    "Deadline",
+    "DeadlineResult",
     "Delivery",
     "DuebellError",
     "Event",
@@ -38,6 +41,8 @@ __all__ = [
     "Permanent",
     "Queue",
     "QueueStatus",
+    "Recurring",
+    "RecurringResult",
     "Result",
     "Retry",
     "RetryScheduler",

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import mkstemp
 from typing import BinaryIO
@@ -12,13 +12,16 @@ from duebell_storage.embedded.files import JOURNAL_FILE, TABLE_FILE, sync_folder
 
 
 @contextmanager
-def durable_file(path: Path) -> Iterator[BinaryIO]:
-    """Private to its owner. It takes the place of any older one once it is on disk."""
+def durable_file(path: Path, *, signature: bytes = b"") -> Iterator[BinaryIO]:
+    """Private to its owner. Once on disk it replaces an older one, if that begins with `signature`."""
     try:
         if path.exists() and not path.is_file():
             raise DuebellError(f"cannot write {path}: it is not a plain file")
         if path.name.startswith((TABLE_FILE, JOURNAL_FILE)) and path.with_name("lock").exists():
             raise DuebellError(f"cannot write {path}: it is part of a store")
+        with suppress(FileNotFoundError), path.open("rb") as older:
+            if older.read(len(signature)) not in (signature, b""):
+                raise DuebellError(f"{path} exists, and is another kind of file: choose another name")
         descriptor, draft = mkstemp(dir=path.parent, prefix=f".{path.name}.")
         try:
             with os.fdopen(descriptor, "wb") as file:

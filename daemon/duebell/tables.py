@@ -1,76 +1,173 @@
-"""Reading CSV and TSV files as people and spreadsheets save them."""
+"""Reading CSV and TSV files as people and spreadsheets save them, a line at a time."""
 
 import codecs
 import csv
 import io
 import re
+import shutil
+import sys
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from itertools import chain, islice
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 from duebell.errors import InvalidRequest
 
+Columns = Mapping[str, Collection[str]]
+"""For each name, the headings that may stand for it, best first."""
+
+LONGEST_LINE = 2**20
+
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
+_BLOCK_BYTES = 2**20
+_AS_TEXT = re.compile(r'="([^"]*)"')
+"""How a file tells a spreadsheet to keep the zeros of 007."""
 
 
-def read_table(
-    path: Path, columns: Mapping[str, Collection[str]], needed: Collection[str]
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row that is not blank, with its line number. Cells stay text, without the spaces around them.
+class Lines:
+    """A file's text. `number` is that of the latest line."""
 
-    `columns` gives the headings that may stand for each name, best first. The header is the first line that
-    has all the `needed` ones.
-    """
-    lines = io.StringIO(_decoded(path), newline="").readlines()
-    start, delimiter, headings = _find_header(path, lines, columns, needed)
-    places = {}
+    def __init__(self, name: str, text: IO[str], raw: IO[bytes]) -> None:
+        self.name = name
+        self.number = 0
+        self.size = raw.seek(0, io.SEEK_END)
+        self._text, self._raw = text, raw
+        raw.seek(0)
+
+    @property
+    def position(self) -> int:
+        return self._raw.tell()
+
+    def __iter__(self) -> Iterator[str]:
+        try:
+            while line := self._text.readline(LONGEST_LINE):
+                self.number += 1
+                if len(line) == LONGEST_LINE:
+                    raise self.error("is over 1 MiB long")
+                yield line.lstrip("\ufeff").rstrip("\x1a")
+        except UnicodeError:
+            raise self.error("or one soon after it is in another encoding: name it with --encoding") from None
+
+    def error(self, cause: object, number: int | None = None) -> InvalidRequest:
+        return InvalidRequest(f"{self.name}, line {number or self.number or 1}: {cause}")
+
+
+@contextmanager
+def open_lines(path: Path, encoding: str | None = None) -> Iterator[Lines]:
+    """The path "-" is standard input."""
+    name = "standard input" if str(path) == "-" else str(path)
+    with ExitStack() as stack:
+        try:
+            raw: IO[bytes] = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+            if not raw.seekable():  # The encoding can only be told from all of it.
+                shutil.copyfileobj(raw, copy := stack.enter_context(TemporaryFile()))
+                raw = copy
+            raw.seek(0)
+            text = io.TextIOWrapper(raw, encoding or _encoding_of(name, raw), newline="")
+        except OSError as error:
+            raise InvalidRequest(f"cannot read {name}: {error.strerror}") from None
+        except LookupError:
+            raise InvalidRequest(f"--encoding: there is none named {encoding}") from None
+        stack.callback(text.detach)
+        yield Lines(name, text, raw)
+
+
+class Table:
+    """Its header is the first line that has, for each group in `needed`, one of those columns."""
+
+    def __init__(
+        self, lines: Lines, source: Iterator[str], columns: Columns, *needed: Collection[str]
+    ) -> None:
+        self._lines = lines
+        above = list(islice(source, _LINES_ABOVE_HEADER))
+        self._start, self._delimiter, self.headings = _find_header(lines, above, columns, needed)
+        self._source = chain(above[self._start :], source)
+        self._plain = list(map(plain, self.headings))
+        try:
+            self.places = places_of(self.headings, columns)
+        except InvalidRequest as error:
+            raise lines.error(error, self._start) from None
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row that is not blank, with its first line's number. Cells lose the spaces around them."""
+        csv.field_size_limit(LONGEST_LINE)
+        rows = csv.reader(self._source, delimiter=self._delimiter, skipinitialspace=True, strict=True)
+        width, line, first = len(self.headings), self._start + 1, self.headings[0].casefold()
+        try:
+            for row in rows:
+                cells = [cell.strip() for cell in row]
+                if any(cells[width:]):
+                    raise self._lines.error("has more cells than the header; is one not quoted?", line)
+                if any(cells) and not (
+                    cells[0].casefold() == first and list(map(plain, cells)) == self._plain
+                ):
+                    cells = [_unwrapped(cell) if cell[:1] == "=" else cell for cell in cells[:width]]
+                    yield line, cells + [""] * (width - len(cells))
+                line = self._start + 1 + rows.line_num
+        except csv.Error as error:
+            raise self._lines.error(f"is not valid CSV: {error}", line) from None
+
+
+def places_of(headings: list[str], columns: Columns) -> dict[str, int]:
+    """Of the columns that are there."""
+    plains, places = list(map(plain, headings)), {}
     for name, spellings in columns.items():
-        if heading := next((plain(s) for s in spellings if plain(s) in headings), None):
-            if headings.count(heading) > 1:
-                raise InvalidRequest(f"{path}, line {start + 1}: two columns are named {heading}")
-            places[name] = headings.index(heading)
-    rows = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        for row in rows:
-            line, cells = start + 1 + rows.line_num, [cell.strip() for cell in row]
-            if any(cells[len(headings) :]):
-                raise InvalidRequest(
-                    f"{path}, line {line}: has more cells than the header; is one not quoted?"
-                )
-            if any(cells) and list(map(plain, cells)) != headings:
-                cells += [""] * len(headings)
-                yield line, {name: cells[place] for name, place in places.items()}
-    except csv.Error as error:
-        raise InvalidRequest(f"{path}, line {start + 1 + rows.line_num}: {error}") from None
+        if heading := next((plain(spelling) for spelling in spellings if plain(spelling) in plains), None):
+            if plains.count(heading) > 1:
+                raise InvalidRequest(f"two columns are named {heading}")
+            places[name] = plains.index(heading)
+    return places
 
 
 def plain(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", heading.casefold()).strip("_")
 
 
-def _decoded(path: Path) -> str:
+def _unwrapped(cell: str) -> str:
+    return match[1] if (match := _AS_TEXT.fullmatch(cell)) else cell
+
+
+def _encoding_of(name: str, raw: IO[bytes]) -> str:
+    """What is not Unicode is taken for Windows-1252, unless it shows signs of being something else."""
+    start = raw.read(_BLOCK_BYTES)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise InvalidRequest(f"{name} is a workbook or an archive: save it as CSV, or unpack it")
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if b"\0" in start[:2]:
+        return "utf-16-le" if start[0] else "utf-16-be"
+    decoder, has_utf_8 = codecs.getincrementaldecoder("utf-8")(), False
     try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InvalidRequest(f"cannot read {path}: {error.strerror}") from None
-    if data.startswith(b"PK\x03\x04"):
-        raise InvalidRequest(f"{path} is a workbook or an archive: save it as CSV")
-    is_utf_16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf_16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return text.rstrip("\x1a")
+        for block in chain([start], iter(lambda: raw.read(_BLOCK_BYTES), b"")):
+            has_utf_8 |= not decoder.decode(block).isascii()
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError as error:
+        # Western text has no long runs of accented letters, and is hardly ever valid UTF-8 by chance.
+        if (
+            has_utf_8
+            or not error.object[: error.start].isascii()
+            or re.search(b"[\x80-\xff]{4}", error.object)
+        ):
+            raise InvalidRequest(
+                f"{name} is not UTF-8 throughout: name its encoding with --encoding"
+            ) from None
+        return "cp1252"
+    return "utf-8"
 
 
 def _find_header(
-    path: Path, lines: list[str], columns: Mapping[str, Collection[str]], needed: Collection[str]
+    lines: Lines, above: list[str], columns: Columns, needed: Collection[Collection[str]]
 ) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
+    for number, line in enumerate(above, 1):
         for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-            headings = list(map(plain, cells))
-            if all(any(plain(spelling) in headings for spelling in columns[name]) for name in needed):
-                return number, delimiter, headings
-    wanted = ", ".join(next(iter(columns[name])) for name in needed)
-    raise InvalidRequest(f"{path}: found no header with the columns {wanted}; --column names yours")
+            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+            plains = set(map(plain, cells))
+            if all(any(plain(s) in plains for name in group for s in columns[name]) for group in needed):
+                return number, delimiter, [cell.strip() for cell in cells]
+    wanted = ", ".join(" or ".join(group) for group in needed)
+    raise InvalidRequest(f"{lines.name}: found no header with the columns {wanted}; --column names yours")

@@ -98,6 +98,19 @@ class Successor(Record, frozen=True):
     key: str
     payload: Document
     tags: tuple[str, ...]
+    asked_ms: int | None = None
+
+
+class Reminder(Record, frozen=True, tag="reminder"):
+    """The origin of an event whose id is its deadline's, a dot, and its offset."""
+
+    deadline_ms: int
+    last_ms: int
+    """After this it is not worth sending."""
+
+
+class Occurrence(Record, frozen=True, tag="occurrence"):
+    """The origin of an event whose id is its series', a dot, and its time."""
 
 
 class Gate(Record, frozen=True):
@@ -142,6 +155,13 @@ class Event(Record, frozen=True):
     result: Document | None = None
     next: Successor | None = None
     gate: Gate | None = None
+    asked_ms: int | None = None
+    """The time that it was scheduled for, once a spread or a retry has moved `due_ms`."""
+    origin: Reminder | Occurrence | None = None
+
+    @property
+    def first_due_ms(self) -> int:
+        return self.due_ms if self.asked_ms is None else self.asked_ms
 
     def all_tags(self) -> tuple[str, ...]:
         """The tags that find this id: its own and its successor's."""

@@ -1,14 +1,15 @@
 """After a restore, a once queue trusts nothing that may have happened since the backup."""
 
+from collections import Counter
 from contextlib import asynccontextmanager
 
 import anyio
 import pytest
 
 from duebell.backups.restore import restore
-from duebell.payments import Sandbox, StripeGateway, dispatch, dispatcher
+from duebell.payments import Sandbox, StripeGateway, dispatch, dispatcher, reconcile
 from tests.support.engine import START_MS, background_tasks, eventually, open_bell
-from tests.support.payments import ORDER
+from tests.support.payments import ORDER, payment
 
 LATER_MS = START_MS + 10 * 86_400_000
 
@@ -46,7 +47,8 @@ async def test_each_unfinished_or_dead_event_is_in_doubt_and_goes_back_to_what_i
     )
     await queue.schedule_many({"id": id, "due_ms": LATER_MS, "payload": ORDER} for id in ("later", "off"))
     leased, dead, done, sent = await queue.claim()
-    await dead.fail(permanent=True)
+    await dead.begin()
+    await dead.fail(permanent=True, cause="declined")
     await done.begin()
     await done.ack()
     await sent.begin()
@@ -126,5 +128,40 @@ async def test_nothing_that_was_paid_since_the_backup_is_paid_again(
             await queue.resume()
             await until_done(queue, 3)
             assert len((await queue.ledger()).entries) == 3
+            assert await reconcile(queue, gateway, from_ms=START_MS - 1, to_ms=START_MS + 1) == []
         paid = [item for item in sandbox.books() if item.get("status", "succeeded") == "succeeded"]
     assert sorted(item["metadata"]["duebell_id"] for item in paid) == ["lost", "paid", "unpaid"]
+
+
+async def test_a_once_queue_that_is_newer_than_the_backup_is_held_too(bell, tmp_path, clock, config):
+    await bell.backup(tmp_path / "backup")
+    await anyio.to_thread.run_sync(restore, tmp_path / "backup", tmp_path / "new")
+    for name, held_by in (("newer", "restore"), ("newest", None)):
+        config["queues"][name] = {"once": True}
+        async with open_bell(tmp_path / "new", clock, config) as bell:
+            assert (await bell.queue(name).status()).held_by == held_by
+
+
+async def test_finding_nothing_proves_nothing_once_the_party_has_changed(bell, queue, tmp_path, restored):
+    await queue.schedule_many({"id": id, "due_ms": 0, "payload": ORDER} for id in ("amount", "party"))
+    await bell.backup(tmp_path / "backup")
+    async with restored() as queue:
+        await queue.schedule("amount", due_ms=0, payload=ORDER | {"amount": 5})
+        await queue.schedule("party", due_ms=0, payload=ORDER | {"party": "cus_2"})
+        assert [event.needs_proof for event in await queue.doubts()] == [False, True]
+
+
+async def test_a_look_by_id_settles_nothing_if_another_amount_was_paid():
+    with Sandbox() as sandbox, StripeGateway(sandbox.api_key, base_url=sandbox.url) as gateway:
+        await gateway.send(payment())
+        found = [await gateway.look_up_by_id(payment(key="new", **change)) for change in ({}, {"amount": 5})]
+    assert [answer.status for answer in found] == ["succeeded", "unknown"]
+
+
+async def test_a_cancel_of_a_refund_that_is_not_there_yet_changes_nothing(queue):
+    await queue.schedule("a", due_ms=0, payload=ORDER)
+    [event] = await queue.claim()
+    await event.begin()
+    assert [await queue.cancel(id) for id in ("a", "a.refund")] == ["too_late", "not_found"]
+    await event.ack()
+    assert +Counter((await queue.status()).counts) == {"done": 1, "scheduled": 1}

@@ -38,6 +38,8 @@ async def backup(bell, queue, tmp_path):
     await queue.schedule(moved.id, due_ms=5, payload=[LARGE], tags=["u"])
     await queue.cancel("e000029")
     await bell.queue("paused").pause()
+    await bell.queue("paused").set_deadline("d", at="2040-01-01T00:00Z", before="1d", payload=LARGE)
+    await bell.queue("paused").set_recurring("r", every="1h", payload=LARGE)
     await (pay := bell.queue("pay")).schedule("paid", due_ms=0, payload=ORDER)
     await (batch := await pay.claim()).begin()
     await batch.ack()
@@ -54,11 +56,13 @@ def exported(backup, *queues):
 
 async def everything(bell):
     pay, paused = bell.queue("pay"), bell.queue("paused")
-    events = [(await bell.queue(name).list_events(limit=1000)).events for name in ("q", "pay")]
+    events = [(await bell.queue(name).list_events(limit=1000)).events for name in ("q", "pay", "paused")]
     tagged = await bell.queue("q").list_events(tag="u")
     return (
         events,
         tagged,
+        await paused.list_deadlines(),
+        await paused.list_recurring(),
         await pay.ledger(),
         await paused.audit(),
         await paused.status(),
@@ -70,7 +74,7 @@ async def everything(bell):
 @pytest.mark.parametrize("through", [lambda backup: backup, exported], ids=["backup", "export"])
 async def test_everything_comes_back_and_goes_on_working(bell, backup, tmp_path, clock, through):
     before = await everything(bell)
-    assert await anyio.to_thread.run_sync(restore, through(backup), tmp_path / "new") == (32, {"pay": 0})
+    assert await anyio.to_thread.run_sync(restore, through(backup), tmp_path / "new") == (34, {"pay": 0})
     async with open_bell(tmp_path / "new", clock, CONFIG) as restored:
         assert await everything(restored) == before
         assert await restored.queue("pay").schedule("never-scheduled", due_ms=0, payload=ORDER) == "conflict"
@@ -161,6 +165,8 @@ def test_the_commands_on_a_running_and_on_a_killed_daemon(tmp_path):
     with Daemon(tmp_path, config="queues.q.once = true") as daemon:
         run("schedule", "q", "a", "--at", "2040-03-04T09:00:00Z")
         assert run("backup", "first").startswith("Wrote first")
+        assert "another kind of file" in run("backup", "duebell.toml")
+        assert "there is no queue named typo" in run("export", "--backup", "first", "--queue", "typo")
         assert "part of a store" in run("backup", "data/events.db")
         assert "in use by another Duebell" in run("restore", "first", "--data", "data")
         assert "the journal is in use" in run("check", "--data", "data")

@@ -14,7 +14,7 @@ from tests.support.daemon import ROOT
 
 RESULTS = OUTPUT / "results.json"
 SOAK_S = {1: 60, 10: 60, 50: 600}
-LONG = ("10-million", "50-million")
+LONG = ("import-10-million", "10-million", "50-million")
 
 
 def run(function, *arguments):
@@ -29,7 +29,9 @@ def main():
         **{f"{size}-million": partial(run, scale.measure, size, soak_s) for size, soak_s in SOAK_S.items()},
     }
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all but the last two")
+    parser.add_argument(
+        "parts", nargs="*", help=f"of {', '.join(parts)}; by default all but {', '.join(LONG)}"
+    )
     parser.add_argument("--runs", type=int, default=3, help="how many runs each median is taken from")
     parser.add_argument("--plot", action="store_true", help="only redraw docs/performance.svg")
     options = parser.parse_args()

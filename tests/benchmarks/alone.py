@@ -2,7 +2,9 @@
 
 import heapq
 import time
+from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from random import Random
 
 import anyio
@@ -258,7 +260,72 @@ async def webhooks(contender):
         return {"events delivered/s": round(total / (time.perf_counter() - start))}
 
 
+async def reminders(contender):
+    """Reminders fall due in 10 queues: first with no other queue, and then among 100,000."""
+
+    async def measure():
+        late_ms, start_ms = [], int(now_ms()) + 3_600_000 + 5000
+
+        async def serve(name):
+            deadlines = ({"id": new_id(), "due_ms": start_ms + 5 * n, "before": "1h"} for n in range(2000))
+            await bell.queue(name).set_deadlines(deadlines)
+            await Duebell(daemon, bell.queue(name)).watch(lambda due_ms: late_ms.append(now_ms() - due_ms))
+
+        async with background_tasks() as tasks:
+            for number in range(10):
+                tasks.start_soon(serve, f"busy{number}")
+            await anyio.sleep(4.9)
+            cpu_s = measures.cpu_s(daemon.process.pid)
+            while len(late_ms) < 20_000:
+                await anyio.sleep(0.05)
+            cpu_s = measures.cpu_s(daemon.process.pid) - cpu_s
+        return {"CPU us each": round(cpu_s * 1e6 / len(late_ms)), "late ms": spread(late_ms)}
+
+    async def create(numbers):
+        for number in numbers:
+            queue = bell.queue(f"q{number}")
+            await (
+                queue.resume()
+                if number % 100
+                else queue.set_deadline("d", at="2099-01-01T00:00Z", before="1d")
+            )
+
+    daemon = contender.daemon
+    async with daemon.connect() as bell:
+        few = await measure()
+        await in_tasks(create, measures.in_parts(range(99_990), 3200))
+        return {
+            "10 queues": few,
+            "100,000 queues": await measure(),
+            "peak MB": peak_memory_mb(daemon.process.pid),
+        }
+
+
+async def import_file(contender, *, rows):
+    """A CSV file with local times and two more columns. The memory is the command's."""
+    with (path := contender.daemon.folder / "rows.csv").open("w") as file:
+        file.write("id,at,email,plan\n")
+        for n in range(rows):
+            file.write(
+                f"{new_id()},{n % 28 + 1}/{n % 12 + 1}/2040 9:{n % 60:02},user{n}@example.org,yearly\n"
+            )
+    start = time.perf_counter()
+    with contender.daemon.spawn_cli(
+        "import", "q", path, "--zone", "Europe/Berlin", "--date-order", "dmy"
+    ) as command:
+        peak_mb = 0
+        while command.poll() is None:
+            with suppress(StopIteration):  # It has just ended.
+                peak_mb = peak_memory_mb(command.pid)
+            await anyio.sleep(0.25)
+    assert (await contender.queue.status()).counts["scheduled"] == rows
+    return {"s": round(time.perf_counter() - start), "peak MB": peak_mb}
+
+
 WORK = {
+    "reminders": reminders,
+    "import-100-thousand": partial(import_file, rows=100_000),
+    "import-10-million": partial(import_file, rows=10_000_000),
     "webhooks": webhooks,
     "payments": payments,
     "idle": idle,

@@ -42,8 +42,8 @@ def test_a_file_is_read_the_same_however_it_was_saved(read, data):
     ("text", "dialect", "expected"),
     [
         ("19.9", {}, 1990),
-        ("(19.99)", {}, 1999),
-        ("-19,99 €", {}, 1999),
+        ("(19.99)", {}, -1999),
+        ("-19,99 €", {}, -1999),
         ("USD 1'234.50", {}, 123_450),
         ("1\u00a0234,50", {}, 123_450),
         ("12,34,567.00", {}, 123_456_700),
@@ -79,3 +79,10 @@ def test_other_headings_can_be_named(read):
     with pytest.raises(InvalidRequest, match="found no header with the columns"):
         read("Order,amount,currency\na,1.00,usd")
     assert read("id,Order,amount,currency\nch_1,a,1.00,usd", columns={"id": "order"})[0][0] == "a"
+
+
+def test_lines_of_other_queues_are_left_out_and_a_refunded_one_went_back(tmp_path):
+    (path := tmp_path / "s.csv").write_text(
+        "id,amount,currency,status,duebell_queue\na,1.00,usd,refunded,q\na,2.00,usd,paid,other\n"
+    )
+    assert [record.amount for record in read_statement(path, Dialect(), "q")] == [-100]

@@ -15,8 +15,18 @@ from tests.support.daemon import PATIENCE_S, Daemon
 from tests.support.waiting import wait_until
 
 ALLOWED = {
-    "read": {"get", "page", "ledger", "audit"},
-    "schedule": {"put", "schedule", "delete", "cancel"},
+    "read": {
+        "get",
+        "page",
+        "ledger",
+        "audit",
+        "get_deadline",
+        "list_deadlines",
+        "get_recurring",
+        "list_recurring",
+    },
+    "schedule": {"put", "schedule", "delete", "cancel", "set_deadline", "set_deadlines", "delete_deadline"}
+    | {"set_recurring", "delete_recurring"},
     "consume": {"ready", "claim", "stream", "unsubscribe", "ack", "fail", "extend", "release"}
     | {"begin", "doubts", "resolve"},
     "admin": {operation.name for operation in OPERATIONS},

@@ -16,6 +16,11 @@ def test_a_bad_config_is_rejected_whole_and_a_good_one_takes_effect(tmp_path):
         "Expected '='": BETTER + "nonsense",
         "queues.q.leese: unknown key": BETTER + 'queues.q.leese = "1s"',
         "queues.pay.once: this is stored as true": BETTER.replace("true", "false"),
+        "webhook.url: its host": BETTER
+        + 'queues.q.webhook = { url = "http://127.0.0.256", secret_env = "S" }',
+        "names a user who does not exist": BETTER + 'data = "~no-such-user/x"',
+        "raised KeyError": BETTER
+        + 'queues.new = { once = true, gateway = { kind = "os:environ.pop", options.key = "ABSENT" } }',
         "storage: this change needs a restart": BETTER + "storage.heap_events = 5",
         "the environment has no ABSENT": BETTER + 'tokens.a = { secret_env = "ABSENT", scopes = "read" }',
         "cannot make no.such:Gateway": BETTER

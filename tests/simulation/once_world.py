@@ -49,7 +49,7 @@ class World(NamedTuple):
         """Without what no rule reads, so that worlds which behave alike are equal."""
         gate = replace(event.gate, looks=0, look_ms=0)
         return self._replace(
-            event=replace(event, history=(), finished_ms=None, due_ms=0, gate=gate), **changes
+            event=replace(event, history=(), finished_ms=None, due_ms=0, asked_ms=None, gate=gate), **changes
         )
 
     def with_worker(self, old, new):

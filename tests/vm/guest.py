@@ -146,7 +146,7 @@ def restore():
 
 def as_a_user():
     sh("useradd --create-home dev && loginctl enable-linger dev")
-    wait_until(Path(runtime := f"/run/user/{sh('id -u dev')}", "bus").exists)
+    wait_until(Path(runtime := f"/run/user/{sh('id -u dev')}", "systemd/private").exists)
     dev = f"runuser -u dev -- env XDG_RUNTIME_DIR={runtime} {DUEBELL}"
     sh(f"{dev} systemd install --user && {dev} schedule mine a --in 0s")
     assert json.loads(sh(f"{dev} ready mine --json"))["id"] == "a"

@@ -213,3 +213,11 @@ def test_a_missing_or_weak_secret_stops_the_start(tmp_path, receiver, secret):
     with pytest.raises(RuntimeError, match=r"queues\.q\.webhook\.secret_env: .*OLD") as refusal:
         daemon.start()
     assert not secret or secret not in str(refusal.value)
+
+
+def test_a_receivers_cookies_are_ignored(pushing, receiver):
+    receiver.listen().usual = (200, {"set-cookie": "name=Jos\xe9"}, b"")
+    with pushing(config(receiver.url, webhook=", batch_size = 1, concurrency = 1")) as (_, queue):
+        queue.schedule_many(numbered(2))
+        reaches(queue, "done", 2)
+    assert ["cookie" in map(str.lower, post.headers) for post in receiver.posts] == [False, False]

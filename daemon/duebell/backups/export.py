@@ -6,16 +6,16 @@ from collections.abc import Collection, Generator, Iterator
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, astuple, replace
 
 from duebell.engine.views import text_of
 from duebell.errors import InvalidRequest
 from duebell.wire.names import KnownId
-from duebell.wire.reading import explain, one_line, read_document
+from duebell.wire.reading import explain, one_line
 from duebell.wire.requests import MAX_REQUEST_BYTES, NULL, Millis
 from duebell_storage.embedded.copies import TableFile
 from duebell_storage.records import (
@@ -26,7 +26,9 @@ from duebell_storage.records import (
     Event,
     Gate,
     Lease,
+    Occurrence,
     QueueSettings,
+    Reminder,
     State,
     Successor,
 )
@@ -65,6 +67,12 @@ class _Successor(Struct, **_NAMED):
     key: str
     payload: Raw
     tags: tuple[str, ...]
+    asked_ms: Millis | None = None
+
+
+class _Reminder(Struct, **_NAMED):
+    deadline_ms: int
+    last_ms: int
 
 
 class _Start(Struct, tag="duebell_export"):
@@ -94,6 +102,8 @@ class _Event(Struct, tag="event", **_NAMED):
     result: Raw = NULL
     next: _Successor | None = None
     gate: _Gate | None = None
+    asked_ms: Millis | None = None
+    origin: _Reminder | Literal["occurrence"] | None = None
 
 
 class _End(Struct, tag="end"):
@@ -158,7 +168,11 @@ def _exported(queue: str, event: Event) -> _Event:
     fields["lease"] = event.lease and _as(_Lease, event.lease)
     fields["gate"] = event.gate and _as(_Gate, event.gate)
     if (later := event.next) is not None:
-        fields["next"] = _Successor(later.due_ms, later.key, Raw(text_of(later.payload)), later.tags)
+        fields["next"] = _Successor(
+            later.due_ms, later.key, Raw(text_of(later.payload)), later.tags, later.asked_ms
+        )
+    if (origin := event.origin) is not None:
+        fields["origin"] = _as(_Reminder, origin) if isinstance(origin, Reminder) else "occurrence"
     return _Event(**fields)
 
 
@@ -169,12 +183,14 @@ def _stored(line: _Start | _Queue | _Event) -> Item | None:
         return line.clocks and _as(ClockReading, line.clocks)
     if isinstance(line, _Queue):
         return line.name, _as(QueueSettings, line.settings)
-    fields = asdict(line) | {"payload": read_document(line.payload, "payload"), "next": None}
-    fields["result"] = None if line.result is NULL else read_document(line.result, "result")
+    fields = asdict(line) | {"payload": _text(line.payload), "next": None, "origin": None}
+    fields["result"] = None if line.result is NULL else _text(line.result)
     event = _as(Event, SimpleNamespace(**fields))
-    if line.next is not None:
-        payload = read_document(line.next.payload, "next.payload")
-        event = replace(event, next=Successor(line.next.due_ms, line.next.key, payload, line.next.tags))
+    if (later := line.next) is not None:
+        payload = _text(later.payload)
+        event = replace(event, next=Successor(later.due_ms, later.key, payload, later.tags, later.asked_ms))
+    if (origin := line.origin) is not None:
+        event = replace(event, origin=Occurrence() if origin == "occurrence" else Reminder(*astuple(origin)))
     try:
         is_whole = TIMER_OF[event.state](event) is not None
     except AttributeError:
@@ -182,6 +198,10 @@ def _stored(line: _Start | _Queue | _Event) -> Item | None:
     if not is_whole:
         raise InvalidRequest(f"lacks a field that a {event.state} event has")
     return line.queue, event
+
+
+def _text(document: Raw) -> str:
+    return bytes(document).decode()
 
 
 def _as(kind: type[T], record: object) -> T:

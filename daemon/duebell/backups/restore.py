@@ -6,17 +6,18 @@ from contextlib import closing
 from pathlib import Path
 
 import anyio
-from msgspec.structs import replace
 
 from duebell.backups.export import Item, read_export
-from duebell.engine.archives import is_archive
+from duebell.engine.clock import LeaseClock, SystemClock
+from duebell.engine.hidden import is_hidden
+from duebell.engine.setup import RESTORED, held_after_restore
 from duebell.errors import InvalidRequest
 from duebell.rules import once
 from duebell_storage.embedded import Sizes, open_store
 from duebell_storage.embedded.checks import check_table
 from duebell_storage.embedded.copies import is_backup, restoring, unpack
 from duebell_storage.protocol import Query, Store
-from duebell_storage.records import DOUBTFUL, HELD, ClockReading, Event, Position, State
+from duebell_storage.records import DOUBTFUL, HELD, ClockReading, Event, Position, QueueSettings, State
 
 _STEP_EVENTS = 5000
 _STEP_BYTES = 4 * 2**20
@@ -43,12 +44,14 @@ async def _finish(draft: Path, export: Path | None) -> tuple[int, dict[str, int]
             once_queues = [queue for queue, settings in store.queues.items() if settings.once]
             for queue in once_queues:
                 await _put_in_doubt(store, queue)
-        total = sum(sum(store.counts(queue).values()) for queue in store.queues if not is_archive(queue))
+            store.stage_queue(RESTORED, held_after_restore(QueueSettings()))
+            await store.commit(store.last_reading or _now())
+        total = sum(sum(store.counts(queue).values()) for queue in store.queues if not is_hidden(queue))
         return total, {queue: store.counts(queue)[State.IN_DOUBT] for queue in once_queues}
 
 
 async def _fill(store: Store, export: Path) -> None:
-    reading = ClockReading(0, 0)
+    reading = _now()
     for step in _in_steps(export):
         events: defaultdict[str, list[Event]] = defaultdict(list)
         for item in step:
@@ -91,11 +94,15 @@ async def _add(store: Store, queue: str, events: list[Event], export: Path) -> N
 
 
 async def _put_in_doubt(store: Store, queue: str) -> None:
-    store.stage_queue(queue, replace(store.queues[queue], paused=True, held_by_restore=True))
+    store.stage_queue(queue, held_after_restore(store.queues[queue]))
     for state in _MAY_HAVE_BEEN_SENT:
         start: Position | None = (0, "")
         while start is not None:
             events, start = await store.query(queue, Query(states=[state], start=start, limit=_STEP_EVENTS))
             store.stage(queue, {e.id: e for e in events}, {e.id: once.restored(e) for e in events})
-            await store.commit(store.last_reading or ClockReading(0, 0))
+            await store.commit(store.last_reading or _now())
             await store.prepare()
+
+
+def _now() -> ClockReading:
+    return LeaseClock(SystemClock(), None).read()

@@ -14,7 +14,7 @@ from duebell.cli.serve import data_folder
 from duebell.config import load_config
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.files import durable_file
-from duebell_storage.embedded.copies import copy_stopped_store, read_table_file
+from duebell_storage.embedded.copies import SIGNATURE, copy_stopped_store, read_table_file
 from duebell_storage.protocol import StoreError
 
 _AFTER_A_RESTORE = """\
@@ -68,7 +68,7 @@ def export(
             if file is None:
                 sys.stdout.buffer.writelines(export_lines(table, queue or ()))
                 return
-            with durable_file(file) as target:
+            with durable_file(file, signature=b'{"type":"duebell_export"') as target:
                 target.writelines(export_lines(table, queue or ()))
     _report(file, json)
 
@@ -115,7 +115,7 @@ def _copy(file: Path, data: Path | None) -> None:
     if data is None:
         anyio.run(download)
         return
-    with _as_errors(), durable_file(file) as target:
+    with _as_errors(), durable_file(file, signature=SIGNATURE) as target:
         copy_stopped_store(data, target)
 
 

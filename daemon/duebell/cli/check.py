@@ -8,7 +8,7 @@ from duebell.cli.output import Json, print_json
 from duebell.cli.serve import data_folder
 from duebell.config import Config, load_config
 from duebell.config.secrets import MissingSecret
-from duebell.engine.archives import is_archive
+from duebell.engine.hidden import is_hidden
 from duebell.engine.setup import check_against
 from duebell.errors import Unavailable
 from duebell_storage.embedded.checks import check_folder, check_table
@@ -31,8 +31,10 @@ def check(
     """
     settings, found = load_config(config), {}
     if config is not None:
-        _check_what_it_names(settings)
-        found[config] = "the config is sound"
+        has_secrets = _check_what_it_names(settings)
+        found[config] = "the config is sound" + (
+            "" if has_secrets else ", as far as can be told without its secrets"
+        )
     if data is None and backup is None and config is None:
         data = data_folder(None, settings)
     for path in filter(None, (data, backup)):
@@ -42,7 +44,7 @@ def check(
             raise Unavailable(str(error)) from None
         if config is not None:
             check_against({name: row.settings for name, row in queues.items()}, settings)
-        sizes = [sum(row.counts.values()) for name, row in queues.items() if not is_archive(name)]
+        sizes = [sum(row.counts.values()) for name, row in queues.items() if not is_hidden(name)]
         found[path] = (
             f"the store is sound, with {sum(sizes):,} events in {len(sizes):,} queues"
             if is_whole
@@ -52,11 +54,13 @@ def check(
         print_json({"path": str(path), "verdict": verdict}) if json else print(f"{path}: {verdict}.")
 
 
-def _check_what_it_names(config: Config) -> None:
+def _check_what_it_names(config: Config) -> bool:
+    """Whether all its secrets were there."""
     from duebell.server.access import read_tokens
     from duebell.server.tls import new_context
     from duebell.server.workers import plan_workers
 
+    has_secrets = True
     with ExitStack() as stack:
         for step in (lambda: read_tokens(config, None), lambda: plan_workers(config, stack)):
             try:
@@ -64,5 +68,7 @@ def _check_what_it_names(config: Config) -> None:
             except MissingSecret as error:
                 # The service has secrets that an operator's shell has not.
                 print(f"duebell: not checked further: {error}", file=sys.stderr)
+                has_secrets = False
     if config.tls is not None:
         new_context(config.tls)
+    return has_secrets

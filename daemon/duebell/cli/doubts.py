@@ -3,6 +3,7 @@
 from duebell.cli.connection import queue_named
 from duebell.cli.events import Whole, read_json
 from duebell.cli.output import Json, print_json, print_table, shortened
+from duebell.errors import InvalidRequest, NotFound
 from duebell.times import show_instant
 from duebell.wire.answers import Event, Outcome
 from duebell.wire.requests import Finding
@@ -10,7 +11,7 @@ from duebell_storage.records import DOUBTFUL
 
 _HINTS = {
     Outcome.STALE: "that is not the event's current dispatch: run `duebell doubts`, and look again",
-    Outcome.TOO_SOON: "the request could still arrive: `absent` counts only after the queue's key window",
+    Outcome.TOO_SOON: "the request could still arrive: this counts only a key window after its last try",
     Outcome.WRONG_STATE: "it is not in doubt, or this finding does not apply: see docs/once.md",
 }
 
@@ -37,6 +38,7 @@ async def resolve(
     /,
     *,
     result: str | None = None,
+    reference: str | None = None,
     permanent: bool = False,
     json: Json = False,
 ) -> int:
@@ -48,12 +50,18 @@ async def resolve(
         From `duebell doubts`. It ties your finding to the try that you looked up.
     result
         JSON to keep with a success.
+    reference
+        The gateway's id for a success, which goes into the ledger. A refund needs it.
     permanent
         With a decline: do not try again.
     """
-    kept = None if result is None else read_json("--result", result)
+    kept = (reference and {"reference": reference}) if result is None else read_json("--result", result)
+    if result and reference:
+        raise InvalidRequest("give only one of --result and --reference")
     async with queue_named(queue) as target:
         await target.status()
+        if await target.get(id) is None:
+            raise NotFound(f"queue {queue} has no event {id}")
         outcome = await target.resolve(id, dispatch, finding, result=kept, permanent=permanent)
     if json:
         print_json({"id": id, "outcome": outcome})

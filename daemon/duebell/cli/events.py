@@ -20,6 +20,7 @@ from duebell.wire.requests import MAX_ITEMS
 from duebell_storage.records import State
 
 _HINTS = {
+    Outcome.CONFLICT: " (a once queue uses an id once, and this one was tried or cancelled)",
     Outcome.WRONG_STATE: " (it is not dead)",
     Outcome.CANCELLED_IN_FLIGHT: " (a consumer may be at work)",
 }
@@ -87,7 +88,11 @@ async def schedule(
     if json:
         print_json({"id": id, "outcome": outcome, "due_ms": due})
     else:
-        print(f"{id}: {outcome}" + ("" if due is None else f", due {show_instant(due)}"))
+        print(
+            f"{id}: {outcome}"
+            + ("" if due is None else f", due {show_instant(due)}")
+            + _HINTS.get(outcome, "")
+        )
     return int(outcome is Outcome.CONFLICT)
 
 
@@ -209,6 +214,10 @@ def _details(event: Event) -> Iterator[tuple[str, object]]:
     yield "due", show_instant(event.due_ms)
     yield "payload", text_of(event.payload_json)
     yield "idempotency key", event.idempotency_key
+    if event.asked_ms != event.due_ms:
+        yield "first due", show_instant(event.asked_ms)
+    if event.deadline_ms is not None:
+        yield "reminder", f"{event.before} before {event.deadline_id}, {show_instant(event.deadline_ms)}"
     if event.tags:
         yield "tags", ", ".join(event.tags)
     if event.revision is not None:

@@ -16,7 +16,7 @@ from duebell.cli.output import Json, print_json
 from duebell.cli.serve import data_folder
 from duebell.config import load_config
 from duebell.engine.clock import SystemClock
-from duebell.engine.intake import for_once_queue
+from duebell.engine.intake import under_policy
 from duebell.engine.setup import settings_of
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.rules.policy import Policy
@@ -101,7 +101,7 @@ def _read_events(source: io.BufferedReader, policy: Policy, report: Callable[[in
             if not line.isspace():
                 new = decode(NewEvent, line.encode(errors="surrogateescape"))
                 event = read_event(new, f"{key_prefix}{number:010x}", now_ms)
-                yield for_once_queue(new, event, policy) if policy.once else event
+                yield under_policy(new, event, policy)
             if not number % _LINES_PER_REPORT:
                 report(number)
     except (InvalidRequest, UnicodeError) as error:

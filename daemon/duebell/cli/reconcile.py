@@ -1,9 +1,9 @@
-"""`duebell reconcile`."""
+"""The commands on a payments queue's books."""
 
 import csv as csv_files
 import sys
 from contextlib import ExitStack
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -36,6 +36,8 @@ async def reconcile_queue(
     column: list[str] | None = None,
     decimal: Literal[".", ","] | None = None,
     units: Literal["major", "minor"] | None = None,
+    ledger_units: Literal["major", "minor"] | None = None,
+    encoding: str | None = None,
     dry_run: bool = False,
     csv: bool = False,
     json: Json = False,
@@ -62,6 +64,10 @@ async def reconcile_queue(
         The decimal mark of the files.
     units
         Whether their amounts are like 19.99 (major) or 1999 (minor).
+    ledger_units
+        The same for the ledger, if it differs.
+    encoding
+        Of the files, if that is neither Unicode nor Windows-1252.
     dry_run
         Mend nothing.
     csv
@@ -71,12 +77,18 @@ async def reconcile_queue(
     from_ms, to_ms = _moment(start, now_ms), _moment(end, now_ms)
     if from_ms > to_ms:
         raise InvalidRequest("--from: is later than --to")
-    dialect = Dialect(columns=dict(map(_column, column or ())), decimal=decimal, units=units)
-    books = None if ledger is None else read_statement(ledger, dialect)
+    dialect = Dialect(
+        columns=dict(map(_column, column or ())), decimal=decimal, units=units, encoding=encoding
+    )
+    books = (
+        None
+        if ledger is None
+        else read_statement(ledger, replace(dialect, units=ledger_units or units), queue)
+    )
     with ExitStack() as stack:
         gateway: Gateway | list[Record]
         if statement is not None:
-            gateway = read_statement(statement, dialect)
+            gateway = read_statement(statement, dialect, queue)
         elif settings := load_config(config).gateways.get(queue):
             gateway = stack.enter_context(open_gateway(queue, settings))
         else:
@@ -100,6 +112,30 @@ async def reconcile_queue(
     else:
         print(f"Everything agrees from {show_instant(from_ms)} to {show_instant(to_ms)}.")
     return 3 if findings else 0
+
+
+async def ledger(queue: str, /, *, since: str = "24h", json: Json = False) -> None:
+    """List a payments queue's completed payments and refunds. Amounts are in minor units.
+
+    Parameters
+    ----------
+    since
+        A time with its zone, or how long ago.
+    """
+    from_ms, cursor = _moment(since, SystemClock().now_ms()), None
+    async with queue_named(queue) as target:
+        while True:
+            page = await target.ledger(from_ms=from_ms, limit=10_000, cursor=cursor)
+            if json:
+                print_json(*page.entries)
+            else:
+                rows = [
+                    [show_instant(e.at_ms), e.id, e.kind, e.amount, e.currency, e.party, e.reference or "-"]
+                    for e in page.entries
+                ]
+                print_table(["at", "id", "kind", "amount", "currency", "party", "reference"], rows)
+            if (cursor := page.cursor) is None:
+                return
 
 
 def _moment(text: str, now_ms: int) -> int:

@@ -63,7 +63,7 @@ def serve(
             token_path = token_file and str(token_file.absolute())
             print_json({"urls": urls, "data": str(folder.absolute()), "token_file": token_path})
         elif "NOTIFY_SOCKET" not in os.environ:
-            print(_greeting(urls, folder, token_file), flush=True)
+            print(_greeting(urls, folder, token_file, settings), flush=True)
 
     daemon.serve(folder, settings, read_config, greet)
 
@@ -72,16 +72,15 @@ def data_folder(option: Path | None, config: Config) -> Path:
     return option or config.data or state_folder() / "data"
 
 
-def _greeting(urls: Sequence[str], data: Path, token_file: Path | None) -> str:
+def _greeting(urls: Sequence[str], data: Path, token_file: Path | None, config: Config) -> str:
     command = "duebell" if shutil.which("duebell") else shlex.quote(sys.argv[0])
     if sys.argv[0].endswith("__main__.py"):
         command = f"{shlex.quote(sys.executable)} -m duebell"
     lines = [f"Duebell is listening on {' and '.join(urls)} (process {os.getpid()}). Its data is in {data}."]
     if token_file is not None:
         lines.append(f"HTTP callers need the token in {token_file}.")
-    lines += [
-        "From another terminal, try:",
-        f"  {command} schedule reminders hello --in 10s",
-        f"  {command} subscribe reminders",
-    ]
+    if config.start_paused:
+        lines.append(f"Every queue is paused, until: {command} resume --all")
+    tries = ["status"] if config.queues else ["schedule reminders hello --in 10s", "subscribe reminders"]
+    lines += ["From another terminal, try:", *(f"  {command} {words}" for words in tries)]
     return "\n".join(lines)

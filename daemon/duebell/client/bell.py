@@ -25,6 +25,7 @@ from duebell.logs import log
 from duebell.wire import operations
 from duebell.wire.answers import Queues, QueueStatus
 from duebell.wire.names import check_queue_name
+from duebell_storage.embedded.copies import SIGNATURE
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
@@ -52,7 +53,7 @@ class Bell:
 
     async def backup(self, path: str | os.PathLike[str]) -> int:
         """Write the whole store to one file, which appears only once it is on disk. Returns its size."""
-        with durable_file(Path(path)) as file:
+        with durable_file(Path(path), signature=SIGNATURE) as file:
             async with self._backend.backup() as snapshot:
                 async for chunk in snapshot.chunks:
                     await anyio.to_thread.run_sync(file.write, chunk)

@@ -89,7 +89,7 @@ class Calls:
                 waiter.settle(outcome)
 
     async def _send(self, operation: Operation, items: list[Raw]) -> list[Outcome]:
-        [name] = operation.request.__struct_fields__
+        name = operation.request.__struct_fields__[0]
         try:
             return [result.outcome for result in (await self.call(operation, {name: items}, Results)).results]
         except InvalidRequest as error:

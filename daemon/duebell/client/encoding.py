@@ -1,7 +1,7 @@
 """Python arguments, as the JSON of a request."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -15,6 +15,7 @@ from duebell.wire.requests import MAX_DOCUMENT_DEPTH
 Duration = timedelta | str
 """Text has a unit: "90s", "1h30m"."""
 
+_UNITS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1))
 _encode = msgspec.json.Encoder().encode
 
 
@@ -47,11 +48,44 @@ def event_fields(event: Mapping[str, Any]) -> Mapping[str, Any]:
         if fields.get("delay_ms") is not None:
             raise InvalidRequest("delay: give only one of `delay` and `delay_ms`")
         fields["delay_ms"] = milliseconds("delay", delay)
-    if isinstance(at := fields.get("at"), datetime):
-        if at.utcoffset() is None:
-            raise InvalidRequest("at: a naive datetime could mean any zone: give it a tzinfo")
-        fields["at"] = at.astimezone(UTC).isoformat()
+    if "at" in fields:
+        fields["at"] = instant("at", fields["at"])
     return fields
+
+
+def deadline_fields(deadline: Mapping[str, Any]) -> Mapping[str, Any]:
+    fields = dict(event_fields(deadline))
+    if isinstance(before := fields.get("before"), str | timedelta):
+        fields["before"] = [span("before", before)]
+    elif isinstance(before, Iterable):
+        fields["before"] = [span("before", offset) for offset in before]
+    return fields
+
+
+def instant(name: str, value: datetime | str | None) -> str | None:
+    if not isinstance(value, datetime):
+        return value
+    if value.utcoffset() is None:
+        raise InvalidRequest(f"{name}: a naive datetime could mean any zone: give it a tzinfo")
+    return value.astimezone(UTC).isoformat()
+
+
+def span(name: str, value: Duration | None) -> str | None:
+    """A timedelta of whole days is calendar days, as it is when added to a datetime."""
+    if not isinstance(value, timedelta):
+        return value
+    total_ms = milliseconds(name, value) or 0
+    return (
+        next(f"{total_ms // size}{unit}" for unit, size in _UNITS if total_ms % size == 0)
+        if total_ms
+        else "0s"
+    )
+
+
+def listed(name: str, values: Iterable[str] | None) -> list[str] | None:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable | None):
+        raise InvalidRequest(f"{name}: expected a list of strings, got {type(values).__name__}")
+    return None if values is None else list(values)
 
 
 def to_json(value: object) -> Raw:

@@ -10,7 +10,8 @@ from duebell.client.backend import Fields
 from duebell.client.calls import Calls
 from duebell.client.consumer import Consumer
 from duebell.client.deliveries import Batch, Delivery, failure, read_batch
-from duebell.client.encoding import Duration, event_fields, given, milliseconds, seconds, to_json
+from duebell.client.derived import DerivedCalls
+from duebell.client.encoding import Duration, event_fields, given, listed, milliseconds, seconds, to_json
 from duebell.client.subscription import Subscription
 from duebell.errors import DuebellError, InvalidRequest, NotFound
 from duebell.wire import operations
@@ -34,11 +35,11 @@ from duebell_storage.records import State
 HANDLER_TIMEOUT_S = 300
 
 
-class Queue:
+class Queue(DerivedCalls):
     """From `Bell.queue`. Any number of tasks may share one."""
 
     def __init__(self, calls: Calls, consumers: set[Consumer]) -> None:
-        self._calls = calls
+        super().__init__(calls)
         self._consumers = consumers
 
     @property
@@ -55,19 +56,24 @@ class Queue:
         payload: Any = None,
         tags: Iterable[str] = (),
         if_absent: bool = False,
+        if_changed: bool = False,
         revision: int | None = None,
     ) -> Outcome:
         """Give `delay`, `at` or `due_ms`. Answers `created`, `replaced`, `exists`, `stale` or `conflict`."""
         event = given(id=id, delay=delay, at=at, due_ms=due_ms, payload=payload, revision=revision)
         if tags:
-            event["tags"] = _listed("tags", tags)
+            event["tags"] = listed("tags", tags)
         if if_absent:
             event["if_absent"] = if_absent
+        if if_changed:
+            event["if_changed"] = if_changed
         return await self._calls.send_one(operations.SCHEDULE, event_fields(event))
 
-    async def schedule_many(self, events: Iterable[Mapping[str, Any]]) -> list[Result]:
+    async def schedule_many(
+        self, events: Iterable[Mapping[str, Any]], *, dry_run: bool = False
+    ) -> list[Result]:
         """Up to 10,000 events, all or none. Each is a mapping with the arguments of `schedule` as keys."""
-        fields = {"events": to_json([event_fields(event) for event in events])}
+        fields = {"events": to_json([event_fields(event) for event in events]), "dry_run": dry_run}
         return (await self._calls.call(operations.SCHEDULE, fields, Results)).results
 
     async def get(self, id: str) -> Event | None:
@@ -97,13 +103,13 @@ class Queue:
 
     async def cancel_many(self, ids: Iterable[str] | None = None, *, tag: str | None = None) -> list[Result]:
         """Cancel these ids, or every event with this tag that is neither done nor cancelled."""
-        return await self._until_no_more(operations.CANCEL, given(ids=_listed("ids", ids), tag=tag))
+        return await self._until_no_more(operations.CANCEL, given(ids=listed("ids", ids), tag=tag))
 
     async def retry(
         self, ids: Iterable[str] | None = None, *, tag: str | None = None, all: bool = False
     ) -> list[Result]:
         """Make dead events due now, with a fresh budget of attempts: these ids, this tag, or all."""
-        return await self._until_no_more(operations.RETRY, given(ids=_listed("ids", ids), tag=tag, all=all))
+        return await self._until_no_more(operations.RETRY, given(ids=listed("ids", ids), tag=tag, all=all))
 
     async def get_ready(self, now_ms: int | None = None, *, limit: int | None = None) -> list[Event]:
         """Remove and return every event that is due by `now_ms`, in order. At most once: no ack follows.
@@ -270,12 +276,6 @@ class Queue:
             await consumer.run()
         finally:
             self._consumers.discard(consumer)
-
-
-def _listed(name: str, values: Iterable[str] | None) -> list[str] | None:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable | None):
-        raise InvalidRequest(f"{name}: expected a list of strings, got {type(values).__name__}")
-    return None if values is None else list(values)
 
 
 def _count(name: str, value: int) -> int:

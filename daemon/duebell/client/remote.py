@@ -21,6 +21,7 @@ from duebell.wire.operations import HEARTBEAT_S, SUBSCRIPTION_HEADER, Operation
 from duebell.wire.reading import check_request_size, decode
 from duebell_storage.protocol import Snapshot
 
+_TRUST_HINT = "SSL_CERT_FILE names the authorities to trust"
 _MOST_IDLE = 32
 _LONGEST_IDLE_S = 50
 """Less than the daemon's limit, so that it never closes a connection just as a request sets out."""
@@ -155,7 +156,10 @@ class RemoteBackend:
             with anyio.fail_after(self._timeout_s):
                 return await Connection.open(origin)
         except ssl.SSLCertVerificationError as error:
-            cause = f"{error.verify_message}; SSL_CERT_FILE names the authorities to trust"
+            hint = (
+                "the URL must use a name that it has" if "mismatch" in error.verify_message else _TRUST_HINT
+            )
+            cause = f"{error.verify_message.rstrip('.')}; {hint}"
             raise DuebellError(f"cannot trust the certificate of {origin.url}: {cause}") from None
         except LOST as error:
             raise _NotSent(f"cannot reach Duebell at {origin.url}: {_cause(error)}") from None
@@ -173,16 +177,15 @@ class RemoteBackend:
 
     def _message(self, operation: Operation, queue: str, fields: Fields) -> bytes:
         assert self._origin is not None
-        body = bytes(to_json(fields))
-        if operation.has_body:
-            check_request_size(len(body))
-            path = operation.path.format(queue=queue)
-        else:
+        if not operation.has_body or "id" in fields:
             # A URL would turn every value into text, so a wrong type must be caught here.
-            decode(operation.request, body)
-            query, body = dict(fields), b""
-            path = operation.path.format(queue=queue, id=quote(query.pop("id", "")))
-            path += f"?{urlencode(query)}" if query else ""
+            decode(operation.request, bytes(to_json(fields)))
+        rest = dict(fields)
+        path = operation.path.format(queue=queue, id=quote(rest.pop("id", "")))
+        body = bytes(to_json(rest)) if operation.has_body else b""
+        check_request_size(len(body))
+        if rest and not operation.has_body:
+            path += f"?{urlencode(rest)}"
         head = f"{operation.method} {self._origin.prefix}{path} HTTP/1.1\r\n{self._headers}"
         return f"{head}content-length: {len(body)}\r\n\r\n".encode() + body
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from duebell.config.keys import SECRET_NAME, SPAN, Positive, Text, read_keys
+from duebell.config.keys import SECRET_NAME, SPAN, Positive, Text, read_keys, read_path
 from duebell.config.settings import Limits, Tls, TokenConfig
 from duebell.errors import ConfigError
 from duebell.wire.names import NAME_RULE, is_name
@@ -32,7 +32,7 @@ def read_token(name: str, table: object) -> TokenConfig:
 
 def read_tls(table: object, base: Path) -> Tls:
     values = read_keys(table, "tls.", "cert_file", "key_file", cert_file=Text, key_file=Text)
-    return Tls(**{key: base / Path(text).expanduser() for key, text in values.items()})
+    return Tls(**{key: read_path(text, f"tls.{key}", base) for key, text in values.items()})
 
 
 def read_limits(table: object) -> Limits:

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -43,6 +44,15 @@ def read_keys(table: object, path: str, /, *needed: str, **kinds: Any) -> dict[s
         if key not in table:
             raise ConfigError(f"{path}{key}: is needed")
     return values
+
+
+def read_path(text: str, key: str, base: Path) -> Path:
+    try:
+        if "\0" not in text:
+            return base / Path(text).expanduser()
+    except RuntimeError:
+        pass
+    raise ConfigError(f"{key}: {text!r:.80} is not a path, or names a user who does not exist")
 
 
 def _read_value(value: Any, kind: Any) -> object:

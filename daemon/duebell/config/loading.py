@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from duebell.config.access import read_limits, read_tls, read_token
-from duebell.config.keys import Positive, Text, read_keys
+from duebell.config.keys import Positive, Text, read_keys, read_path
 from duebell.config.queues import read_queues
 from duebell.config.settings import Address, Config, LogLevel
 from duebell.errors import ConfigError
@@ -35,8 +35,8 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | None) -> Co
 
 
 def read_address(text: str, *, base: Path) -> Address:
-    if text.startswith("unix:") and (path := text.removeprefix("unix:")) and "\0" not in path:
-        return base / Path(path).expanduser()
+    if text.startswith("unix:") and (path := text.removeprefix("unix:")):
+        return read_path(path, "listen", base)
     if (match := _HOST_AND_PORT.fullmatch(text)) and int(match[3]) < 2**16:
         return match[1] or match[2], int(match[3])
     raise ConfigError(f"listen: expected HOST:PORT or unix:PATH, such as 127.0.0.1:7368, got {text!r:.120}")
@@ -54,7 +54,7 @@ def _read_config(document: Mapping[str, Any], *, base: Path) -> Config:
     tables = dict.fromkeys(("defaults", "queues", "storage", "tokens", "tls", "limits"), dict)
     top = read_keys(document, "", data=Text, listen=[Text], log_level=LogLevel, **flags, **tables)
     if "data" in top:
-        top["data"] = base / Path(top["data"]).expanduser()
+        top["data"] = read_path(top["data"], "data", base)
     if "tls" in top:
         top["tls"] = read_tls(top["tls"], base)
     top["listen"] = tuple(read_address(text, base=base) for text in top.get("listen", ()))

@@ -19,6 +19,7 @@ _POLICY_KEYS = {
     "max_attempts": Positive,
     "backoff": dict,
     "retention": DURATION,
+    "spread": DURATION,
     "rate_limit": RATE,
     "max_in_flight": Positive,
 }

@@ -18,6 +18,7 @@ from duebell.engine.ledger import record_payments
 from duebell.engine.limits import RateLimits
 from duebell.engine.meters import Meters
 from duebell.engine.notices import send_notices
+from duebell.engine.recurring import carry_on
 from duebell.engine.subscribers import Subscriber, Subscribers
 from duebell.engine.timers import Timers
 from duebell.engine.turn import Turn
@@ -147,6 +148,7 @@ class Actor:
             for lane in lanes:
                 turn.renew_allowance()
                 await self._run_commands(turn, lane, taken)
+            await carry_on(turn)
             await record_payments(turn)
             await send_notices(turn)
             turn.renew_allowance()
@@ -175,7 +177,9 @@ class Actor:
         taken += (waiting := lane.take())
         named: defaultdict[str, list[str]] = defaultdict(list)
         for command in waiting:
-            if command.queue is not None and self._admit(command.queue, create=command.creates_queue):
+            if command.queue is not None and self._admit(
+                command.queue, create=command.creates_queue and not command.is_dry_run
+            ):
                 named[command.queue] += command.ids
         for queue, ids in named.items():
             if ids:
@@ -185,10 +189,13 @@ class Actor:
                 lane.put_back(waiting[index:])
                 del taken[index - len(waiting) :]
                 break
-            if command.queue is None or command.queue in named:
+            if command.queue is None or command.queue in named or self._would_create(command):
                 await command.execute(turn)
             else:
                 command.reply(NotFound(f"there is no queue named {command.queue}"))
+
+    def _would_create(self, command: Command[object]) -> bool:
+        return command.is_dry_run and self.config.auto_create_queues
 
     def _admit(self, queue: str, *, create: bool) -> bool:
         if queue not in self._store.queues and create and self.config.auto_create_queues:

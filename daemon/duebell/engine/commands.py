@@ -6,12 +6,14 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from duebell.engine import audit, views
+from duebell.engine.due import take_due
 from duebell.engine.subscribers import Subscriber
 from duebell.engine.turn import Turn
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.rules import leasing, once, scheduling
 from duebell.wire import answers, requests
 from duebell.wire.answers import Outcome, Result, Results
+from duebell.wire.payments import read_order
 from duebell.wire.reading import read_cursor, write_cursor
 from duebell_storage.protocol import Query
 from duebell_storage.records import DOUBTFUL, HELD, Event, State
@@ -25,15 +27,48 @@ class _Id(NamedTuple):
     id: str
 
 
-async def schedule(turn: Turn, queue: str, events: Sequence[Event], if_absent: Sequence[bool]) -> Results:
-    flags, is_once = iter(if_absent), turn.policy(queue).once
+async def schedule(
+    turn: Turn,
+    queue: str,
+    events: Sequence[Event],
+    asked: Sequence[requests.NewEvent],
+    *,
+    dry_run: bool = False,
+) -> Results:
+    """`asked` has each event's request, for its conditions."""
+    policy, settings = turn.policy(queue), turn.store.queues.get(queue)
+    is_once = policy.once
     if is_once and events and events[0].gate is None:
         raise Unavailable(f"{queue} became a once queue while this call waited: try again")
-    rule = once.schedule if is_once else scheduling.schedule
-    if turn.store.queues[queue].held_by_restore:
-        rule = once.schedule_again
-    results = turn.apply(queue, events, lambda stored, fresh: rule(stored, fresh, if_absent=next(flags)))
+    store = once.schedule if is_once else scheduling.schedule
+    if settings is not None and settings.held_by_restore:
+        store = once.schedule_again
+    compared = [e for new in asked if (new.if_changed or is_once) and (e := turn.event(queue, new.id))]
+    whole = {event.id: event for event in await turn.store.unstow(compared)}
+    conditions = iter(asked)
+
+    def as_text(stored: Event) -> Event:
+        return whole[stored.id] if stored is turn.event(queue, stored.id) else stored
+
+    def rule(stored: Event | None, fresh: Event) -> tuple[Event | None, Outcome]:
+        new = next(conditions)
+        if new.if_changed and stored and not is_once and scheduling.is_repeat(as_text(stored), fresh):
+            return stored, Outcome.EXISTS
+        event, outcome = store(stored, fresh, if_absent=new.if_absent)
+        if policy.payments and stored and outcome is Outcome.REPLACED and stored.state is State.IN_DOUBT:
+            return _after_a_new_order(as_text(stored), event), outcome
+        return event, outcome
+
+    results = turn.apply(queue, events, rule, dry_run=dry_run)
     return Results(_with_states(turn, queue, results) if is_once else results)
+
+
+def _after_a_new_order(restored: Event, replaced: Event) -> Event:
+    """A gateway may look an id up by its party, and would then miss what was paid under the earlier order."""
+    old, new = (read_order(views.text_of(event.payload)) for event in (restored, replaced))
+    if (old.party, old.kind, old.refunds) == (new.party, new.kind, new.refunds):
+        return replaced
+    return replace(replaced, gate=replace(once.gate_of(replaced), needs_proof=True))
 
 
 async def cancel(turn: Turn, queue: str, request: requests.Cancel) -> Results:
@@ -81,14 +116,15 @@ async def ready(turn: Turn, queue: str, *, now_ms: int | None, limit: int) -> an
     if turn.store.queues[queue].paused or not room:
         return answers.ReadyEvents([], False, now_ms)
     limit = min(limit, room)
-    due = await turn.take(queue, State.SCHEDULED, until_ms=now_ms, limit=limit + 1)
+    due = await take_due(turn, queue, now_ms=now_ms, limit=limit + 1)
     count = turn.fitting(due[:limit])
     turn.store.put_back(queue, due[count:])
     turn.rates.spend(queue, policy, turn.now.lease_ms, count)
     done = [scheduling.hand_over(event, turn.now) for event in due[:count]]
     turn.replace(queue, due[:count], done)
     events = [views.view(queue, event, turn.now) for event in await turn.store.unstow(done)]
-    return answers.ReadyEvents(events, count < min(len(due), room), now_ms)
+    more = count < room and (count < len(due) or queue in turn.unfinished)
+    return answers.ReadyEvents(events, more, now_ms)
 
 
 async def ack(

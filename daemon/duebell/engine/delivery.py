@@ -3,18 +3,20 @@
 from itertools import takewhile
 
 from msgspec import Raw
+from msgspec.structs import replace
 
+from duebell.engine.due import take_due
 from duebell.engine.limits import room_in_flight
 from duebell.engine.subscribers import Subscriber
 from duebell.engine.turn import Turn
-from duebell.engine.views import text_of
+from duebell.engine.views import origin_of, text_of
 from duebell.rules import leasing
 from duebell.wire.answers import Leased, Leases
 from duebell_storage.records import Event, State
 
 
 async def serve_queue(turn: Turn, queue: str) -> bool:
-    """Offer one batch to each subscriber that has room. Return whether any took one."""
+    """Offer one batch to each subscriber that has room. Return whether to come again for more."""
     if turn.store.queues[queue].paused:
         return False
     everyone = list(turn.subscribers.of(queue).values())
@@ -27,7 +29,7 @@ async def serve_queue(turn: Turn, queue: str) -> bool:
         if turn.is_full or first_ms is None or first_ms > turn.now.wall_ms:
             break
         served |= await serve(turn, subscriber, on_probation=subscriber.lapsed and anyone_sound)
-    return served
+    return served or queue in turn.unfinished
 
 
 async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = False) -> bool:
@@ -42,7 +44,7 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
     )
     if room <= 0 or turn.store.queues[queue].paused:
         return False
-    due = await turn.take(queue, State.SCHEDULED, until_ms=turn.now.wall_ms, limit=1)
+    due = await take_due(turn, queue, now_ms=turn.now.wall_ms, limit=1)
     if not due:
         return False
     token = turn.random.randbytes(12).hex()
@@ -54,7 +56,7 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
         if suspect:
             subscriber.suspect = token
     elif room > 1:
-        due += await turn.take(queue, State.SCHEDULED, until_ms=turn.now.wall_ms, limit=room - 1)
+        due += await take_due(turn, queue, now_ms=turn.now.wall_ms, limit=room - 1)
     count = turn.fitting(due[:1] + list(takewhile(_travels_with_others, due[1:])))
     turn.store.put_back(queue, due[count:])
     del due[count:]
@@ -67,6 +69,8 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
         Leased(e.due_ms, Raw(text_of(e.payload)), e.tags, e.id, queue, e.attempt, e.key, token)
         for e in await turn.store.unstow(leased)
     ]
+    for index in [index for index, event in enumerate(leased) if event.origin is not None]:
+        events[index] = replace(events[index], **origin_of(leased[index]))
     turn.promise(subscriber, token, Leases(events, subscriber.lease_ms))
     return True
 

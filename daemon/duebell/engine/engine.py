@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from random import Random, SystemRandom
 
@@ -13,6 +14,7 @@ from duebell.config import Config
 from duebell.engine import audit, commands, delivery, doubts, ledger, queries
 from duebell.engine.actor import Actor
 from duebell.engine.clock import Clock, SystemClock
+from duebell.engine.derived_calls import DerivedCalls
 from duebell.engine.inbox import Command
 from duebell.engine.intake import read_events, read_results
 from duebell.engine.subscribers import Subscriber
@@ -56,10 +58,13 @@ class Engine:
         self.store = store
         self._clock = clock
         self._random = random
+        self._derived = DerivedCalls(actor, clock, random)
         self.draining = False
 
     async def call(self, operation: Operation, queue: str, request: object, by: str) -> object:
-        method: Callable[..., Awaitable[object]] = getattr(self, operation.name)
+        method: Callable[..., Awaitable[object]] = getattr(self, operation.name, None) or getattr(
+            self._derived, operation.name
+        )
         return await (method(queue, request, by) if operation.audited else method(queue, request))
 
     @property
@@ -96,19 +101,17 @@ class Engine:
 
     async def schedule(self, queue: str, request: requests.Schedule) -> answers.Results:
         events = self._read_events(queue, request.events, "events[{}].")
-        if_absent = [new.if_absent for new in request.events]
-        ids = [event.id for event in events]
-        return await self.actor.ask(
-            Command(
-                queue, lambda turn: commands.schedule(turn, queue, events, if_absent), ids, adds_events=True
-            )
+        run = partial(
+            commands.schedule, queue=queue, events=events, asked=request.events, dry_run=request.dry_run
         )
+        ids = [event.id for event in events]
+        return await self.actor.ask(Command(queue, run, ids, adds_events=True, is_dry_run=request.dry_run))
 
     async def put(self, queue: str, request: requests.NewEvent) -> answers.Stored:
         events = self._read_events(queue, [request], "")
 
         async def run(turn: Turn) -> answers.Stored:
-            [result] = (await commands.schedule(turn, queue, events, [request.if_absent])).results
+            [result] = (await commands.schedule(turn, queue, events, [request])).results
             return answers.Stored(
                 result.outcome, await queries.get(turn, queue, request.id, even_a_tombstone=True)
             )
@@ -151,14 +154,19 @@ class Engine:
         claimant = self._new_subscriber(queue, _capped(request.limit), requests.MAX_ITEMS, request.lease_ms)
         claimant.is_claim = True
 
-        async def run(turn: Turn) -> None:
-            if await delivery.serve(turn, claimant) or not request.wait_ms:
+        async def run(turn: Turn) -> bool:
+            is_served = await delivery.serve(turn, claimant)
+            if not is_served and queue in turn.unfinished:
+                return False
+            if is_served or not request.wait_ms:
                 claimant.close()
             else:
                 self._enrol(turn, claimant)
+            return True
 
         try:
-            await self.actor.ask(Command(queue, run))
+            while not await self.actor.ask(Command(queue, run)):
+                pass
             with anyio.move_on_after(request.wait_ms / 1000):
                 await claimant.wait()
             return claimant.outbox.popleft() if claimant.outbox else answers.Leases([], claimant.lease_ms)

@@ -33,10 +33,18 @@ class Command(Generic[T]):
     adds_events: bool = False
     """Such commands give way while the store catches up, so that deliveries need not."""
     cancels: bool = False
+    is_dry_run: bool = False
+    """It creates no queue, and runs on one that it would have created."""
+    weight: int = 0
+    """For events that it handles beside those of `ids`."""
     abandoned: bool = False
     answered: anyio.Event = field(default_factory=anyio.Event)
     _value: T | None = None
     _error: DuebellError | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.ids) + self.weight
 
     @cached_property
     def id_set(self) -> frozenset[str]:
@@ -77,11 +85,11 @@ class Lane:
         if len(self.commands) >= MAX_WAITING or self._ids >= MAX_WAITING_IDS:
             raise Unavailable("too many calls are waiting: send fewer at once, and try again")
         self.commands.append(command)
-        self._ids += len(command.ids)
+        self._ids += command.size
 
     def put_back(self, commands: Sequence[Command[object]]) -> None:
         self.commands.extendleft(reversed(commands))
-        self._ids += sum(len(command.ids) for command in commands)
+        self._ids += sum(command.size for command in commands)
 
     def take(self) -> list[Command[object]]:
         """One turn's worth, less those whose callers have gone."""
@@ -89,7 +97,7 @@ class Lane:
         enough = self._ids - _IDS_PER_TURN
         while self.commands and self._ids > enough and len(taken) < _COMMANDS_PER_TURN:
             command = self.commands.popleft()
-            self._ids -= len(command.ids)
+            self._ids -= command.size
             if not command.abandoned:
                 taken.append(command)
         return taken

@@ -9,6 +9,7 @@ import msgspec
 from duebell.errors import InvalidRequest
 from duebell.rules import once
 from duebell.rules.policy import Policy
+from duebell.rules.spread import spread
 from duebell.times import show_instant
 from duebell.wire import requests
 from duebell.wire.payments import read_order
@@ -25,10 +26,11 @@ def read_events(
     """An error begins with `where`, formatted with the event's index."""
     keys = random.randbytes(len(asked) * _KEY_DIGITS // 2).hex()
     events: list[Event] = []
+    is_special = policy.once or policy.spread_ms
     try:
         for start, new in zip(range(0, len(keys), _KEY_DIGITS), asked, strict=True):
             event = read_event(new, keys[start : start + _KEY_DIGITS], now_ms)
-            events.append(for_once_queue(new, event, policy) if policy.once else event)
+            events.append(under_policy(new, event, policy) if is_special else event)
     except InvalidRequest as error:
         raise type(error)(where.format(len(events)) + str(error)) from None
     return events
@@ -41,9 +43,15 @@ def read_results(items: Sequence[requests.AckItem | requests.ResolveItem]) -> li
     ]
 
 
-def for_once_queue(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
+def under_policy(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
+    return spread(_gated(new, event, policy) if policy.once else event, policy.spread_ms)
+
+
+def _gated(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
     if new.delay_ms is not None:
-        raise InvalidRequest("delay_ms: a once queue needs `due_ms` or `at`, so that a repeat is the same")
+        raise InvalidRequest(
+            "delay_ms: a once queue needs a fixed time, `at` or `due_ms`, so that a repeat is the same"
+        )
     if new.due_ms is not None and event.due_ms in _LOOKS_LIKE_SECONDS:
         raise InvalidRequest(
             f"due_ms: {event.due_ms} is in {show_instant(event.due_ms):.4}. If it is seconds, add 000"

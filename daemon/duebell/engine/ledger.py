@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from duebell.engine import archives
+from duebell.engine import hidden
 from duebell.engine.turn import Turn
 from duebell.engine.views import text_of
 from duebell.rules import once
@@ -24,22 +24,24 @@ async def record_payments(turn: Turn) -> None:
         policy = turn.policy(queue)
         if not policy.payments:
             continue
-        entries: dict[str, object] = {}
-        refunds = []
+        entries: dict[str, Event | None] = {}
+        refunds: dict[str, Event | None] = {}
         for event in await turn.store.unstow([new for _, new in changes if new.state is State.DONE]):
             order, reference = read_order(text_of(event.payload)), _reference_of(event)
-            entries[event.id] = _entry(event, order, reference, turn.now.wall_ms)
+            entry = _entry(event, order, reference, turn.now.wall_ms)
+            entries[event.id] = hidden.record(event.id, entry.at_ms, entry, keep_until_ms=MAX_TIME_MS)
             if policy.refund_late_cancels and once.gate_of(event).cancel_requested and order.kind != "refund":
                 refund = once.gated(_refund(event, order, reference, turn.now.wall_ms), "derived", policy)
                 # A refund that was made after the backup is as unknown as its payment was.
-                refunds.append(once.restored(refund) if once.gate_of(event).restores else refund)
+                refunds[refund.id] = once.restored(refund) if once.gate_of(event).restores else refund
         # An event is done only once, so these ids are new.
-        archives.append(turn, f"{queue}.ledger", entries, keep_until_ms=MAX_TIME_MS)
-        turn.add(queue, refunds)
+        hidden.put(turn, f"{queue}.ledger", entries)
+        turn.put(queue, refunds)
 
 
 async def page(turn: Turn, queue: str, request: requests.Period) -> LedgerPage:
-    return LedgerPage(*await archives.page(turn, f"{queue}.ledger", request, LedgerEntry))
+    records, cursor = await hidden.page(turn, f"{queue}.ledger", request)
+    return LedgerPage([msgspec.json.decode(text_of(r.payload), type=LedgerEntry) for r in records], cursor)
 
 
 def _reference_of(event: Event) -> str | None:

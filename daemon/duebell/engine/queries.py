@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from duebell.engine.archives import is_archive
+from duebell.engine.hidden import is_hidden
 from duebell.engine.limits import room_in_flight
 from duebell.engine.turn import Turn
 from duebell.engine.views import view
@@ -32,12 +32,12 @@ async def page(turn: Turn, queue: str, query: Query) -> answers.Page:
 
 
 async def queue_names(turn: Turn) -> list[str]:
-    return sorted(name for name in turn.store.queues if not is_archive(name))
+    return sorted(name for name in turn.store.queues if not is_hidden(name))
 
 
 async def totals(turn: Turn, states: Iterable[State]) -> Counter[State]:
     """Over every queue."""
-    counts = [turn.store.counts(name) for name in turn.store.queues if not is_archive(name)]
+    counts = [turn.store.counts(name) for name in turn.store.queues if not is_hidden(name)]
     return Counter({state: sum([each.get(state, 0) for each in counts]) for state in states})
 
 

@@ -12,6 +12,9 @@ from duebell.times import show_duration
 from duebell_storage.protocol import Store
 from duebell_storage.records import ClockReading, QueueSettings
 
+RESTORED = "store.restored"
+"""A hidden queue, which is held from a restore until the next start."""
+
 _LEAP_MS = 5 * 60_000
 """Wall time that gains this much on elapsed time has leapt."""
 _LONGEST_OUTAGE_MS = 366 * 86_400_000
@@ -31,8 +34,17 @@ def check_against(queues: Mapping[str, QueueSettings], config: Config) -> None:
 def create_queues(store: Store, config: Config) -> None:
     """Raises before it stages anything, if the config disagrees with what is stored."""
     check_against(store.queues, config)
+    was_restored = store.queues.get(RESTORED, QueueSettings()).held_by_restore
     for queue in sorted(config.queues.keys() - store.queues.keys()):
-        store.stage_queue(queue, settings_of(queue, config))
+        settings = settings_of(queue, config)
+        # A once queue that the backup lacks may have been made, and used, since.
+        store.stage_queue(queue, held_after_restore(settings) if was_restored and settings.once else settings)
+    if was_restored:
+        store.stage_queue(RESTORED, QueueSettings())
+
+
+def held_after_restore(settings: QueueSettings) -> QueueSettings:
+    return replace(settings, paused=True, held_by_restore=True)
 
 
 def settings_of(queue: str, config: Config) -> QueueSettings:

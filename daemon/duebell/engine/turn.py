@@ -49,7 +49,10 @@ class Turn:
         self.batches: list[tuple[Subscriber, Leases]] = []
         """To be pushed after the commit."""
         self.watched: defaultdict[str, list[tuple[Event, Event]]] = defaultdict(list)
-        """Changes of state, in the queues that have a ledger or notify another."""
+        """Changes of state, in the queues that have a ledger or recurrences, or notify another."""
+        self.cleared = 0
+        self.unfinished: set[str] = set()
+        """How many reminders and occurrences were dealt with, and the queues where more are in the way."""
         self._known: defaultdict[str, dict[str, Event | None]] = defaultdict(dict)
         self._bytes_out = 0
 
@@ -62,7 +65,8 @@ class Turn:
         self._bytes_out = 0
 
     async def load(self, queue: str, ids: Sequence[str]) -> None:
-        self._known[queue].update(await self.store.load(queue, ids))
+        if ids:
+            self._known[queue].update(await self.store.load(queue, ids))
 
     def know(self, queue: str, events: Iterable[Event]) -> None:
         self._known[queue].update({event.id: event for event in events})
@@ -87,6 +91,8 @@ class Turn:
         queue: str,
         items: Iterable[Item],
         rule: Callable[[Event | None, Item], tuple[Event | None, Outcome]],
+        *,
+        dry_run: bool = False,
     ) -> list[Result]:
         """Run a rule on the event that each item names, in order, and stage what changes."""
         known = self._known[queue]
@@ -99,18 +105,15 @@ class Turn:
             if event is not stored:
                 changed[id] = event
             results.append(Result(id, outcome))
-        self._stage(queue, changed)
+        if not dry_run:
+            self.put(queue, changed)
         return results
 
     def replace(self, queue: str, before: Sequence[Event], after: Iterable[Event | None]) -> None:
         """Stage a new record, or None to delete it, for each of these events."""
         ids = [event.id for event in before]
         self._known[queue].update(zip(ids, before, strict=True))
-        self._stage(queue, dict(zip(ids, after, strict=True)))
-
-    def add(self, queue: str, events: Iterable[Event]) -> None:
-        """Stage events whose ids are certain to be new."""
-        self._stage(queue, {event.id: event for event in events})
+        self.put(queue, dict(zip(ids, after, strict=True)))
 
     def promise(self, subscriber: Subscriber, token: str, batch: Leases) -> None:
         self.subscribers.note_batch(subscriber, token, len(batch.events))
@@ -128,14 +131,16 @@ class Turn:
         self._bytes_out += total + _EVENT_BYTES * count
         return count
 
-    def _stage(self, queue: str, changed: dict[str, Event | None]) -> None:
+    def put(self, queue: str, changed: dict[str, Event | None]) -> None:
+        """Stage records, or None to delete one. Each id was loaded, or is new."""
         if not changed:
             return
         known = self._known[queue]
         self.store.stage(queue, known, changed)
         self.subscribers.note_changes(known, changed)
         self.touched[queue] = None
-        if (policy := self.policy(queue)).payments or policy.notify_queue:
+        policy = self.policy(queue)
+        if policy.payments or policy.notify_queue or f"{queue}.recurring" in self.store.queues:
             pairs = ((known.get(id), new) for id, new in changed.items())
             self.watched[queue] += [
                 (old, new) for old, new in pairs if old and new and old.state != new.state

@@ -1,9 +1,11 @@
 """Stored records, as callers see them."""
 
+from typing import Any
+
 from msgspec import Raw
 
 from duebell.wire import answers
-from duebell_storage.records import HELD, ClockReading, Document, Event, Gate, State
+from duebell_storage.records import HELD, ClockReading, Document, Event, Gate, Reminder, State
 
 _NO_GATE = Gate(None)
 
@@ -52,4 +54,14 @@ def view(queue: str, event: Event, now: ClockReading) -> answers.Event:
         needs_proof=gate.needs_proof,
         restored=gate.restored_from is not None,
         first_sent_ms=None if gate.window_start is None else gate.window_start.wall_ms,
+        asked_ms=event.first_due_ms,
+        **origin_of(event),
     )
+
+
+def origin_of(event: Event) -> dict[str, Any]:
+    """The fields that only a reminder or an occurrence has."""
+    parent, _, rest = event.id.partition(".")
+    if isinstance(event.origin, Reminder):
+        return {"deadline_id": parent, "deadline_ms": event.origin.deadline_ms, "before": rest}
+    return {"recurring_id": parent, "occurrence_ms": event.first_due_ms} if event.origin else {}

@@ -138,8 +138,10 @@ class Books:
             needed = (
                 ("currency", "destination") if kind[0] == "tr" else ("currency", "customer", "payment_method")
             )
-            complete = all(map(fields.get, needed))
-            return None if complete else error(400, "invalid_request_error", "parameter_missing")
+            missing = next((name for name in needed if not fields.get(name)), None)
+            return (
+                error(400, "invalid_request_error", "parameter_missing", param=missing) if missing else None
+            )
         given_back = sum(item["amount"] for item in self._index[undone["object"], undone["id"]])
         if (
             undone.get("status", "succeeded") != "succeeded"

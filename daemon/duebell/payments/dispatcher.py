@@ -1,6 +1,8 @@
 """Runs the payments of once queues. It is a consumer like any other, with no private door into the engine."""
 
+import inspect
 import math
+import traceback
 from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
@@ -23,6 +25,10 @@ _DOUBTS_PAUSE_S = 0.5
 _RETRY_PAUSE_S = 0.25
 
 
+class NotAnAnswer(TypeError):
+    """A gateway returned something else."""
+
+
 async def dispatch(gateway: Gateway, *queues: Queue, rate_limit: str = "25/s", concurrency: int = 10) -> None:
     """Send these queues' payments and resolve their doubts, until cancelled. They share the two limits.
 
@@ -31,7 +37,7 @@ async def dispatch(gateway: Gateway, *queues: Queue, rate_limit: str = "25/s", c
     throttle = Throttle(read_rate(rate_limit), concurrency)
     for queue in queues:
         status = await _status(queue)
-        check_window(queue.name, status.key_window_ms if status.payments else None, gateway)
+        check_gateway(queue.name, status.key_window_ms if status.payments else None, gateway)
     await run_dispatchers(gateway, queues, throttle, Counter())
 
 
@@ -54,9 +60,13 @@ async def _status(queue: Queue) -> QueueStatus:
             await anyio.sleep(_RETRY_PAUSE_S)
 
 
-def check_window(queue: str, key_window_ms: int | None, gateway: Gateway) -> None:
+def check_gateway(queue: str, key_window_ms: int | None, gateway: Gateway) -> None:
     if key_window_ms is None:
         raise ConfigError(f"queues.{queue}: the dispatcher needs once = true and payments = true")
+    if not isinstance(gateway.key_window, timedelta):
+        raise ConfigError(f"queues.{queue}.gateway: its key_window must be a timedelta")
+    if not inspect.iscoroutinefunction(gateway.send):
+        raise ConfigError(f"queues.{queue}.gateway: its methods must be async")
     memory_ms = gateway.key_window // timedelta(milliseconds=1)
     if key_window_ms >= memory_ms:
         raise ConfigError(
@@ -101,6 +111,8 @@ class _Dispatcher:
                 try:
                     with anyio.fail_after(_CALL_S):
                         answer = await call(payment)
+                    if not isinstance(answer, Answer):
+                        raise NotAnAnswer
                 except Exception as error:
                     answer = self._unknown(error)
             self._outcomes[event.queue, answer.status] += 1
@@ -147,5 +159,7 @@ class _Dispatcher:
 
     def _unknown(self, error: Exception) -> Answer:
         # Only the type: a message could quote a payment or a secret.
-        log.warning("a call failed", queue=self._queue.name, error=type(error).__name__)
-        return Answer("unknown", error=f"the call to the gateway raised {type(error).__name__}")
+        kind, frames = type(error).__name__, traceback.extract_tb(error.__traceback__)
+        places = [f"{frame.filename}:{frame.lineno}" for frame in frames if frame.filename != __file__]
+        log.warning("a call failed", queue=self._queue.name, error=kind, at=places[:3])
+        return Answer("unknown", error=f"the call to the gateway ended with {kind}")

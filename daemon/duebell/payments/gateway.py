@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal, Protocol
+from typing import Literal, Protocol, get_args
 
 from msgspec.structs import asdict
 
@@ -34,6 +34,10 @@ class Answer:
     """Trying again is pointless. With "unknown": finding nothing would not prove that nothing was paid."""
     retry_after: timedelta | None = None
 
+    def __post_init__(self) -> None:
+        if self.status not in get_args(Status):
+            raise ValueError(f"status: expected one of {', '.join(get_args(Status))}")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
@@ -52,7 +56,8 @@ class Gateway(Protocol):
     """An exception counts as "unknown". No call may take longer than a minute.
 
     It may also have `look_up_by_id(payment)`, which is like `look_up` for `payment.id` under any key and at
-    any time. Without that, the doubts that a restore leaves wait for a person.
+    any time, and answers "unknown" if another amount was paid. Without that,
+    the doubts that a restore leaves wait for a person.
     """
 
     @property

@@ -126,6 +126,8 @@ class _Review:
         failed = [charge for charge in charges if charge.key in (None, job.idempotency_key)]
         if self.live is not None:
             answer = await self.live.look_up(payment_of(job), job.first_sent_ms or 0)
+            if answer is None and (by_id := getattr(self.live, "look_up_by_id", None)):
+                answer = await by_id(payment_of(job))  # A restore changes a job's key.
             if answer is not None and answer.status == "succeeded":
                 return []
             if answer is not None:
@@ -152,11 +154,14 @@ def _differences(job: Event, side: str, records: list[Record]) -> Iterator[Findi
             yield Finding(
                 "currency_differs", job.id, f"ordered {order.currency}; the {side} has {record.currency}"
             )
-        elif record.amount != order.amount:
+        elif abs(record.amount) != order.amount:
             detail = (
                 f"ordered {order.amount}; the {side} has {record.amount}, in minor units of {order.currency}"
             )
             yield Finding("amount_differs", job.id, detail)
+        # Otherwise signs say nothing: books differ on which way a payout, a refund or a credit points.
+        elif record.amount < 0 and (side, order.kind) == ("gateway", "charge") and not job.cancel_requested:
+            yield Finding("went_back", job.id, f"the gateway shows {_references([record])} as refunded")
 
 
 def _stuck(job: Event, now_ms: int, stuck_ms: int) -> Finding | None:

@@ -12,7 +12,7 @@ import anyio
 from duebell.client.bell import Bell
 from duebell.config import GatewayConfig, read_secret
 from duebell.engine.clock import SystemClock
-from duebell.errors import ConfigError
+from duebell.errors import ConfigError, DuebellError
 from duebell.logs import log
 from duebell.payments.gateway import Gateway
 from duebell.payments.reconciliation import Finding, reconcile
@@ -34,6 +34,10 @@ def open_gateway(queue: str, config: GatewayConfig) -> Iterator[Gateway]:
         gateway = (StripeGateway if config.kind == "stripe" else pkgutil.resolve_name(config.kind))(**options)
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise ConfigError(f"{path}: cannot make {config.kind}: {error}") from None
+    except DuebellError:
+        raise
+    except Exception as error:
+        raise ConfigError(f"{path}: {config.kind} raised {type(error).__name__}") from None
     if missing := [name for name in _METHODS if not hasattr(gateway, name)]:
         raise ConfigError(f"{path}.kind: {config.kind} has no {', '.join(missing)}")
     with ExitStack() as stack:

@@ -1,19 +1,20 @@
 """A gateway's statement or a company's ledger, from a CSV file. An ambiguous amount is refused."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from duebell.errors import InvalidRequest
 from duebell.payments.gateway import Record
-from duebell.tables import plain, read_table
+from duebell.tables import Columns, Table, open_lines, plain
 
 COLUMNS = {
     "id": ("duebell_id", "duebell_id (metadata)", "event_id", "job_id", "id"),
     "amount": ("amount", "gross"),
     "currency": ("currency", "ccy"),
+    "queue": ("duebell_queue", "duebell_queue (metadata)"),
     "status": ("status",),
     "reference": ("reference", "gateway_id"),
 }
@@ -23,9 +24,10 @@ _DECIMALS = {
     **dict.fromkeys(("ugx", "vnd", "vuv", "xaf", "xof", "xpf"), 0),
     **dict.fromkeys(("bhd", "iqd", "jod", "kwd", "lyd", "omr", "tnd"), 3),
 }
+_REVERSED = ("refunded", "reversed")
 _STATUSES: dict[str, Literal["succeeded", "pending", "declined"]] = {
     **dict.fromkeys(
-        ("succeeded", "success", "paid", "settled", "completed", "captured", "refunded"), "succeeded"
+        ("succeeded", "success", "paid", "settled", "completed", "captured", *_REVERSED), "succeeded"
     ),
     **dict.fromkeys(("pending", "processing", "in_transit"), "pending"),
     **dict.fromkeys(("declined", "failed", "canceled", "cancelled", "returned"), "declined"),
@@ -43,17 +45,20 @@ class Dialect:
     columns: Mapping[str, str] = field(default_factory=dict)
     decimal: Literal[".", ","] | None = None
     units: Literal["major", "minor"] | None = None
+    encoding: str | None = None
 
 
-def read_statement(path: Path, dialect: Dialect) -> list[Record]:
-    """The sign of an amount is ignored: statements differ on which way a refund or a payout points."""
+def read_statement(path: Path, dialect: Dialect, queue: str | None = None) -> list[Record]:
+    """Money that went back is negative. If the file says which queue a line is of, others' are left out."""
     columns = {
         name: (dialect.columns[name], *usual) if name in dialect.columns else usual
         for name, usual in COLUMNS.items()
     }
     records, bare_line, has_decimals = [], None, False
-    for line, row in read_table(path, columns, ("id", "amount", "currency")):
+    for line, row in _rows(path, columns, dialect.encoding):
         if not row["currency"] and plain(row["id"]) in _TOTALS:
+            continue
+        if row.get("queue", queue) != queue:
             continue
         try:
             currency = row["currency"].lower()
@@ -71,6 +76,8 @@ def read_statement(path: Path, dialect: Dialect) -> list[Record]:
         has_decimals |= bool(fraction)
         bare_line = bare_line or (line if decimals else None)
         amount = int(whole + fraction[:decimals].ljust(decimals, "0"))
+        if re.search("[-(\u2212]", row["amount"]) or plain(row.get("status", "")) in _REVERSED:
+            amount = -amount
         id, reference = row["id"] or f"(line {line})", row.get("reference") or f"line {line}"
         records.append(Record(id=id, amount=amount, currency=currency, status=status, reference=reference))
     if bare_line and not has_decimals and dialect.units is None:
@@ -79,6 +86,13 @@ def read_statement(path: Path, dialect: Dialect) -> list[Record]:
             "say which with --units minor or --units major"
         )
     return records
+
+
+def _rows(path: Path, columns: Columns, encoding: str | None) -> Iterator[tuple[int, dict[str, str]]]:
+    with open_lines(path, encoding) as lines:
+        table = Table(lines, iter(lines), columns, ["id"], ["amount"], ["currency"])
+        for line, cells in table:
+            yield line, {name: cells[place] for name, place in table.places.items()}
 
 
 def _split(text: str, decimal: str | None) -> tuple[str, str]:

@@ -30,6 +30,7 @@ class _Refusal(DuebellError):
     def __init__(self, status: int | None, error: Object) -> None:
         self.http_status, self.error = status, error
         code = error.get("decline_code") or error.get("code") or error.get("type")
+        code = f"{code} ({error['param']})" if error.get("param") else code
         super().__init__(f"Stripe answered {status}: {code}" if status else "no answer from Stripe")
 
 
@@ -112,13 +113,11 @@ class StripeGateway:
         else:
             path, fields = _INTENTS, {"customer": payment.party}
         names = payment.queue, payment.id
-        return _best_answer(
-            [
-                item
-                async for item in self._all(path, fields)
-                if (_ours(item, "queue"), _ours(item, "id")) == names
-            ]
-        )
+        found = [i async for i in self._all(path, fields) if (_ours(i, "queue"), _ours(i, "id")) == names]
+        ordered = payment.amount, payment.currency.lower()
+        if any(_status_of(i) != "declined" and (i["amount"], i["currency"]) != ordered for i in found):
+            return Answer("unknown", error="Stripe has another amount or currency for this id")
+        return _best_answer(found)
 
     async def list(self, queue: str, from_ms: int, to_ms: int) -> AsyncIterator[Record]:
         period = {"created": {"gte": from_ms // 1000, "lte": to_ms // 1000}}

@@ -88,6 +88,11 @@ def expire(leased: Event, now: ClockReading, policy: Policy) -> Event:
     )
 
 
+def due_again(event: Event, due_ms: int) -> Event:
+    asked_ms = None if due_ms == event.first_due_ms else event.first_due_ms
+    return replace(event, state=State.SCHEDULED, due_ms=due_ms, asked_ms=asked_ms)
+
+
 def travels_alone(due: Event) -> bool:
     """Its last holder fell silent, and it may be the reason."""
     return bool(due.history) and due.history[-1].ending is Ending.EXPIRED
@@ -138,7 +143,7 @@ def answer_without_lease(event: Event, token: str, asked: Ending | None) -> Outc
 def _try_again(event: Event, now: ClockReading, policy: Policy, *, due_ms: int | None) -> Event:
     if due_ms is None or event.attempt >= policy.max_attempts:
         return replace(event, state=State.DEAD, finished_ms=now.wall_ms)
-    return replace(event, state=State.SCHEDULED, due_ms=due_ms)
+    return due_again(event, due_ms)
 
 
 def _start_successor(event: Event, ending: Ending) -> Event:
@@ -147,4 +152,6 @@ def _start_successor(event: Event, ending: Ending) -> Event:
     fresh = Event(
         event.id, State.SCHEDULED, successor.due_ms, successor.key, successor.payload, successor.tags
     )
-    return replace(fresh, revision=event.revision, lease=event.lease, ending=ending)
+    return replace(
+        fresh, revision=event.revision, lease=event.lease, ending=ending, asked_ms=successor.asked_ms
+    )

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from duebell.rules import leasing, scheduling
 from duebell.rules.policy import Policy
 from duebell.wire.answers import Outcome
+from duebell.wire.names import is_derived
 from duebell.wire.requests import Cause, Finding
 from duebell_storage.records import DOUBTFUL, ClockReading, Document, Ending, Event, Gate, State
 
@@ -35,6 +36,7 @@ def restored(event: Event) -> Event:
         gate,
         dispatch=f"restore-{_hashed(f'{event.key} {gate.fingerprint}'):.16}",
         lease=None,
+        window_start=gate.window_start if gate.maybe_sent or event.state is State.DISPATCHING else None,
         maybe_sent=True,
         # Always in the past, and such that the soonest payments are looked up first.
         look_ms=min(event.due_ms // 1000, _YEAR_2001_MS),
@@ -75,8 +77,12 @@ def schedule_again(stored: Event | None, fresh: Event, *, if_absent: bool) -> tu
     return restored(event) if is_new else event, outcome
 
 
-def cancel(stored: Event | None, id: str, revision: int | None, now: ClockReading) -> tuple[Event, Outcome]:
+def cancel(
+    stored: Event | None, id: str, revision: int | None, now: ClockReading
+) -> tuple[Event | None, Outcome]:
     if stored is None:
+        if is_derived(id):
+            return None, Outcome.NOT_FOUND
         gate = Gate(fingerprint=None, last_state=State.CANCELLED)
         return Event(id, State.TOMBSTONE, now.wall_ms, key="", gate=gate), Outcome.NOT_FOUND
     gate = gate_of(stored)
@@ -95,6 +101,14 @@ def cancel(stored: Event | None, id: str, revision: int | None, now: ClockReadin
     if event.state in (State.SCHEDULED, State.LEASED):
         event = _guarded(scheduling.call_off(event, now), now)
     return event, Outcome.TOO_LATE
+
+
+def skip(event: Event, why: str, now: ClockReading) -> Event:
+    """Duebell's own cancel, of an event of any queue that is not held."""
+    if event.gate is not None and event.gate.maybe_sent:
+        return cancel(event, event.id, None, now)[0] or event
+    history = leasing.close_attempt(replace(event, lease=None), Ending.CANCELLED, now, why)
+    return scheduling.call_off(replace(event, history=history), now)
 
 
 def begin(
@@ -193,7 +207,7 @@ def resolve(
         event = _with_gate(event, maybe_sent=False, needs_proof=False)
     elif gate.cancel_requested or not _key_is_remembered(gate, now, policy):
         return event, Outcome.WRONG_STATE
-    again = replace(event, state=State.SCHEDULED, due_ms=min(event.due_ms, now.wall_ms))
+    again = leasing.due_again(event, min(event.due_ms, now.wall_ms))
     return _guarded(again, now), Outcome.OK
 
 
@@ -204,11 +218,11 @@ def _resolve_restored(
     gate = gate_of(event)
     if finding == "resend":
         return event, Outcome.WRONG_STATE
-    if gate.begun is not None and min(_since(gate.begun, now)) < policy.key_window_ms:
+    if gate.window_start is not None and min(_since(gate.begun, now)) < policy.key_window_ms:
         return event, Outcome.TOO_SOON  # A decline that is found by id may be an earlier try's.
     if finding == "declined":
         failed = leasing.after_failure(_declined(event, policy), failure, now, policy)
-        event = replace(failed, due_ms=max(event.due_ms, failed.due_ms))
+        event = replace(failed, due_ms=max(event.due_ms, failed.due_ms), asked_ms=event.first_due_ms)
     else:
         dispatch = gate.dispatch if gate.begun or gate.declines else None
         event = _with_gate(event, maybe_sent=False, needs_proof=False, dispatch=dispatch, looks=0, look_ms=0)

@@ -32,6 +32,7 @@ class Policy:
     retention_ms: int = 7 * 86_400_000
     rate_limit: Rate | None = None
     max_in_flight: int | None = None
+    spread_ms: int = 0
     notify_queue: str | None = None
     notify_after_ms: int = 15 * 60_000
     """How long an event may stay in doubt before `notify_queue` hears of it."""

@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
-from duebell.rules.leasing import close_attempt
+from duebell.rules.leasing import close_attempt, due_again
 from duebell.wire.answers import Outcome
+from duebell.wire.names import is_derived
 from duebell_storage.records import ClockReading, Ending, Event, State, Successor
 
 
@@ -16,17 +17,31 @@ def schedule(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Ev
         return stored, Outcome.STALE
     revision = _latest(fresh.revision, stored)
     if stored.state is State.LEASED:
-        successor = Successor(fresh.due_ms, fresh.key, fresh.payload, fresh.tags)
+        successor = Successor(fresh.due_ms, fresh.key, fresh.payload, fresh.tags, fresh.asked_ms)
         return replace(stored, next=successor, revision=revision), Outcome.REPLACED
     outcome = Outcome.REPLACED if stored.state is State.SCHEDULED else Outcome.CREATED
     return replace(fresh, revision=revision, lease=stored.lease, ending=stored.ending), outcome
+
+
+def is_repeat(stored: Event, fresh: Event) -> bool:
+    """For `if_changed`. Once it has gone out, only another time or revision makes it go out again.
+
+    Both payloads must be text.
+    """
+    if fresh.revision is not None:
+        return fresh.revision == stored.revision
+    latest = stored.next or stored
+    if (latest.due_ms if latest.asked_ms is None else latest.asked_ms) != fresh.first_due_ms:
+        return False
+    is_untried = stored.next is not None or (stored.state is State.SCHEDULED and not stored.attempt)
+    return not is_untried or (latest.payload, latest.tags) == (fresh.payload, fresh.tags)
 
 
 def cancel(
     stored: Event | None, id: str, revision: int | None, now: ClockReading
 ) -> tuple[Event | None, Outcome]:
     if stored is None:
-        if revision is None:
+        if revision is None or is_derived(id):
             return None, Outcome.NOT_FOUND
         # The schedule that this cancel is meant for may still be on its way, and must find itself stale.
         marker = Event(id, State.CANCELLED, now.wall_ms, key="", revision=revision, finished_ms=now.wall_ms)
@@ -37,8 +52,12 @@ def cancel(
     if event.state is State.DONE:
         return event, Outcome.FINISHED
     event = call_off(event, now)
-    at_work = event.ending is Ending.CANCELLED and event.lease and now.lease_ms < event.lease.ends_ms
-    return event, Outcome.CANCELLED_IN_FLIGHT if at_work else Outcome.CANCELLED
+    return event, Outcome.CANCELLED_IN_FLIGHT if may_be_at_work(event, now) else Outcome.CANCELLED
+
+
+def may_be_at_work(event: Event, now: ClockReading) -> bool:
+    """Its lease was ended by a cancel, and would otherwise still run."""
+    return event.ending is Ending.CANCELLED and event.lease is not None and now.lease_ms < event.lease.ends_ms
 
 
 def call_off(event: Event, now: ClockReading) -> Event:
@@ -55,7 +74,7 @@ def retry(stored: Event | None, now: ClockReading) -> tuple[Event | None, Outcom
         return None, Outcome.NOT_FOUND
     if stored.state is not State.DEAD:
         return stored, Outcome.WRONG_STATE
-    return replace(stored, state=State.SCHEDULED, due_ms=now.wall_ms, attempt=0, finished_ms=None), Outcome.OK
+    return replace(due_again(stored, now.wall_ms), attempt=0, finished_ms=None), Outcome.OK
 
 
 def hand_over(due: Event, now: ClockReading) -> Event:

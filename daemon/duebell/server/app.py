@@ -20,7 +20,7 @@ from duebell.server.access import Caller, Tokens
 from duebell.server.bodies import Allowance, read_body
 from duebell.server.responses import answer, problem
 from duebell.server.streams import send_backup, stream, while_connected
-from duebell.wire import operations, requests
+from duebell.wire import derived, operations, requests
 from duebell.wire.answers import Queues
 from duebell.wire.names import check_queue_name
 from duebell.wire.operations import OPERATIONS, Operation
@@ -52,7 +52,10 @@ class Routes:
         return app
 
     def _route(self, operation: Operation, identify: Identify) -> Route:
-        adds_events = operation in (operations.PUT, operations.SCHEDULE)
+        adds_events = operation.method == "PUT" or operation in (
+            operations.SCHEDULE,
+            operations.SET_DEADLINES,
+        )
         call = _Call(self.engine, operation, identify, self._schedules if adds_events else self._others)
         # An id with a slash in it is a bad id, not an unknown route.
         route = Route(operation.path.replace("{id}", "{id:path}"), call)
@@ -132,9 +135,9 @@ class _Call:
             return convert(operation.request, query | named)
         if query:
             raise InvalidRequest(f"{min(query):.100}: {operation.method} takes its fields in a JSON body")
-        if operation is operations.PUT:
-            id = convert(requests.NewEvent, named).id
-            return requests.NewEvent(id=id, **asdict(decode(requests.Put, body)))
+        if named:  # Such a request is its body's type, with the id added.
+            id = convert(derived.Named, named).id
+            return operation.request(id=id, **asdict(decode(operation.request.__bases__[0], body)))
         return decode(operation.request, body)
 
 

@@ -120,9 +120,12 @@ class _Daemon:
                 await self._reload(read_again(), workers)
                 self._routes.rejection = None
                 log.info("reloaded the config")
-            except DuebellError as error:
-                self._routes.rejection = str(error)
-                log.error("rejected the new config; the old one stays", cause=str(error))
+            except Exception as error:
+                # Only our own messages are known to quote no secret.
+                self._routes.rejection = cause = (
+                    str(error) if isinstance(error, DuebellError) else type(error).__name__
+                )
+                log.error("rejected the new config; the old one stays", cause=cause)
             systemd.notify("READY=1", await self._status_line())
         log.info("stopping", signal=received.name)
         systemd.notify("STOPPING=1")

@@ -15,7 +15,8 @@ from duebell.client.bell import Bell
 from duebell.client.embedded import EmbeddedBackend
 from duebell.config import Config, read_secret
 from duebell.engine import Engine
-from duebell.payments.dispatcher import check_window, run_dispatchers
+from duebell.logs import log
+from duebell.payments.dispatcher import check_gateway, run_dispatchers
 from duebell.payments.gateway import Gateway
 from duebell.payments.service import open_gateway, reconcile_for_ever
 from duebell.payments.throttle import Throttle
@@ -25,9 +26,12 @@ from duebell_storage.tasks import task_group
 
 Run = Callable[[Engine, Background], Coroutine[Any, Any, None]]
 
+_RESTART_PAUSE_S = 5
+
 
 @dataclass(frozen=True)
 class Worker:
+    name: str
     made_from: object = field(repr=False)
     """A reload leaves it running if this is unchanged. It may hold secrets."""
     run: Run
@@ -37,9 +41,13 @@ def plan_workers(config: Config, stack: ExitStack) -> dict[str, Worker]:
     """Does all that can fail on a bad config, and starts nothing. Gateways close with the stack."""
     workers = {}
     for queue, webhook in config.webhooks.items():
+        # A daemon without webhooks starts faster without their HTTP client.
+        from duebell.webhooks.receiver import check_url
+
+        check_url(webhook.url, f"queues.{queue}.webhook.url")
         keys = read_keys(webhook.secret_env, f"queues.{queue}.webhook.secret_env")
         made_from = webhook, keys, config.policy(queue).backoff
-        workers[queue] = Worker(made_from, partial(_push, config, queue, keys))
+        workers[queue] = Worker(queue, made_from, partial(_push, config, queue, keys))
     sharing: defaultdict[str, list[str]] = defaultdict(list)
     for queue, settings in config.gateways.items():
         sharing[repr(settings)].append(queue)  # Equal tables share one gateway and its limits.
@@ -47,11 +55,10 @@ def plan_workers(config: Config, stack: ExitStack) -> dict[str, Worker]:
         settings, policies = config.gateways[queues[0]], list(map(config.policy, queues))
         gateway = stack.enter_context(open_gateway(queues[0], settings))
         for queue, policy in zip(queues, policies, strict=True):
-            check_window(queue, policy.key_window_ms, gateway)
+            check_gateway(queue, policy.key_window_ms, gateway)
         secret = settings.api_key_env and read_secret(settings.api_key_env, "")
-        workers[" ".join(queues)] = Worker(
-            (settings, secret, policies), partial(_pay, config, queues, gateway)
-        )
+        name = " ".join(queues)
+        workers[name] = Worker(name, (settings, secret, policies), partial(_pay, config, queues, gateway))
     return workers
 
 
@@ -82,14 +89,21 @@ class Workers:
                     tasks.start_soon(self._run, worker, scope)
 
     async def _run(self, worker: Worker, scope: anyio.CancelScope) -> None:
+        """A fault in one, as in a user's gateway, must not stop the daemon."""
         with scope:
-            await worker.run(self._engine, self._own_tasks)
+            while True:
+                try:
+                    await worker.run(self._engine, self._own_tasks)
+                except Exception as error:
+                    log.error(
+                        "a worker failed, and starts again", queues=worker.name, error=type(error).__name__
+                    )
+                await anyio.sleep(_RESTART_PAUSE_S)
 
 
 async def _push(
     config: Config, queue: str, keys: tuple[bytes, ...], engine: Engine, tasks: Background
 ) -> None:
-    # A daemon without webhooks starts faster without their HTTP client.
     from duebell.webhooks.pusher import Pusher
     from duebell.webhooks.receiver import open_receiver
 

@@ -4,19 +4,21 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import anyio
 import httpx2
 import msgspec
 
 from duebell.config import WebhookConfig
+from duebell.errors import ConfigError
 from duebell.webhooks.replies import Reply, read_refusal, read_success
 from duebell.webhooks.signing import message_id, signed_headers
 from duebell.wire.answers import Leased
 
 MAX_REPLY_BYTES = 2**20
 
-_FIELDS = ("id", "queue", "due_ms", "tags", "attempt", "idempotency_key")
+_FIELDS = [name for name in Leased.__struct_fields__ if name not in ("lease", "payload_json")]
 _HEADERS = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "Duebell"}
 _KEEP_ALIVE_S = 1
 """Less than servers allow, so that none closes a connection just as a request sets out."""
@@ -40,8 +42,7 @@ class Receiver:
         return True
 
     async def post(self, events: Sequence[Leased]) -> Reply:
-        shown = [{name: getattr(e, name) for name in _FIELDS} | {"payload": e.payload_json} for e in events]
-        body = msgspec.json.encode({"queue": events[0].queue, "events": shown})
+        body = msgspec.json.encode({"queue": events[0].queue, "events": list(map(_shown, events))})
         id = message_id(event.idempotency_key for event in events)
         headers = signed_headers(self._keys, id, int(time.time()), body)
         try:
@@ -52,8 +53,15 @@ class Receiver:
             return Reply("no_reply", f"the receiver did not answer within {self._timeout_s:g} s")
         except httpx2.ConnectError as error:
             return Reply("unreachable", f"cannot connect to the receiver: {_cause(error)}")
-        except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
+        except Exception as error:  # Whatever a receiver sends, it fails only its own batch.
             return Reply("no_reply", f"the receiver's answer broke off: {type(error).__name__}")
+
+
+def check_url(url: str, place: str) -> None:
+    try:
+        httpx2.URL(url)
+    except (httpx2.InvalidURL, ValueError):
+        raise ConfigError(f"{place}: its host or port is not valid") from None
 
 
 @asynccontextmanager
@@ -62,6 +70,7 @@ async def open_receiver(config: WebhookConfig, keys: Sequence[bytes]) -> AsyncIt
     # An environment's proxy is not used: the config alone says where events go.
     http = httpx2.AsyncClient(
         headers=_HEADERS,
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         verify=ssl.create_default_context(),
         limits=limits,
         timeout=None,
@@ -72,6 +81,11 @@ async def open_receiver(config: WebhookConfig, keys: Sequence[bytes]) -> AsyncIt
     finally:
         with anyio.CancelScope(shield=True):
             await http.aclose()
+
+
+def _shown(event: Leased) -> dict[str, object]:
+    fields = {name: value for name in _FIELDS if (value := getattr(event, name)) is not None}
+    return fields | {"payload": event.payload_json}
 
 
 async def _read(response: httpx2.Response, ids: set[str]) -> Reply:

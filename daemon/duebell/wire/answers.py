@@ -78,18 +78,29 @@ class Event(Carrier):
     needs_proof: bool
     restored: bool
     first_sent_ms: int | None
+    asked_ms: int
+    deadline_id: str | None = None
+    deadline_ms: int | None = None
+    before: str | None = None
+    recurring_id: str | None = None
+    occurrence_ms: int | None = None
 
     @cached_property
     def result(self) -> Any:
         return msgspec.json.decode(self.result_json)
 
 
-class Leased(Carrier):
+class Leased(Carrier, omit_defaults=True):
     id: str
     queue: str
     attempt: int
     idempotency_key: str
     lease: str
+    deadline_id: str | None = None
+    deadline_ms: int | None = None
+    before: str | None = None
+    recurring_id: str | None = None
+    occurrence_ms: int | None = None
 
 
 class Leases(Struct):

@@ -21,6 +21,11 @@ is_known_id = re.compile(KNOWN_ID_PATTERN).match
 is_name = re.compile(r"[A-Za-z0-9_-]{1,100}").fullmatch
 
 
+def is_derived(id: str) -> bool:
+    """No caller can schedule such an id, so no cancel has to leave a mark for one that is unknown."""
+    return "." in id
+
+
 def check_queue_name(name: str) -> str:
     if not isinstance(name, str) or not is_name(name):
         raise InvalidRequest(f"queue: expected {NAME_RULE}, got {name!r:.120}")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from duebell.wire import requests
+from duebell.wire import derived, requests
 
 Scope = Literal["read", "schedule", "consume", "admin"]
 
@@ -64,6 +64,22 @@ STATUS = Operation("status", "GET", _QUEUE, requests.Nothing, None, repeatable=T
 QUEUES = Operation("queues", "GET", "/v1/queues", requests.Nothing, None, repeatable=True)
 BACKUP = Operation("backup", "GET", "/v1/backup", requests.Nothing, "admin")
 
+_DEADLINES, _RECURRING = _QUEUE + "/deadlines", _QUEUE + "/recurring"
+
+SET_DEADLINE = Operation("set_deadline", "PUT", _DEADLINES + "/{id}", derived.NewDeadline, "schedule")
+SET_DEADLINES = Operation("set_deadlines", "POST", _DEADLINES, derived.SetDeadlines, "schedule")
+DELETE_DEADLINE = Operation(
+    "delete_deadline", "DELETE", _DEADLINES + "/{id}", derived.DeleteDeadline, "schedule"
+)
+GET_DEADLINE = Operation("get_deadline", "GET", _DEADLINES + "/{id}", derived.Named, "read", repeatable=True)
+LIST_DEADLINES = Operation("list_deadlines", "GET", _DEADLINES, requests.Period, "read", repeatable=True)
+SET_RECURRING = Operation("set_recurring", "PUT", _RECURRING + "/{id}", derived.NewRecurring, "schedule")
+DELETE_RECURRING = Operation("delete_recurring", "DELETE", _RECURRING + "/{id}", derived.Named, "schedule")
+GET_RECURRING = Operation(
+    "get_recurring", "GET", _RECURRING + "/{id}", derived.Named, "read", repeatable=True
+)
+LIST_RECURRING = Operation("list_recurring", "GET", _RECURRING, requests.Period, "read", repeatable=True)
+
 # The server tries routes in this order, so the busiest come first.
 OPERATIONS = (
     *(SCHEDULE, ACK, CLAIM, BEGIN, PUT, GET, DELETE, FAIL, EXTEND, RELEASE, READY, CANCEL),
@@ -82,4 +98,6 @@ OPERATIONS = (
         QUEUES,
         BACKUP,
     ),
+    *(SET_DEADLINE, SET_DEADLINES, DELETE_DEADLINE, GET_DEADLINE, LIST_DEADLINES),
+    *(SET_RECURRING, DELETE_RECURRING, GET_RECURRING, LIST_RECURRING),
 )

@@ -1,7 +1,7 @@
 """Turns what callers send into checked values, or into an error that names the field and the cause."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import accumulate
 from typing import TypeVar
 
@@ -22,8 +22,9 @@ from duebell.wire.requests import (
 from duebell_storage.records import MAX_TIME_MS, Event, Position, State
 
 T = TypeVar("T", bound=msgspec.Struct)
+V = TypeVar("V")
 
-_LISTS = frozenset(("events", "items", "ids"))
+_LISTS = frozenset(("events", "items", "ids", "deadlines"))
 _CURSOR = re.compile(r"([0-9]{1,19})\.([A-Za-z0-9_.-]{1,251})")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
@@ -68,6 +69,13 @@ def explain(error: msgspec.ValidationError) -> str:
     return f"{path.strip('.`')}: {cause}" if path else cause
 
 
+def in_field(field: str, read: Callable[[str], V], text: str) -> V:
+    try:
+        return read(text)
+    except InvalidRequest as error:
+        raise InvalidRequest(f"{field}: {error}") from None
+
+
 def read_instant(value: int | str, field: str) -> int:
     if isinstance(value, int):
         return value
@@ -109,10 +117,7 @@ def _read_due_time(new: NewEvent, now_ms: int) -> int:
         case int() | str() as due_ms, None, None:
             return read_instant(due_ms, "due_ms")
         case None, str(at), None:
-            try:
-                return instant_ms(at)
-            except InvalidRequest as error:
-                raise InvalidRequest(f"at: {error}") from None
+            return in_field("at", instant_ms, at)
         case None, None, int(delay_ms):
             if now_ms + delay_ms > MAX_TIME_MS:
                 raise InvalidRequest("delay_ms: the due time would be past 10^18")

@@ -24,6 +24,7 @@ Limit = Annotated[int, Meta(ge=1)]
 """An answer holds no more than `MAX_ITEMS`, whatever is asked."""
 Revision = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Cause = Literal["declined", "not_sent", "pending", "unknown", "unauthorized"]
+CatchUp = Literal["latest", "all", "none"]
 Finding = Literal["succeeded", "declined", "resend", "absent"]
 
 
@@ -39,6 +40,7 @@ class Put(Request):
     tags: tuple[Name, ...] = ()
     if_absent: bool = False
     revision: Revision | None = None
+    if_changed: bool = False
 
 
 class NewEvent(Put, kw_only=True):
@@ -47,6 +49,7 @@ class NewEvent(Put, kw_only=True):
 
 class Schedule(Request):
     events: list[NewEvent]
+    dry_run: bool = False
 
 
 class Get(Request):

@@ -5,7 +5,7 @@ import secrets
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,7 +28,7 @@ from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.protocol import StoreError
 from duebell_storage.records import ClockReading, Document, Event, Stowed
 
-_SIGNATURE = b"SQLite format 3\0"
+SIGNATURE = b"SQLite format 3\0"
 _DRAFT_FOLDER = "restore.draft"
 
 
@@ -66,7 +66,7 @@ def copy_stopped_store(folder: Path, target: BinaryIO) -> None:
 
 def is_backup(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(len(_SIGNATURE)) == _SIGNATURE
+        return file.read(len(SIGNATURE)) == SIGNATURE
 
 
 @contextmanager
@@ -123,14 +123,20 @@ class TableFile:
     def _text(self, document: Document) -> Document:
         if not isinstance(document, Stowed):
             return document
-        [(text,)] = self.database.execute("SELECT json FROM documents WHERE number = ?", (document.number,))
-        return str(text)
+        for (text,) in self.database.execute(
+            "SELECT json FROM documents WHERE number = ?", (document.number,)
+        ):
+            return str(text)
+        raise sqlite3.DatabaseError("a payload is missing")
 
 
 @contextmanager
 def read_table_file(path: Path, *, live: bool = False) -> Iterator[TableFile]:
     """`live` is for a table in a data folder, part of which may be in its WAL."""
     address = f"{path.absolute().as_uri()}?{'mode=rw' if live else 'immutable=1&mode=ro'}"
+    with suppress(OSError):
+        if not live and not is_backup(path):
+            raise StoreError(f"{path} is not a backup. An export is checked as it is restored")
     with _errors_of(path), closing(sqlite3.connect(address, uri=True, isolation_level=None)) as database:
         database.executescript("PRAGMA query_only = ON; BEGIN")
         [identity] = database.execute(IDENTITY)
@@ -146,5 +152,5 @@ def _errors_of(path: Path) -> Iterator[None]:
         raise StoreError(f"{path}: {error}") from error
     except sqlite3.Error as error:
         raise StoreError(f"{path} is damaged or cut short: {error}") from error
-    except ValueError as error:
-        raise StoreError(f"{path} is damaged: a record is missing or cannot be read") from error
+    except msgspec.DecodeError as error:
+        raise StoreError(f"{path} is damaged: a record cannot be read") from error

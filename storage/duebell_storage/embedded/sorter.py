@@ -20,12 +20,16 @@ class Sorter:
         self._run_rows = run_rows
         self._rows: list[Row] = []
         self._runs: list[tuple[int, int]] = []
+        self._weight, self._heaviest = 0, 1
         self.count = 0
 
-    def add(self, row: Row) -> None:
+    def add(self, row: Row, *, weight: int = 1) -> None:
+        """A large row should weigh as much as the usual ones that would take its room."""
+        self._weight += weight
+        self._heaviest = max(self._heaviest, weight)
         self._rows.append(row)
         self.count += 1
-        if len(self._rows) >= self._run_rows:
+        if self._weight >= self._run_rows:
             self._write_run()
 
     def sorted(self) -> Iterator[Row]:
@@ -36,8 +40,10 @@ class Sorter:
     def _write_run(self) -> None:
         rows, self._rows = sorted(self._rows), []
         start = self._scratch.tell()
-        for first in range(0, len(rows), _ROWS_PER_BLOCK):
-            block = marshal.dumps(rows[first : first + _ROWS_PER_BLOCK], 2)
+        per_block = max(1, _ROWS_PER_BLOCK // self._heaviest)
+        self._weight, self._heaviest = 0, 1
+        for first in range(0, len(rows), per_block):
+            block = marshal.dumps(rows[first : first + per_block], 2)
             self._scratch.write(len(block).to_bytes(4) + block)
         self._runs.append((start, self._scratch.tell()))
 

@@ -1,0 +1,179 @@
+"""The commands on deadlines and recurring events."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from duebell.cli.connection import queue_named
+from duebell.cli.events import Whole, read_json
+from duebell.cli.output import Json, print_json, print_table, shortened, text_of
+from duebell.errors import InvalidRequest, NotFound
+from duebell.localtime import read_zone, to_local
+from duebell.wire.answers import Outcome
+from duebell.wire.derived import Deadline, Recurring
+from duebell.wire.requests import CatchUp
+
+Payload = Annotated[str | None, Parameter(allow_leading_hyphen=True, help="JSON, or - for standard input.")]
+
+_LISTED = 1000
+
+
+async def remind(
+    queue: str,
+    id: str | None = None,
+    /,
+    *,
+    at: str | None = None,
+    due_ms: Whole | None = None,
+    before: list[str] | None = None,
+    zone: str = "UTC",
+    time_of_day: str | None = None,
+    payload: Payload = None,
+    tag: list[str] | None = None,
+    revision: Whole | None = None,
+    delete: bool = False,
+    json: Json = False,
+) -> int:
+    """Set or move a deadline and its reminders. With no time it shows one; with no id, 1,000.
+
+    Parameters
+    ----------
+    at
+        The deadline, with its zone: 2040-03-04T17:00:00+01:00.
+    before
+        When to remind, such as 7d,3d,1h. Days are calendar days in --zone.
+    time_of_day
+        When reminders of whole days go out, such as 09:00.
+    delete
+        Remove the deadline, and the reminders that have not gone out.
+    """
+    is_setting = any(option is not None for option in (at, due_ms, before, time_of_day, payload, tag))
+    _check_intent(id, is_setting, delete)
+    async with queue_named(queue) as target:
+        if id is None:
+            deadlines = (await target.list_deadlines(limit=_LISTED)).deadlines
+        elif delete:
+            await target.status()
+            return _report(id, await target.delete_deadline(id, revision=revision), json)
+        elif is_setting:
+            if not before or (at is None) == (due_ms is None):
+                raise InvalidRequest("give --before, and one of --at and --due-ms")
+            result = await target.set_deadline(
+                id,
+                at=at,
+                due_ms=due_ms,
+                before=offsets(before) or (),
+                zone=zone,
+                time_of_day=time_of_day,
+                payload=None if payload is None else read_json("--payload", payload),
+                tags=tag or (),
+                revision=revision,
+            )
+            if json:
+                print_json(result)
+                return 0
+            print(f"{id}: {result.outcome}")
+            rows = [[f"  {r.before} before", _local(r.due_ms, zone)] for r in result.reminders]
+            print_table([], rows + [[f"  {offset} before", "skipped"] for offset in result.skipped])
+            return 0
+        elif deadline := await target.get_deadline(id):
+            deadlines = [deadline]
+        else:
+            raise NotFound(f"queue {queue} has no deadline {id}")
+    if json:
+        print_json(*deadlines)
+    else:
+        print_table(["id", "deadline", "reminders", "payload"], map(_deadline_row, deadlines))
+    return 0
+
+
+async def recur(
+    queue: str,
+    id: str | None = None,
+    /,
+    *,
+    cron: str | None = None,
+    every: str | None = None,
+    zone: str = "UTC",
+    start: str | None = None,
+    catch_up: CatchUp = "latest",
+    payload: Payload = None,
+    delete: bool = False,
+    json: Json = False,
+) -> int:
+    """Set a recurring event. With no timing it shows one; with no id, 1,000.
+
+    Parameters
+    ----------
+    cron
+        Such as "0 9 * * mon-fri", in --zone.
+    every
+        Such as 15m or 1d.
+    start
+        The earliest occurrence, with its zone. Intervals are counted from it.
+    catch_up
+        Which missed occurrences still go out.
+    delete
+        End the series.
+    """
+    is_setting = any(option is not None for option in (cron, every, start, payload))
+    _check_intent(id, is_setting, delete)
+    async with queue_named(queue) as target:
+        if id is None:
+            found = (await target.list_recurring(limit=_LISTED)).recurring
+        elif delete:
+            await target.status()
+            return _report(id, await target.delete_recurring(id), json)
+        elif is_setting:
+            content = None if payload is None else read_json("--payload", payload)
+            result = await target.set_recurring(
+                id, cron=cron, every=every, zone=zone, start=start, payload=content, catch_up=catch_up
+            )
+            print_json(result) if json else print(
+                f"{id}: {result.outcome}, next {_local(result.next_due_ms, zone)}"
+            )
+            return 0
+        elif series := await target.get_recurring(id):
+            found = [series]
+        else:
+            raise NotFound(f"queue {queue} has no recurring event {id}")
+    if json:
+        print_json(*found)
+    else:
+        print_table(["id", "recurs", "zone", "catch up", "next", "payload"], map(_series_row, found))
+    return 0
+
+
+def offsets(options: list[str] | None) -> list[str] | None:
+    return options and [offset.strip() for option in options for offset in option.split(",")]
+
+
+def _check_intent(id: str | None, is_setting: bool, delete: bool) -> None:
+    if is_setting and delete:
+        raise InvalidRequest("--delete: goes with nothing to set")
+    if id is None and (is_setting or delete):
+        raise InvalidRequest("give an id after the queue")
+
+
+def _report(id: str, outcome: Outcome, json: bool) -> int:
+    print_json({"id": id, "outcome": outcome}) if json else print(f"{id}: {outcome}")
+    return int(outcome in (Outcome.NOT_FOUND, Outcome.STALE))
+
+
+def _local(time_ms: int | None, zone: str) -> str:
+    return "never" if time_ms is None else to_local(time_ms, read_zone(zone)).isoformat(timespec="seconds")
+
+
+def _deadline_row(deadline: Deadline) -> list[object]:
+    reminders = ", ".join(f"{r.before} at {_local(r.due_ms, deadline.zone)}" for r in deadline.reminders)
+    return [
+        deadline.id,
+        _local(deadline.due_ms, deadline.zone),
+        reminders or "-",
+        shortened(text_of(deadline.payload_json)),
+    ]
+
+
+def _series_row(series: Recurring) -> list[object]:
+    timing, payload = series.cron or f"every {series.every}", shortened(text_of(series.payload_json))
+    return [series.id, timing, series.zone, series.catch_up, _local(series.next_due_ms, series.zone), payload]

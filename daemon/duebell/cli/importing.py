@@ -1,0 +1,158 @@
+"""`duebell import`."""
+
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from duebell.cli.connection import queue_named
+from duebell.cli.derived import offsets
+from duebell.cli.output import Json, print_json, print_table
+from duebell.client.encoding import given
+from duebell.engine.clock import SystemClock
+from duebell.errors import InvalidRequest, NotFound, Unavailable
+from duebell.importing.dates import Dates, Order, Unit
+from duebell.localtime import read_zone
+from duebell.wire.reading import in_field
+
+if TYPE_CHECKING:
+    from duebell.importing.run import Checked, Tally
+
+_WORDS = {"created": "new", "replaced": "changed", "exists": "unchanged", "conflict": "in conflict"}
+
+
+async def import_file(
+    queue: str,
+    file: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    dry_run: bool = False,
+    column: list[str] | None = None,
+    zone: str | None = None,
+    date_order: Order | None = None,
+    unit: Unit | None = None,
+    encoding: str | None = None,
+    skip_past: bool = False,
+    deadlines: bool = False,
+    before: list[str] | None = None,
+    time_of_day: str | None = None,
+    json: Json = False,
+) -> int:
+    """Schedule the events or deadlines of a file. All of it is checked first, and running it twice is safe.
+
+    Parameters
+    ----------
+    file
+        CSV, TSV or JSON Lines, or - for standard input. It needs `id`, and `at` or `due_ms`.
+    dry_run
+        Show what would change.
+    column
+        Your heading for a column, such as id=Order. May be repeated.
+    zone
+        For times that have none, such as Europe/Berlin.
+    date_order
+        For dates such as 03/04/2040.
+    unit
+        Of the numbers in `due_ms`.
+    encoding
+        If that is neither Unicode nor Windows-1252.
+    skip_past
+        Leave out the rows whose time has passed.
+    deadlines
+        The rows are deadlines, with their offsets in a column `before`.
+    before
+        The rows are deadlines, and these are their offsets, such as 7d,3d,1d.
+    time_of_day
+        When reminders of whole days go out, such as 09:00.
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from duebell.importing.rows import Options
+    from duebell.importing.run import check, send
+    from duebell.tables import open_lines
+
+    deadlines = deadlines or bool(before)
+    if time_of_day and not deadlines:
+        raise InvalidRequest("--time-of-day: goes only with --before or --deadlines")
+    options = Options(
+        columns=dict(map(_column, column or ())),
+        dates=Dates(None if zone is None else in_field("--zone", read_zone, zone), date_order, unit),
+        deadlines=deadlines,
+        defaults=given(before=offsets(before), zone=zone, time_of_day=time_of_day) if deadlines else {},
+    )
+    async with queue_named(queue) as target:
+        is_once = False
+        with suppress(NotFound):
+            is_once = (await target.status()).once
+        with ExitStack() as stack:
+            bars = stack.enter_context(
+                Progress(console=Console(stderr=True), disable=not sys.stderr.isatty(), transient=True)
+            )
+
+            def bar(title: str, total: int) -> Callable[[int], None]:
+                task = bars.add_task(title, total=total)
+                return lambda done: bars.update(task, completed=done)
+
+            now_ms = SystemClock().now_ms()
+            run = partial(send, target, deadlines=deadlines, now_ms=now_ms)
+            try:
+                lines, spool = (
+                    stack.enter_context(open_lines(file, encoding)),
+                    stack.enter_context(TemporaryFile()),
+                )
+                report = bar("Checking", lines.size)
+                checked = check(lines, options, spool, from_ms=now_ms if skip_past else 0, report=report)
+                if dry_run or is_once:  # A once queue has rules of its own, which only the daemon knows.
+                    tally = await run(checked, dry_run=True, report=bar("Comparing", checked.count))
+            except InvalidRequest as error:
+                raise InvalidRequest(f"{error}; nothing was imported") from None
+            except OSError as error:
+                raise Unavailable(f"cannot read the file, or use a scratch file: {error.strerror}") from None
+            if not dry_run:
+                try:
+                    tally = await run(checked, dry_run=False, report=bar("Scheduling", checked.count))
+                except Unavailable as error:
+                    raise Unavailable(f"{error}; run the same import again to finish it") from None
+    _print(checked, tally, dry_run=dry_run, deadlines=deadlines, json=json)
+    return int("conflict" in tally.outcomes)
+
+
+def _column(option: str) -> tuple[str, str]:
+    name, _, heading = option.partition("=")
+    if not (name and heading):
+        raise InvalidRequest("--column: expected NAME=HEADING, such as id=Order")
+    return name, heading
+
+
+def _print(checked: "Checked", tally: "Tally", *, dry_run: bool, deadlines: bool, json: bool) -> None:
+    counts = {outcome: tally.outcomes[outcome] for outcome in _WORDS}
+    others = {"repeated_rows": checked.repeated, "past_rows_skipped": checked.past}
+    others |= (
+        {"reminders_skipped": tally.reminders_skipped} if deadlines else {"due_at_once": tally.due_at_once}
+    )
+    if json:
+        print_json({"dry_run": dry_run, **counts, **others})
+        return
+    kind = "deadlines" if deadlines else "events"
+    print(f"{'Would import' if dry_run else 'Imported'} {checked.count:,} {kind}:")
+    rows = [
+        [f"  {_WORDS[name]}", f"{n:,}", _some(tally.examples.get(name, []), n)]
+        for name, n in counts.items()
+        if n
+    ]
+    rows += [
+        [f"  {name.replace('_', ' ')}", f"{n:,}", ""]
+        for name, n in others.items()
+        if n or name == "due_at_once"
+    ]
+    print_table([], rows)
+
+
+def _some(ids: list[str], count: int) -> str:
+    return ", ".join(ids) + (", ..." if 0 < len(ids) < count else "")

@@ -1,0 +1,108 @@
+"""The part of a `Queue` that is about deadlines and recurring events."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+from duebell.client.calls import Calls
+from duebell.client.encoding import Duration, deadline_fields, given, instant, listed, span
+from duebell.errors import NotFound
+from duebell.wire import operations
+from duebell.wire.answers import Outcome
+from duebell.wire.derived import (
+    Deadline,
+    DeadlinePage,
+    DeadlineResult,
+    DeadlineResults,
+    Recurring,
+    RecurringPage,
+    RecurringResult,
+    Removed,
+)
+from duebell.wire.requests import CatchUp
+
+
+class DerivedCalls:
+    def __init__(self, calls: Calls) -> None:
+        self._calls = calls
+
+    async def set_deadline(
+        self,
+        id: str,
+        *,
+        before: Iterable[Duration] | Duration,
+        at: datetime | str | None = None,
+        due_ms: int | None = None,
+        zone: str = "UTC",
+        time_of_day: str | None = None,
+        payload: Any = None,
+        tags: Iterable[str] = (),
+        revision: int | None = None,
+    ) -> DeadlineResult:
+        """Set or move a deadline and all its reminders. Its `outcome` is `exists` if nothing changed."""
+        fields = given(id=id, before=before, at=at, due_ms=due_ms, zone=zone, time_of_day=time_of_day)
+        fields |= given(payload=payload, tags=listed("tags", tags), revision=revision)
+        return await self._calls.call(operations.SET_DEADLINE, deadline_fields(fields), DeadlineResult)
+
+    async def set_deadlines(
+        self, deadlines: Iterable[Mapping[str, Any]], *, dry_run: bool = False
+    ) -> list[DeadlineResult]:
+        """Up to 10,000, all or none. Each is a mapping with the arguments of `set_deadline` as keys."""
+        fields = {"deadlines": list(map(deadline_fields, deadlines)), "dry_run": dry_run}
+        return (await self._calls.call(operations.SET_DEADLINES, fields, DeadlineResults)).results
+
+    async def get_deadline(self, id: str) -> Deadline | None:
+        try:
+            return await self._calls.call(operations.GET_DEADLINE, {"id": id}, Deadline)
+        except NotFound:
+            return None
+
+    async def list_deadlines(
+        self,
+        *,
+        from_ms: int | None = None,
+        to_ms: int | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> DeadlinePage:
+        """One page, by time."""
+        fields = given(from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
+        return await self._calls.call(operations.LIST_DEADLINES, fields, DeadlinePage)
+
+    async def delete_deadline(self, id: str, *, revision: int | None = None) -> Outcome:
+        """Answers `cancelled`, `cancelled_in_flight`, `not_found` or `stale`."""
+        return (
+            await self._calls.call(operations.DELETE_DEADLINE, given(id=id, revision=revision), Removed)
+        ).outcome
+
+    async def set_recurring(
+        self,
+        id: str,
+        *,
+        cron: str | None = None,
+        every: Duration | None = None,
+        zone: str = "UTC",
+        start: datetime | str | None = None,
+        payload: Any = None,
+        catch_up: CatchUp = "latest",
+    ) -> RecurringResult:
+        """Give `cron` or `every`. A repeat changes nothing, so a program may call this whenever it starts."""
+        fields = given(id=id, cron=cron, every=span("every", every), zone=zone, start=instant("start", start))
+        fields |= given(payload=payload, catch_up=catch_up)
+        return await self._calls.call(operations.SET_RECURRING, fields, RecurringResult)
+
+    async def get_recurring(self, id: str) -> Recurring | None:
+        try:
+            return await self._calls.call(operations.GET_RECURRING, {"id": id}, Recurring)
+        except NotFound:
+            return None
+
+    async def list_recurring(self, *, limit: int = 100, cursor: str | None = None) -> RecurringPage:
+        """One page, oldest first."""
+        return await self._calls.call(
+            operations.LIST_RECURRING, given(limit=limit, cursor=cursor), RecurringPage
+        )
+
+    async def delete_recurring(self, id: str) -> Outcome:
+        """Answers `cancelled` or `not_found`. No occurrence is handed out after this, nor tried again."""
+        return (await self._calls.call(operations.DELETE_RECURRING, {"id": id}, Removed)).outcome

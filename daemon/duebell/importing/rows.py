@@ -1,0 +1,194 @@
+"""The rows of a CSV, TSV or JSON Lines file, each as the JSON of one item of a request."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from duebell.errors import InvalidRequest
+from duebell.importing.dates import Dates
+from duebell.localtime import read_zone
+from duebell.tables import Columns, Lines, Table, places_of, plain
+from duebell.wire.names import NAME_RULE, is_name
+from duebell.wire.reading import in_field, one_line
+
+Cell = str | Raw
+"""Text, or from JSON Lines any value."""
+
+_OF_AN_EVENT = ("id", "at", "due_ms", "tags", "payload")
+_OF_A_DEADLINE = ("before", "zone", "time_of_day")
+_SEPARATORS = re.compile(r"[,;|\s]+")
+_MOST_LAYOUTS = 1000
+
+_encode = msgspec.json.Encoder().encode
+_decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """A name that is not one of ours renames a field of the payload."""
+    dates: Dates = field(default_factory=Dates)
+    deadlines: bool = False
+    defaults: Mapping[str, object] = field(default_factory=dict)
+    """For the deadlines that have no such cell."""
+
+
+@dataclass(frozen=True)
+class _Layout:
+    ours: dict[str, int]
+    others: dict[str, int]
+    unnamed: list[int]
+
+
+def read_rows(lines: Lines, options: Options) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each with its line number."""
+    source = iter(lines)
+    blanks: list[str] = []
+    while (first := next(source, "")).isspace() and len(blanks) < 100:
+        blanks.append(first)
+    source = chain(blanks, [first], source)
+    if first.lstrip().startswith("["):
+        raise lines.error(
+            "looks like one JSON array: put each object on a line of its own, as `jq -c '.[]'` does"
+        )
+    read = _json_rows if first.lstrip().startswith("{") else _table_rows
+    for number, layout, cells in read(lines, source, options):
+        try:
+            yield number, _item(layout, cells, options)
+        except InvalidRequest as error:
+            raise lines.error(error, number) from None
+
+
+def _columns(options: Options) -> Columns:
+    taken = set(map(plain, options.columns.values()))
+    names = (*_OF_AN_EVENT, *_OF_A_DEADLINE) if options.deadlines else _OF_AN_EVENT
+    return {n: [] if n in taken else [n] for n in names} | {
+        n: [heading] for n, heading in options.columns.items()
+    }
+
+
+def _layout(headings: list[str], options: Options, *, is_json: bool) -> _Layout:
+    places = places_of(headings, _columns(options))
+    names = (*_OF_AN_EVENT, *_OF_A_DEADLINE) if options.deadlines else _OF_AN_EVENT
+    if not is_json and (missing := options.columns.keys() - places.keys()):
+        raise InvalidRequest(f"--column: there is no column {options.columns[min(missing)]}")
+    if "before" not in names and "before" in map(plain, headings) and "before" not in options.columns:
+        raise InvalidRequest(
+            "has a column `before`: say --deadlines, or keep it as text with --column before=before"
+        )
+    others = {name: place for name, place in places.items() if name not in names}
+    unnamed = []
+    for place, heading in enumerate(headings):
+        name = heading if is_json or re.fullmatch(r"[a-z]\w*", heading) else plain(heading)
+        if place in places.values():
+            continue
+        if name in others:
+            raise InvalidRequest(f"two columns are named {name}")
+        if name:
+            others[name] = place
+        else:
+            unnamed.append(place)
+    return _Layout(
+        {name: places[name] for name in names if name in places}, dict(sorted(others.items())), unnamed
+    )
+
+
+def _table_rows(
+    lines: Lines, source: Iterator[str], options: Options
+) -> Iterator[tuple[int, _Layout, Sequence[Cell]]]:
+    table = Table(lines, source, _columns(options), ["id"], ["at", "due_ms"])
+    try:
+        layout = _layout(table.headings, options, is_json=False)
+    except InvalidRequest as error:
+        raise InvalidRequest(f"{lines.name}: {error}") from None
+    return ((number, layout, cells) for number, cells in table)
+
+
+def _json_rows(
+    lines: Lines, source: Iterator[str], options: Options
+) -> Iterator[tuple[int, _Layout, Sequence[Cell]]]:
+    layouts: dict[tuple[str, ...], _Layout] = {}
+    for number, line in enumerate(source, 1):
+        if not line.strip():
+            continue
+        try:
+            fields = _decode_object(line)
+            if fields.get("type") == Raw(b'"duebell_export"'):
+                raise InvalidRequest("this is an export, which `duebell restore` reads")
+            if len(layouts) > _MOST_LAYOUTS:
+                layouts.clear()
+            if (layout := layouts.get(keys := tuple(fields))) is None:
+                layout = layouts[keys] = _layout(list(keys), options, is_json=True)
+        except InvalidRequest as error:
+            raise lines.error(error) from None
+        except (ValueError, RecursionError) as error:
+            raise lines.error(f"is not one JSON object: {error}") from None
+        yield number, layout, list(fields.values())
+
+
+def _item(layout: _Layout, cells: Sequence[Cell], options: Options) -> dict[str, Any]:
+    texts = {name: _text(cells[place]) for name, place in layout.ours.items() if name != "payload"}
+    if any(cells[place] for place in layout.unnamed):
+        raise InvalidRequest("has a value in a column without a heading")
+    if not is_name(id := texts.get("id", "")):
+        raise InvalidRequest(f"id: expected {NAME_RULE}, got {id!r:.120}")
+    at, due_ms, zone = texts.get("at"), texts.get("due_ms"), texts.get("zone")
+    if bool(at) == bool(due_ms):
+        raise InvalidRequest("needs a time, in exactly one of `at` and `due_ms`")
+    item: dict[str, Any] = {"id": id, **options.defaults}
+    own_zone = in_field("zone", read_zone, zone) if zone else None
+    item["due_ms"] = options.dates.written(at, own_zone) if at else options.dates.number(due_ms or "")
+    if item["due_ms"] < 0:
+        raise InvalidRequest(f"at: {at!r} is before 1970")
+    for name in ("tags", "before"):
+        if text := texts.get(name):
+            item[name] = _listed(name, text)
+    for name in ("zone", "time_of_day"):
+        if text := texts.get(name):
+            item[name] = text
+    payload = _payload(cells[layout.ours["payload"]]) if "payload" in layout.ours else None
+    if layout.others:
+        payload = _joined(payload, {name: cells[place] for name, place in layout.others.items()})
+    if payload is not None:
+        item["payload"] = payload
+    return item
+
+
+def _text(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return cell
+    text = bytes(cell).decode()
+    return msgspec.json.decode(text, type=str).strip() if text[0] == '"' else "" if text == "null" else text
+
+
+def _listed(name: str, text: str) -> list[str]:
+    if not text.startswith("["):
+        return list(filter(None, _SEPARATORS.split(text)))
+    try:
+        return msgspec.json.decode(text, type=list[str])
+    except (ValueError, RecursionError):
+        raise InvalidRequest(f"{name}: expected a list of texts, got {text!r:.60}") from None
+
+
+def _payload(cell: Cell) -> Raw | None:
+    if isinstance(cell, Raw):
+        return None if cell == Raw(b"null") else cell
+    try:
+        return Raw(one_line(bytes(msgspec.json.decode(cell, type=Raw)))) if cell else None
+    except (ValueError, RecursionError):
+        raise InvalidRequest("payload: is not JSON; to keep it as text, say --column text=payload") from None
+
+
+def _joined(payload: Raw | None, others: dict[str, Cell]) -> Raw:
+    try:
+        own = {} if payload is None else _decode_object(payload)
+    except ValueError:
+        raise InvalidRequest(f"payload: must be an object, for the column {min(others)} to join it") from None
+    if clashes := own.keys() & others.keys():
+        raise InvalidRequest(f"payload: has a field {min(clashes)}, and so does the file")
+    return Raw(_encode({**own, **others}))

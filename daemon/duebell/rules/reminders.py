@@ -1,0 +1,71 @@
+"""A deadline's reminders: when they fall, what a move does to them, and when one is too late to send."""
+
+from collections.abc import Iterable
+from datetime import time, tzinfo
+
+from msgspec.structs import replace
+
+from duebell.localtime import Span, days_later
+from duebell.rules import scheduling
+from duebell_storage.records import FINISHED, ClockReading, Event, Reminder, State
+
+_LAST_MOMENT_MS = 60_000
+"""One that falls on the deadline itself is always a little late."""
+
+
+def plan(
+    deadline_ms: int, offsets: Iterable[Span], zone: tzinfo, at: time | None
+) -> dict[str, tuple[int, int] | None]:
+    """For each offset, soonest first: its time, and the last moment to send it. None if it has no place."""
+    names: dict[int, str] = {}
+    unplaced = []
+    for offset in offsets:
+        due_ms = _time_of(deadline_ms, offset, zone, at)
+        if 0 <= due_ms <= deadline_ms and due_ms not in names:
+            names[due_ms] = offset.name
+        else:
+            unplaced.append(offset.name)
+    times = sorted(names)
+    last_ms = deadline_ms + (_LAST_MOMENT_MS if deadline_ms in names else 0)
+    ends = [*(due_ms - 1 for due_ms in times[1:]), last_ms]
+    placed: dict[str, tuple[int, int] | None] = {
+        names[ms]: (ms, end) for ms, end in zip(times, ends, strict=False)
+    }
+    return placed | {name: None for name in unplaced if name not in placed}
+
+
+def arm(
+    stored: Event | None, fresh: Event, *, was_planned: bool, now: ClockReading
+) -> tuple[Event | None, bool]:
+    """Also says whether it counts, sent or not. `was_planned`: the deadline had it already, at this time."""
+    if stored is not None and stored.first_due_ms == fresh.first_due_ms:
+        if stored.state not in FINISHED:
+            return replace(stored, payload=fresh.payload, tags=fresh.tags, origin=fresh.origin), True
+        if stored.state is not State.CANCELLED:
+            return stored, True
+    if was_planned:
+        return stored, True
+    stored = disarm(stored, now)
+    if fresh.first_due_ms < now.wall_ms:
+        return stored, False
+    return scheduling.schedule(stored, fresh, if_absent=False)[0], True
+
+
+def disarm(stored: Event | None, now: ClockReading) -> Event | None:
+    """A lease is ended too, so that its holder can learn of this. A dead one must not be retried either."""
+    return stored if stored is None or stored.state is State.DONE else scheduling.call_off(stored, now)
+
+
+def why_too_late(reminder: Reminder, now_ms: int) -> str | None:
+    if now_ms <= reminder.last_ms:
+        return None
+    return "the deadline has passed" if now_ms > reminder.deadline_ms else "a later reminder is due"
+
+
+def _time_of(deadline_ms: int, offset: Span, zone: tzinfo, at: time | None) -> int:
+    if offset.days is None:
+        return deadline_ms - offset.rest_ms
+    try:
+        return days_later(deadline_ms, -offset.days, zone, None if offset.rest_ms else at) - offset.rest_ms
+    except OverflowError:
+        return -1

@@ -1,0 +1,120 @@
+"""The requests and answers for deadlines and recurring events."""
+
+from functools import cached_property
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct, field
+
+from duebell.wire.answers import Carrier, Outcome
+from duebell.wire.names import Name
+from duebell.wire.requests import NULL, CatchUp, Instant, Request, Revision
+
+MAX_OFFSETS = 32
+MAX_REMINDERS = 50_000
+MAX_REMINDER_BYTES = 32 * 2**20
+"""Both for one request. Each reminder has a copy of the payload."""
+
+
+class PutDeadline(Request, kw_only=True):
+    due_ms: Instant | None = None
+    at: str | None = None
+    before: Annotated[list[str], Meta(min_length=1, max_length=MAX_OFFSETS)]
+    zone: str = "UTC"
+    time_of_day: str | None = None
+    payload: Raw = NULL
+    tags: tuple[Name, ...] = ()
+    revision: Revision | None = None
+
+
+class NewDeadline(PutDeadline, kw_only=True):
+    id: Name
+
+
+class SetDeadlines(Request):
+    deadlines: list[NewDeadline]
+    dry_run: bool = False
+
+
+class Named(Request):
+    id: Name
+
+
+class DeleteDeadline(Named):
+    revision: Revision | None = None
+
+
+class PutRecurring(Request):
+    cron: Annotated[str, Meta(max_length=500)] | None = None
+    every: str | None = None
+    zone: str = "UTC"
+    start: str | None = None
+    payload: Raw = NULL
+    catch_up: CatchUp = "latest"
+
+
+class NewRecurring(PutRecurring, kw_only=True):
+    id: Name
+
+
+class PlannedReminder(Struct, frozen=True):
+    id: str
+    before: str
+    due_ms: int
+
+
+class DeadlineResult(Struct):
+    """`reminders` has those that were sent too. `skipped` has the offsets that get none."""
+
+    id: str
+    outcome: Outcome
+    reminders: list[PlannedReminder]
+    skipped: list[str]
+
+
+class DeadlineResults(Struct):
+    results: list[DeadlineResult]
+
+
+class Deadline(Carrier):
+    id: str
+    before: list[str]
+    zone: str
+    time_of_day: str | None
+    revision: int | None
+    reminders: list[PlannedReminder]
+    skipped: list[str]
+
+
+class DeadlinePage(Struct):
+    deadlines: list[Deadline]
+    cursor: str | None
+
+
+class RecurringResult(Struct):
+    outcome: Outcome
+    next_due_ms: int | None
+
+
+class Recurring(Struct, dict=True):
+    id: str
+    cron: str | None
+    every: str | None
+    zone: str
+    start_ms: int
+    catch_up: CatchUp
+    payload_json: Raw = field(name="payload")
+    next_due_ms: int | None
+
+    @cached_property
+    def payload(self) -> Any:
+        return msgspec.json.decode(self.payload_json)
+
+
+class RecurringPage(Struct):
+    recurring: list[Recurring]
+    cursor: str | None
+
+
+class Removed(Struct):
+    outcome: Outcome

@@ -1,0 +1,125 @@
+import json
+import tracemalloc
+from datetime import UTC
+from tempfile import TemporaryFile
+
+import pytest
+
+from duebell import InvalidRequest
+from duebell.importing import run
+from duebell.importing.dates import Dates
+from duebell.importing.rows import Options
+from duebell.tables import open_lines
+
+CLEAN = 'id,at,tags,name,zip code\n007,2040-03-14 09:00,a b,Zoë,01234\nb,2040-03-15 09:00,,"two\nlines",\n'
+AS_JSON = (
+    '{"id": "007", "at": "2040-03-14 09:00", "tags": ["a", "b"], "name": "Zoë", "zip_code": "01234"}\n\n'
+    '{"ID": "b", "due_ms": 2215414800000, "tags": null, "payload": {"zip_code": ""}, "name": "two\\nlines"}\n'
+)
+EXPECTED = [
+    {
+        "id": "007",
+        "due_ms": 2215328400000,
+        "tags": ["a", "b"],
+        "payload": {"name": "Zoë", "zip_code": "01234"},
+    },
+    {"id": "b", "due_ms": 2215414800000, "payload": {"name": "two\nlines", "zip_code": ""}},
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(data, encoding=None, **options):
+        (path := tmp_path / "rows").write_bytes(data.encode() if isinstance(data, str) else data)
+        with open_lines(path, encoding) as lines, TemporaryFile() as spool:
+            run.check(lines, Options(dates=Dates(UTC), **options), spool, from_ms=0, report=lambda _: None)
+            spool.seek(0)
+            items = [json.loads(line.split(b" ", 2)[2]) for line in spool]
+        return [{name: value for name, value in item.items() if name != "if_changed"} for item in items]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN,
+        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")),
+        *(CLEAN.replace(",", mark) for mark in ";\t"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Renewals, March\n\n" + CLEAN.replace("01234\n", "01234\n,,,,\n\n"),
+        CLEAN.replace("id,at,tags,name,zip code", " ID , At,TAGS,Name,Zip Code,").replace("007", '="007"'),
+        CLEAN.replace("01234\n", "01234\r\n\ufeffid,at,tags,name,zip code\r") + CLEAN.split("\n")[1],
+        AS_JSON,
+        "\n" + AS_JSON.replace("\n", "\r\n"),
+        AS_JSON.encode("utf-16"),
+    ],
+)
+def test_a_file_is_read_the_same_however_it_was_saved(read, data):
+    assert read(data) == EXPECTED
+
+
+def test_columns_can_be_named_and_so_can_an_encoding(read):
+    data = "Order,id,When,payload,userId\na,7,2040-03-14,Привет,3\n".encode("cp1251")
+    columns = {"id": "order", "at": "When", "text": "payload"}
+    with pytest.raises(InvalidRequest, match="--encoding"):
+        read(data, columns=columns)
+    [item] = read(data, "cp1251", columns=columns)
+    assert (item["id"], item["payload"]) == ("a", {"id": "7", "text": "Привет", "userId": "3"})
+
+
+def test_a_deadlines_own_cells_come_before_the_options(read):
+    data = "id,at,before,zone\na,2040-03-14 09:00,,\nb,2040-03-14 09:00,1h;2h,Asia/Tokyo\n"
+    assert read(data, deadlines=True, defaults={"before": ["1d"]}) == [
+        {"id": "a", "before": ["1d"], "due_ms": 2215328400000},
+        {"id": "b", "before": ["1h", "2h"], "due_ms": 2215296000000, "zone": "Asia/Tokyo"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (CLEAN + "c,03/04/2040,,,", "line 5: at: .*--date-order"),
+        (CLEAN + "007,2040-03-16,,,", "line 5: the id 007 is on line 2 too"),
+        (CLEAN + "c d,2040-03-16,,,", "line 5: id: expected"),
+        (CLEAN + "c,,,,", "line 5: needs a time"),
+        (CLEAN + "c,1969-03-16,,,", "line 5: at: .* before 1970"),
+        (CLEAN + "c,2040-03-16,é,,", r"line 5: tags\[0\]: expected"),
+        (CLEAN + "c,2040-03-16,,Smith,J,1", "line 5: has more cells"),
+        (CLEAN + 'c,2040-03-16,,"open,\nd,2040-03-16,,,', "line 5: is not valid CSV"),
+        (CLEAN + "c,2040-03-16,,," + "x" * 2**18, "line 5: payload: .* over the limit"),
+        (CLEAN + "x" * 2**20, "line 5: is over 1 MiB"),
+        (CLEAN.encode() + b"c,2040-03-16,,\xe9,", "not UTF-8 throughout"),
+        ("id,at,payload\na,2040-03-16,hello", "line 2: payload: is not JSON.*--column text=payload"),
+        ("id,at,payload,n\na,2040-03-16,[1],2", "line 2: payload: must be an object"),
+        ("id,at,,\na,2040-03-16,x", "line 2: .*without a heading"),
+        ("id,at,N,n\n", "two columns are named n"),
+        ("id,at,before\n", "say --deadlines"),
+        ("name,date\n", "no header with the columns id, at or due_ms"),
+        ("", "no header"),
+        (AS_JSON + '{"id": "c",}', "line 4: is not one JSON object"),
+        ('[\n{"id": "a"}]', "one JSON array"),
+        (b"PK\x03\x04", "save it as CSV"),
+    ],
+    ids=lambda value: value[-30:] if isinstance(value, str) else None,
+)
+def test_a_mistake_is_named_with_its_line(read, data, message):
+    with pytest.raises(InvalidRequest, match=message):
+        read(data)
+
+
+def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
+    def peak(rows):
+        (path := tmp_path / "rows").write_text(
+            "id,due_ms,n\n" + "".join(f"e{n},0,{'x' * 200}\n" for n in range(rows))
+        )
+        tracemalloc.start()
+        try:
+            with open_lines(path) as lines, TemporaryFile() as spool:
+                assert run.check(lines, Options(), spool, from_ms=0, report=lambda _: None).count == rows
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    monkeypatch.setattr(run, "_RUN_ROWS", 2000)
+    assert peak(40_000) < 1.3 * peak(10_000)
