@@ -9,6 +9,7 @@ run: .venv/.run
 	@exec $(BIN)/duebell serve --data data $(ARGS)
 
 test: .venv/.test
+	@$(BIN)/python -m compileall -q daemon storage  # The tests start hundreds of processes.
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 # The service under a real systemd. Needs root, debootstrap, qemu-system-x86 and e2fsprogs.
