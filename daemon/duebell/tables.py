@@ -19,6 +19,8 @@ Columns = Mapping[str, Collection[str]]
 """For each name, the headings that may stand for it, best first."""
 
 LONGEST_LINE = 2**20
+TOTALS = ("total", "totals", "grand_total", "subtotal", "sum")
+"""What a spreadsheet's last row may have in place of an id."""
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 20

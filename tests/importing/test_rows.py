@@ -93,6 +93,7 @@ def test_a_deadlines_own_cells_come_before_the_options(read):
         ("id,at,payload\na,2040-03-16,hello", "line 2: payload: is not JSON.*--column text=payload"),
         ("id,at,payload,n\na,2040-03-16,[1],2", "line 2: payload: must be an object"),
         ("id,at,,\na,2040-03-16,x", "line 2: .*without a heading"),
+        ("id,due_ms\na,5\nTotal,5\n", "line 3: looks like a row of totals"),
         ("id,at,N,n\n", "two columns are named n"),
         ("id,at,before\n", "say --deadlines"),
         ("name,date\n", "no header with the columns id, at or due_ms"),

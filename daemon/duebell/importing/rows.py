@@ -12,7 +12,7 @@ from msgspec import Raw
 from duebell.errors import InvalidRequest
 from duebell.importing.dates import Dates
 from duebell.localtime import read_zone
-from duebell.tables import Columns, Lines, Table, places_of, plain
+from duebell.tables import TOTALS, Columns, Lines, Table, places_of, plain
 from duebell.wire.names import NAME_RULE, is_name
 from duebell.wire.reading import in_field, one_line
 
@@ -106,7 +106,11 @@ def _table_rows(
         layout = _layout(table.headings, options, is_json=False)
     except InvalidRequest as error:
         raise InvalidRequest(f"{lines.name}: {error}") from None
-    return ((number, layout, cells) for number, cells in table)
+    number, cells = 0, [""] * len(table.headings)
+    for number, cells in table:
+        yield number, layout, cells
+    if "due_ms" in layout.ours and plain(cells[layout.ours["id"]]) in TOTALS:
+        raise lines.error("looks like a row of totals: remove it, or if it is an event, move it up", number)
 
 
 def _json_rows(

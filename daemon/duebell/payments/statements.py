@@ -8,7 +8,7 @@ from typing import Literal
 
 from duebell.errors import InvalidRequest
 from duebell.payments.gateway import Record
-from duebell.tables import Columns, Table, open_lines, plain
+from duebell.tables import TOTALS, Columns, Table, open_lines, plain
 
 COLUMNS = {
     "id": ("duebell_id", "duebell_id (metadata)", "event_id", "job_id", "id"),
@@ -32,7 +32,6 @@ _STATUSES: dict[str, Literal["succeeded", "pending", "declined"]] = {
     **dict.fromkeys(("pending", "processing", "in_transit"), "pending"),
     **dict.fromkeys(("declined", "failed", "canceled", "cancelled", "returned"), "declined"),
 }
-_TOTALS = ("total", "totals", "grand_total", "subtotal", "sum")
 _AROUND = r"(?:[-+()$€£¥₹\u2212\s]|[A-Za-z]{3}(?![A-Za-z]))*"
 _AMOUNT = re.compile(rf"{_AROUND}([0-9](?:[0-9.,'\u2019\s]{{0,30}}[0-9])?){_AROUND}")
 _GROUPED = re.compile(r"[0-9]+|[1-9][0-9]{0,2}(?:_[0-9]{2,3})*_[0-9]{3}")
@@ -56,7 +55,7 @@ def read_statement(path: Path, dialect: Dialect, queue: str | None = None) -> li
     }
     records, bare_line, has_decimals = [], None, False
     for line, row in _rows(path, columns, dialect.encoding):
-        if not row["currency"] and plain(row["id"]) in _TOTALS:
+        if not row["currency"] and plain(row["id"]) in TOTALS:
             continue
         if row.get("queue", queue) != queue:
             continue
