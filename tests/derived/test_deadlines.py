@@ -260,3 +260,28 @@ async def test_if_changed_leaves_alone_what_is_the_same_or_has_gone_out_at_that_
         "stale",
         "replaced",
     ]
+
+
+@configured(spread="5h")
+@pytest.mark.parametrize("is_dead", [False, True])
+async def test_one_whose_time_stays_still_follows_its_deadline(bell, queue, is_dead):
+    usual = {"before": "0d", "time_of_day": "04:00"}
+    await queue.set_deadline("d", at="2033-05-18T23:00Z", **usual)
+    if is_dead:
+        await bell.advance("6h")
+        await (await queue.claim()).fail(permanent=True)
+    await queue.set_deadline("d", at="2033-05-18T04:01Z", **usual)
+    event = await queue.get("d.0d")
+    assert (event.deadline_ms, is_dead or event.due_ms < event.deadline_ms) == (
+        instant_ms("2033-05-18T04:01Z"),
+        True,
+    )
+
+
+@pytest.mark.parametrize("was_sent", [False, True])
+async def test_another_name_for_an_offset_that_is_due_neither_loses_nor_repeats_it(bell, queue, was_sent):
+    await queue.set_deadline("d", due_ms=IN_10_DAYS, before="7d")
+    await bell.advance("3d1h")
+    sent = await queue.get_ready() if was_sent else []
+    await queue.set_deadline("d", due_ms=IN_10_DAYS, before="1w")
+    assert len(sent + await queue.get_ready()) == 1

@@ -1,11 +1,12 @@
 from datetime import UTC, datetime, timedelta
-from itertools import islice, takewhile
+from itertools import count, islice, takewhile
 from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from duebell.rules import recurrence
 from duebell.rules.recurrence import MOST_CAUGHT_UP, Timing, catch_up, occurrences
 from duebell.times import instant_ms
 
@@ -91,3 +92,27 @@ def test_catching_up_on_centuries_is_bounded(kind):
         now_ms - 60_000 * n for n in reversed(range(MOST_CAUGHT_UP))
     ]
     assert (len(catch_up(timing, "latest", 0, 10**18)), list(occurrences(timing, 10**18))) == (1, [])
+
+
+@pytest.mark.parametrize(("zone", "day_ms"), DAYS)
+@pytest.mark.parametrize(
+    ("cron", "matches"),
+    [
+        ("0 */6 * * *", lambda t: t.hour % 6 == t.minute == 0),
+        ("0 0 9 * * *", lambda t: (t.hour, t.minute) == (9, 0)),
+        ("*/30 1,2,9 * * *", lambda t: t.hour in (1, 2, 9) and t.minute % 30 == 0),
+    ],
+)
+def test_a_cron_matches_what_a_walk_along_the_local_clock_finds(zone, day_ms, cron, matches):
+    quarters = range(day_ms - 2 * DAY + 900_000, day_ms + 2 * DAY, 900_000)
+    assert around(Timing(cron, None, zone, 0), day_ms) == [ms for ms in quarters if matches(local(zone, ms))]
+
+
+def test_catching_up_does_not_walk_through_a_dense_burst(monkeypatch):
+    steps, cron_times = count(), recurrence._cron_times
+    monkeypatch.setattr(
+        recurrence, "_cron_times", lambda *args: (ms for ms, _ in zip(cron_times(*args), steps, strict=False))
+    )
+    first_ms, now_ms = instant_ms("2040-03-01T00:00Z"), instant_ms("2040-03-19T00:00Z")
+    latest = catch_up(Timing("* * * 1-5 * *", None, "UTC", 0), "latest", first_ms, now_ms)
+    assert (latest, next(steps) < 500) == ([instant_ms("2040-03-05T23:59:59Z")], True)

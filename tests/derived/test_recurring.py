@@ -180,3 +180,21 @@ async def test_on_a_once_queue_each_occurrence_is_a_payment_and_a_restore_doubts
 async def test_bad_input_is_named(queue, fields, message):
     with pytest.raises(duebell.InvalidRequest, match=message):
         await queue.set_recurring("r", **fields)
+
+
+@pytest.mark.parametrize(("policy", "expected"), [("all", [1, 2, 3]), ("latest", [3]), ("none", [])])
+async def test_a_new_timing_catches_up_on_the_old_one(bell, queue, policy, expected):
+    await queue.set_recurring("r", every="1h", catch_up=policy)
+    await bell.advance("3h30m")
+    await queue.set_recurring("r", every="2h", catch_up=policy)
+    assert (hours(await queue.claim()), await pending(queue)) == (expected, [5.5])
+
+
+async def test_a_series_outlives_a_step_back_and_setting_it_again_revives_one_that_ended(bell, queue, clock):
+    await queue.set_recurring("r", every="9h")
+    clock.wall_ms -= 2 * HOUR
+    await queue.set_recurring("r", every="1h")
+    await bell.advance("1h")
+    assert (hours(await queue.get_ready()), await pending(queue)) == ([-1], [0])
+    await queue.get_ready(10**18)
+    assert (await queue.set_recurring("r", every="1h")).next_due_ms == START_MS + HOUR

@@ -62,6 +62,7 @@ def test_options_and_stated_rules_settle_the_rest(text, order, expected):
         ("2040-02-30 09:00Z", "not a real time"),
         ("2040-03-04 13:00 PM UTC", "not a real time"),
         ("2040-03-04-05:00", "not a time"),
+        ("14.03.2040 09:00-10:00", "a span of time"),
         ("tomorrow", "not a time"),
     ],
 )
@@ -96,6 +97,9 @@ def test_numbers(text, unit):
         ("1900000000", "--unit s"),
         ("1900000000000000", "--unit ms"),
         ("1.9E+12", "rounded"),
+        ("20400314", "like a date"),
+        ("51209", "like a date"),
+        ("20400314090000", "--unit ms"),
         ("1.5", "whole"),
         ("-1", "whole"),
     ],

@@ -124,3 +124,8 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
 
     monkeypatch.setattr(run, "_RUN_ROWS", 2000)
     assert peak(40_000) < 1.3 * peak(10_000)
+
+
+def test_a_column_that_names_a_time_zone_is_heeded_and_kept(read):
+    tokyo, other = read("id,at,Zone\na,2040-03-14 09:00,Asia/Tokyo\nb,2040-03-14 09:00,north\n")
+    assert (other["due_ms"] - tokyo["due_ms"], tokyo["payload"]) == (9 * 3_600_000, {"zone": "Asia/Tokyo"})

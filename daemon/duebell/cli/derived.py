@@ -26,7 +26,7 @@ async def remind(
     at: str | None = None,
     due_ms: Whole | None = None,
     before: list[str] | None = None,
-    zone: str = "UTC",
+    zone: str | None = None,
     time_of_day: str | None = None,
     payload: Payload = None,
     tag: list[str] | None = None,
@@ -35,6 +35,8 @@ async def remind(
     json: Json = False,
 ) -> int:
     """Set or move a deadline and its reminders. With no time it shows one; with no id, 1,000.
+
+    Setting replaces all of it, so give every option again when you move one.
 
     Parameters
     ----------
@@ -47,7 +49,8 @@ async def remind(
     delete
         Remove the deadline, and the reminders that have not gone out.
     """
-    is_setting = any(option is not None for option in (at, due_ms, before, time_of_day, payload, tag))
+    is_setting = any(option is not None for option in (at, due_ms, before, time_of_day, payload, tag, zone))
+    zone = zone or "UTC"
     _check_intent(id, is_setting, delete)
     async with queue_named(queue) as target:
         if id is None:
@@ -72,7 +75,7 @@ async def remind(
             if json:
                 print_json(result)
                 return 0
-            print(f"{id}: {result.outcome}")
+            print(f"{id}: {result.outcome}" + ("" if due_ms is None else f", due {_local(due_ms, zone)}"))
             rows = [[f"  {r.before} before", _local(r.due_ms, zone)] for r in result.reminders]
             print_table([], rows + [[f"  {offset} before", "skipped"] for offset in result.skipped])
             return 0
@@ -94,14 +97,16 @@ async def recur(
     *,
     cron: str | None = None,
     every: str | None = None,
-    zone: str = "UTC",
+    zone: str | None = None,
     start: str | None = None,
-    catch_up: CatchUp = "latest",
+    catch_up: CatchUp | None = None,
     payload: Payload = None,
     delete: bool = False,
     json: Json = False,
 ) -> int:
     """Set a recurring event. With no timing it shows one; with no id, 1,000.
+
+    Setting replaces all of it, so give every option again when you change one.
 
     Parameters
     ----------
@@ -112,11 +117,12 @@ async def recur(
     start
         The earliest occurrence, with its zone. Intervals are counted from it.
     catch_up
-        Which missed occurrences still go out.
+        Which missed occurrences still go out. The default is latest.
     delete
         End the series.
     """
-    is_setting = any(option is not None for option in (cron, every, start, payload))
+    is_setting = any(option is not None for option in (cron, every, start, payload, zone, catch_up))
+    zone = zone or "UTC"
     _check_intent(id, is_setting, delete)
     async with queue_named(queue) as target:
         if id is None:
@@ -127,7 +133,13 @@ async def recur(
         elif is_setting:
             content = None if payload is None else read_json("--payload", payload)
             result = await target.set_recurring(
-                id, cron=cron, every=every, zone=zone, start=start, payload=content, catch_up=catch_up
+                id,
+                cron=cron,
+                every=every,
+                zone=zone,
+                start=start,
+                payload=content,
+                catch_up=catch_up or "latest",
             )
             print_json(result) if json else print(
                 f"{id}: {result.outcome}, next {_local(result.next_due_ms, zone)}"

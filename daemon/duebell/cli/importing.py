@@ -17,6 +17,7 @@ from duebell.client.encoding import given
 from duebell.engine.clock import SystemClock
 from duebell.errors import InvalidRequest, NotFound, Unavailable
 from duebell.importing.dates import Dates, Order, Unit
+from duebell.importing.rows import OF_A_DEADLINE, OF_AN_EVENT, Options
 from duebell.localtime import read_zone
 from duebell.wire.reading import in_field
 
@@ -73,7 +74,6 @@ async def import_file(
     from rich.console import Console
     from rich.progress import Progress
 
-    from duebell.importing.rows import Options
     from duebell.importing.run import check, send
     from duebell.tables import open_lines
 
@@ -127,7 +127,7 @@ def _column(option: str) -> tuple[str, str]:
     name, _, heading = option.partition("=")
     if not (name and heading):
         raise InvalidRequest("--column: expected NAME=HEADING, such as id=Order")
-    return name, heading
+    return (name.lower() if name.lower() in (*OF_AN_EVENT, *OF_A_DEADLINE) else name), heading
 
 
 def _print(checked: "Checked", tally: "Tally", *, dry_run: bool, deadlines: bool, json: bool) -> None:

@@ -117,13 +117,16 @@ def _set(
     as_it_was = new.due_ms, replace(new.definition, times=old_times)
     if old is not None and is_set and (old.due_ms, _decode(text_of(old.payload))) == as_it_was:
         return scheduling.with_revision(old, new.revision), Outcome.EXISTS
-    times = {}
+    olds = (turn.event(queue, f"{new.id}.{name}") for name in old_times)
+    times, owed = {}, {event.first_due_ms for event in olds if event and reminders.is_untried(event)}
     for name in {**old_times, **new.reminders}:
         id = f"{new.id}.{name}"
         stored = changed[id] if id in changed else turn.event(queue, id)
         if fresh := new.reminders.get(name):
             was_planned = old_times.get(name) == fresh.first_due_ms
-            event, counts = reminders.arm(stored, fresh, was_planned=was_planned, now=turn.now)
+            event, counts = reminders.arm(
+                stored, fresh, was_planned=was_planned, is_owed=fresh.first_due_ms in owed, now=turn.now
+            )
             if counts:
                 times[name] = fresh.first_due_ms
         else:

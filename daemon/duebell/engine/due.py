@@ -39,9 +39,9 @@ def _obstacle(event: Event, all_series: dict[str, recurring.Series], now_ms: int
     if isinstance(event.origin, Reminder):
         return reminders.why_too_late(event.origin, now_ms)
     series = all_series.get(recurring.series_id(event))
-    if series is None or event.first_due_ms < series.created_ms:
-        return "its series was deleted"
-    return _IS_HEAD if event.first_due_ms == series.head_ms else None
+    if series is not None and event.first_due_ms == series.head_ms:
+        return _IS_HEAD
+    return "its series was deleted" if series is None or event.first_due_ms < series.created_ms else None
 
 
 async def _clear(

@@ -17,6 +17,7 @@ from duebell.engine.turn import Turn
 from duebell.engine.views import text_of
 from duebell.errors import InvalidRequest, NotFound
 from duebell.localtime import days_later, read_span, read_zone, to_local
+from duebell.logs import log
 from duebell.rules import once, scheduling
 from duebell.rules.recurrence import Timing, catch_up, occurrences
 from duebell.rules.spread import delay_ms, spread
@@ -88,18 +89,22 @@ async def put(turn: Turn, queue: str, id: str, new: Series, *, has_start: bool) 
     if not has_start and replace(new.timing, start_ms=old.timing.start_ms) == old.timing:
         new = replace(new, timing=old.timing)
     new = replace(new, created_ms=old.created_ms, head_ms=old.head_ms)
-    if new == old:
-        return derived.RecurringResult(Outcome.EXISTS, old.head_ms)
     head = await _head(turn, queue, id, old)
-    if new.timing == old.timing:
-        if head is not None:
-            rule = once.schedule if turn.policy(queue).once else scheduling.schedule
-            fresh = _occurrence(turn, queue, id, new, head.first_due_ms)
-            turn.put(queue, {head.id: rule(head, fresh, if_absent=False)[0]})
+    if head is not None and new.timing == old.timing:
+        if new == old:
+            return derived.RecurringResult(Outcome.EXISTS, old.head_ms)
+        rule = once.schedule if turn.policy(queue).once else scheduling.schedule
+        fresh = _occurrence(turn, queue, id, new, head.first_due_ms)
+        turn.put(queue, {head.id: rule(head, fresh, if_absent=False)[0]})
         _store(turn, queue, id, new)
         return derived.RecurringResult(Outcome.REPLACED, new.head_ms)
-    if head is not None and head.first_due_ms > turn.now.wall_ms:  # One that is due already still goes out.
+    while head is not None and head.first_due_ms <= turn.now.wall_ms:  # What is due is the old timing's.
+        await advance(turn, queue, head, old, turn.now.wall_ms + head.due_ms - head.first_due_ms)
+        old = (await load(turn, queue, [id]))[id]
+        head = await _head(turn, queue, id, old)
+    if head is not None:
         _withdraw(turn, queue, head)
+    new = replace(new, created_ms=min(new.created_ms, turn.now.wall_ms))  # The clock may have stepped back.
     return derived.RecurringResult(
         Outcome.REPLACED, await _extend(turn, queue, id, new, [], turn.now.wall_ms)
     )
@@ -178,6 +183,8 @@ async def _extend(
         if turn.event(queue, candidate) is None:
             head_ms = candidate_ms
             break
+    if head_ms is None:
+        log.error("a recurring event has no next occurrence, and has ended", queue=queue, id=id)
     is_restored = parent is not None and parent.gate is not None and parent.gate.restores > 0
     events: dict[str, Event | None] = {}
     for time_ms in times if head_ms is None else [*times, head_ms]:

@@ -29,7 +29,9 @@ _ZONE = r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes
 _WRITTEN = re.compile(_WEEKDAY + _DATE + _CLOCK + _ZONE, re.ASCII)
 _NUMBER = re.compile(r"(?:[0-9]{1,19}|[0-9]{1,3}(?:([,.' _])[0-9]{3})(?:\1[0-9]{3}){1,5})(?:[.,]0+)?")
 _LOOKS_LIKE_SECONDS = range(10**8, 10**11)
-_LOOKS_LIKE_MICROSECONDS = 10**14
+_LOOKS_LIKE_A_DATE = (range(43_000, 74_000), range(19_700_101, 22_000_000))
+"""A spreadsheet's day number, and YYYYMMDD."""
+_LOOKS_TOO_LATE = 10**13
 
 
 @dataclass
@@ -57,10 +59,12 @@ class Dates:
                 f"due_ms: {value} looks like seconds ({show_instant(value * 1000)}): "
                 "say --unit s or --unit ms"
             )
-        if self.unit is None and value >= _LOOKS_LIKE_MICROSECONDS:
-            raise InvalidRequest(
-                f"due_ms: {value} is thousands of years away: if that is meant, say --unit ms"
-            )
+        if self.unit is None and any(value in span for span in _LOOKS_LIKE_A_DATE) and value % 1000:
+            raise InvalidRequest(f"due_ms: {value} looks like a date: write it as one, or say --unit ms")
+        if self.unit == "s" and value >= _LOOKS_LIKE_SECONDS.stop:
+            raise InvalidRequest(f"due_ms: {value} looks like milliseconds, though --unit is s")
+        if self.unit is None and value >= _LOOKS_TOO_LATE:
+            raise InvalidRequest(f"due_ms: {value} is centuries away: if that is meant, say --unit ms")
         return value * 1000 if self.unit == "s" else value
 
     def written(self, text: str, zone: tzinfo | None = None) -> int:
@@ -68,6 +72,9 @@ class Dates:
         match = _WRITTEN.fullmatch(" ".join(text.lower().split())) if len(text) < 80 else None
         if match is None or (match["sign"] and match["hour"] is None):
             raise InvalidRequest(f"at: {text!r:.50} {_why_not_a_time(text)}")
+        is_iso = match["compact"] or len(match["a"] or "") == 4
+        if match["sign"] and not is_iso and re.search("[0-9]-[0-9:]+$", text):
+            raise InvalidRequest(f"at: {text!r} may be a span of time: for an offset, put a space before it")
         try:
             day, clock = self._day(match, text), _clock(match)
             if (zone := _zone(match) or zone or self.zone) is None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -19,8 +20,9 @@ from duebell.wire.reading import in_field, one_line
 Cell = str | Raw
 """Text, or from JSON Lines any value."""
 
-_OF_AN_EVENT = ("id", "at", "due_ms", "tags", "payload")
-_OF_A_DEADLINE = ("before", "zone", "time_of_day")
+OF_AN_EVENT = ("id", "at", "due_ms", "tags", "payload")
+OF_A_DEADLINE = ("before", "zone", "time_of_day")
+_ZONE_FIELDS = ("zone", "timezone", "time_zone", "tz")
 _SEPARATORS = re.compile(r"[,;|\s]+")
 _MOST_LAYOUTS = 1000
 
@@ -66,7 +68,7 @@ def read_rows(lines: Lines, options: Options) -> Iterator[tuple[int, dict[str, A
 
 def _columns(options: Options) -> Columns:
     taken = set(map(plain, options.columns.values()))
-    names = (*_OF_AN_EVENT, *_OF_A_DEADLINE) if options.deadlines else _OF_AN_EVENT
+    names = (*OF_AN_EVENT, *OF_A_DEADLINE) if options.deadlines else OF_AN_EVENT
     return {n: [] if n in taken else [n] for n in names} | {
         n: [heading] for n, heading in options.columns.items()
     }
@@ -74,7 +76,7 @@ def _columns(options: Options) -> Columns:
 
 def _layout(headings: list[str], options: Options, *, is_json: bool) -> _Layout:
     places = places_of(headings, _columns(options))
-    names = (*_OF_AN_EVENT, *_OF_A_DEADLINE) if options.deadlines else _OF_AN_EVENT
+    names = (*OF_AN_EVENT, *OF_A_DEADLINE) if options.deadlines else OF_AN_EVENT
     if not is_json and (missing := options.columns.keys() - places.keys()):
         raise InvalidRequest(f"--column: there is no column {options.columns[min(missing)]}")
     if "before" not in names and "before" in map(plain, headings) and "before" not in options.columns:
@@ -146,6 +148,9 @@ def _item(layout: _Layout, cells: Sequence[Cell], options: Options) -> dict[str,
         raise InvalidRequest("needs a time, in exactly one of `at` and `due_ms`")
     item: dict[str, Any] = {"id": id, **options.defaults}
     own_zone = in_field("zone", read_zone, zone) if zone else None
+    for name in layout.others.keys() & _ZONE_FIELDS:
+        with suppress(InvalidRequest):  # It may be another kind of zone.
+            own_zone = own_zone or read_zone(_text(cells[layout.others[name]]))
     item["due_ms"] = options.dates.written(at, own_zone) if at else options.dates.number(due_ms or "")
     if item["due_ms"] < 0:
         raise InvalidRequest(f"at: {at!r} is before 1970")

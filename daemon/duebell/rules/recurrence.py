@@ -1,8 +1,10 @@
 """When a recurring event occurs, and which missed occurrences still go out."""
 
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import timedelta, tzinfo
 from itertools import count, islice, takewhile
 
 from cronsim import CronSim
@@ -15,6 +17,7 @@ MOST_CAUGHT_UP = 1000
 
 _DAY_MS = 86_400_000
 _ON_TIME_MS = 60_000
+_LONGEST_CHANGE_MS = 2 * 3_600_000
 
 
 class Timing(Struct, frozen=True):
@@ -48,21 +51,54 @@ def catch_up(timing: Timing, policy: CatchUp, first_ms: int, now_ms: int) -> lis
         return due if len(due) == 1 and now_ms - first_ms <= _ON_TIME_MS else []
     if len(due) <= wanted:
         return due
-    # Look back twice as far each time, so that the work does not grow with the length of the outage.
-    span_ms = due[-1] - due[1] + 1
-    while len(latest := deque(due_after(max(first_ms, now_ms - span_ms)), maxlen=wanted)) < wanted:
-        span_ms *= 2
-    return list(latest)
+    # Search for a start that has about enough after it, so that the work does not grow with the outage.
+    too_early_ms, too_late_ms = first_ms, now_ms
+    start_ms = max(first_ms, now_ms - (due[-1] - due[0]) * 3 // 2)
+    while not wanted <= len(latest := list(islice(due_after(start_ms), 2 * wanted + 1))) <= 2 * wanted:
+        too_early_ms, too_late_ms = (
+            (start_ms, too_late_ms) if len(latest) > wanted else (too_early_ms, start_ms)
+        )
+        start_ms = (too_early_ms + too_late_ms) // 2
+    return latest[-wanted:]
 
 
 def _candidates(timing: Timing, after_ms: int) -> Iterator[int]:
     """In order, and beginning no later than the first that is wanted."""
     zone = read_zone(timing.zone)
     if timing.cron is not None:
-        return map(to_ms, CronSim(timing.cron, to_local(after_ms, zone)))
+        return _cron_times(timing.cron, zone, after_ms)
     _, days, rest_ms = read_span(timing.every or "")
     start_ms = timing.start_ms
     if not days:
         return count(start_ms + (after_ms - start_ms) // rest_ms * rest_ms, rest_ms)
     first = max(0, (after_ms - start_ms - _DAY_MS) // (days * _DAY_MS + rest_ms))
     return (days_later(start_ms, number * days, zone) + number * rest_ms for number in count(first))
+
+
+def _cron_times(cron: str, zone: tzinfo, after_ms: int) -> Iterator[int]:
+    """cronsim finds the local times. Given a zone, it would lose some around a change of half an hour."""
+    minute, hour = cron.split()[-5:-3]
+    is_fixed = not minute.startswith("*") and not hour.startswith("*")
+    # If the clocks are about to go back, earlier local times are yet to come again.
+    start = min(
+        to_local(after_ms + ahead_ms, zone).replace(tzinfo=None) - timedelta(milliseconds=ahead_ms)
+        for ahead_ms in (0, _LONGEST_CHANGE_MS)
+    )
+    repeats: deque[int] = deque()
+    for local in CronSim(cron, start):
+        first_ms, second_ms = (to_ms(local.replace(tzinfo=zone, fold=fold)) for fold in (0, 1))
+        if first_ms > second_ms:  # There is no such local time.
+            if not is_fixed:
+                continue
+            first_ms = _end_of_gap(second_ms, first_ms, zone)
+        elif first_ms < second_ms and not is_fixed:
+            repeats.append(second_ms)
+        while repeats and repeats[0] < first_ms:
+            yield repeats.popleft()
+        yield first_ms
+
+
+def _end_of_gap(before_ms: int, after_ms: int, zone: tzinfo) -> int:
+    offset = to_local(after_ms, zone).utcoffset()
+    span = range(before_ms, after_ms + 1)
+    return span[bisect_left(span, True, key=lambda time_ms: to_local(time_ms, zone).utcoffset() == offset)]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from duebell.localtime import Span, days_later
 from duebell.rules import scheduling
-from duebell_storage.records import FINISHED, ClockReading, Event, Reminder, State
+from duebell_storage.records import ClockReading, Event, Reminder, State
 
 _LAST_MOMENT_MS = 60_000
 """One that falls on the deadline itself is always a little late."""
@@ -35,20 +35,29 @@ def plan(
 
 
 def arm(
-    stored: Event | None, fresh: Event, *, was_planned: bool, now: ClockReading
+    stored: Event | None, fresh: Event, *, was_planned: bool, is_owed: bool, now: ClockReading
 ) -> tuple[Event | None, bool]:
-    """Also says whether it counts, sent or not. `was_planned`: the deadline had it already, at this time."""
+    """Also says whether it counts, sent or not. `was_planned`: the deadline had it already, at this time.
+
+    `is_owed`: it takes the place of one that was due at this time under another name, and has not gone out.
+    """
     if stored is not None and stored.first_due_ms == fresh.first_due_ms:
-        if stored.state not in FINISHED:
-            return replace(stored, payload=fresh.payload, tags=fresh.tags, origin=fresh.origin), True
-        if stored.state is not State.CANCELLED:
+        if stored.state is State.DONE:
             return stored, True
+        if stored.state is not State.CANCELLED:
+            if is_untried(stored):  # How far it may be spread depends on the deadline.
+                stored = replace(stored, due_ms=fresh.due_ms, asked_ms=fresh.asked_ms)
+            return replace(stored, payload=fresh.payload, tags=fresh.tags, origin=fresh.origin), True
     if was_planned:
         return stored, True
     stored = disarm(stored, now)
-    if fresh.first_due_ms < now.wall_ms:
+    if fresh.first_due_ms < now.wall_ms and not is_owed:
         return stored, False
     return scheduling.schedule(stored, fresh, if_absent=False)[0], True
+
+
+def is_untried(event: Event) -> bool:
+    return event.state is State.SCHEDULED and not event.attempt and not event.history
 
 
 def disarm(stored: Event | None, now: ClockReading) -> Event | None:
