@@ -8,6 +8,7 @@ async with duebell.testing.open() as bell, anyio.create_task_group() as tasks:
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -19,7 +20,7 @@ from duebell.client.bell import Bell, ConfigSource
 from duebell.client.embedded import EmbeddedBackend
 from duebell.client.encoding import Duration
 from duebell.config import load_config
-from duebell.engine import Engine, open_engine
+from duebell.engine import Engine, limits, open_engine
 from duebell.engine.clock import ManualClock, SystemClock
 from duebell.engine.inbox import Command
 from duebell.engine.turn import Turn
@@ -69,7 +70,7 @@ class ManualBell(Bell):
         for queue in {consumer.queue for consumer in self._consumers}:
             if any(subscriber.outbox for subscriber in turn.subscribers.of(queue).values()):
                 return None
-            if (opens_ms := turn.rates.opens_ms(queue, turn.policy(queue), turn.now.lease_ms)) is not None:
+            if (opens_ms := limits.opens_ms(turn, queue)) is not None:
                 waits.append(opens_ms - turn.now.lease_ms)
             for state in (State.SCHEDULED, *HELD):
                 now_ms = turn.now.lease_ms if state in HELD else turn.now.wall_ms
@@ -83,9 +84,12 @@ class ManualBell(Bell):
 async def open(*, config: ConfigSource = None, now_ms: int | None = None) -> AsyncIterator[ManualBell]:
     """An engine in a temporary folder. Its clock starts at `now_ms` or the real time. Jitter is seeded."""
     clock = ManualClock(SystemClock().now_ms() if now_ms is None else now_ms)
+    settings = replace(
+        load_config(config), store=None, store_env=None
+    )  # A test must not reach a real database.
     with TemporaryDirectory(prefix="duebell-") as folder:
         async with (
-            open_engine(Path(folder), load_config(config), clock=clock, random=Random(0)) as engine,
+            open_engine(Path(folder), settings, clock=clock, random=Random(0)) as engine,
             background() as tasks,
         ):
             yield ManualBell(engine, clock, tasks)

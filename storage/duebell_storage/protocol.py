@@ -5,11 +5,19 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from duebell_storage.records import MAX_TIME_MS, ClockReading, Event, Position, QueueSettings, State
+from duebell_storage.records import MAX_TIME_MS, ClockReading, Event, Position, QueueSettings, State, Window
 
 
 class StoreError(Exception):
     """The store cannot be opened, read or written. A commit that raises this may have landed."""
+
+
+class Conflict(StoreError):
+    """Another daemon got in this transaction's way. Nothing has landed: undo it, and do it again."""
+
+
+class Unsupported(Exception):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +30,12 @@ class Query:
     start: Position = (0, "")
     until_ms: int = MAX_TIME_MS
 
+    def cut(self, found: list[Event]) -> tuple[list[Event], Position | None]:
+        """The page, out of the first `limit + 1` of each state; and where the next one starts."""
+        found.sort(key=lambda event: (event.due_ms, event.id))
+        following = found[self.limit : self.limit + 1]
+        return found[: self.limit], (following[0].due_ms, following[0].id) if following else None
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -31,11 +45,39 @@ class Snapshot:
     chunks: AsyncIterator[bytes]
 
 
+class Shared(Protocol):
+    """What a store has besides, if other daemons use it too."""
+
+    daemons: int
+    on_stir: Callable[[], None]
+    """Is called when `is_stirred` turns true between transactions."""
+    went_back: bool
+    """It has lost commits, as in a failover. The others are kept out until `accept_history`."""
+
+    @property
+    def is_stirred(self) -> bool: ...
+
+    def stirred(self) -> Collection[str]:
+        """The queues whose timers or settings others may have changed since the last call."""
+
+    async def still_held(self, queue: str, tokens: Collection[str]) -> Mapping[str, int]:
+        """How many events are held under each of these leases."""
+
+    async def undo(self) -> None:
+        """After a `Conflict`."""
+
+    async def accept_history(self) -> None: ...
+
+
 class Store(Protocol):
-    """One task uses a store, as a series of transactions: it reads, stages changes, and commits.
+    """One task uses a store, as a series of transactions: it begins, reads, stages and commits.
 
     Reads see what has been staged. After any `StoreError` only `reload` may be called.
+    What `load` and `take` return is locked against other daemons, and what `query` returns is not.
     """
+
+    @property
+    def shared(self) -> Shared | None: ...
 
     @property
     def queues(self) -> Mapping[str, QueueSettings]:
@@ -54,7 +96,19 @@ class Store(Protocol):
         """How much it has to catch up on."""
 
     def counts(self, queue: str) -> Mapping[State, int]:
-        """For each state that the queue's events can be in."""
+        """For each state that the queue's events can be in. As of the latest `refresh`."""
+
+    def window(self, queue: str) -> Window:
+        """As of the latest `refresh`."""
+
+    async def begin(self, own: ClockReading) -> ClockReading:
+        """The transaction's time: the caller's own, unless the store keeps the time."""
+
+    async def refresh(self, queue: str | None, *, for_limits: bool = False) -> None:
+        """Of one queue, or the counts of all. `for_limits` locks out others who ask the same."""
+
+    async def first_due_ms(self, queue: str) -> int | None:
+        """Of its scheduled events, exactly."""
 
     def first_timer_ms(self, queue: str, state: State) -> int | None:
         """A time that no timer of this state precedes; None if it has no events.
@@ -81,6 +135,8 @@ class Store(Protocol):
 
     def stage_queue(self, queue: str, settings: QueueSettings) -> None:
         """Create a queue or change its settings."""
+
+    def stage_window(self, queue: str, window: Window) -> None: ...
 
     def stage(self, queue: str, before: Mapping[str, Event | None], after: dict[str, Event | None]) -> None:
         """Replace events, where None deletes one. `before` holds the current record of each that has one.

@@ -8,12 +8,16 @@ from collections.abc import Callable
 from enum import StrEnum
 from operator import attrgetter
 
+import msgspec
 from msgspec import Struct
 
 MAX_TIME_MS = 10**18
 
 Position = tuple[int, str]
 """A time and an id: the order in which events are handed out."""
+
+Window = tuple[tuple[int, int], ...]
+"""When a queue with a rate limit handed out how many, on the lease clock."""
 
 
 class State(StrEnum):
@@ -191,3 +195,24 @@ class QueueSettings(Record, frozen=True):
     """It is paused because the clock leapt."""
     held_by_restore: bool = False
     """It has been paused since a restore, and so doubts every event that it is given."""
+
+
+STATE_CODE = {
+    State.SCHEDULED: 0,
+    State.LEASED: 1,
+    State.DONE: 2,
+    State.DEAD: 3,
+    State.CANCELLED: 4,
+    State.DISPATCHING: 5,
+    State.IN_DOUBT: 6,
+    State.SETTLING: 7,
+    State.TOMBSTONE: 8,
+}
+
+_encode_lines = msgspec.json.Encoder().encode_lines
+_UNUSED_FIELDS = _encode_lines([Event("", State.SCHEDULED, 0, "", "@")]).partition(b'"@"')[2]
+
+
+def encode_events(events: list[Event]) -> list[str]:
+    """Each event's record. A new event's ends at its payload, since the rest are defaults."""
+    return _encode_lines(events).replace(_UNUSED_FIELDS, b"]\n").decode().split("\n")[:-1]

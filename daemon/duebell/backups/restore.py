@@ -10,19 +10,16 @@ import anyio
 from duebell.backups.export import Item, read_export
 from duebell.engine.clock import LeaseClock, SystemClock
 from duebell.engine.hidden import is_hidden
-from duebell.engine.setup import RESTORED, held_after_restore
+from duebell.engine.restoring import doubt_everything
 from duebell.errors import InvalidRequest
-from duebell.rules import once
 from duebell_storage.embedded import Sizes, open_store
 from duebell_storage.embedded.checks import check_table
 from duebell_storage.embedded.copies import is_backup, restoring, unpack
-from duebell_storage.protocol import Query, Store
-from duebell_storage.records import DOUBTFUL, HELD, ClockReading, Event, Position, QueueSettings, State
+from duebell_storage.protocol import Store
+from duebell_storage.records import ClockReading, Event, State
 
 _STEP_EVENTS = 5000
 _STEP_BYTES = 4 * 2**20
-# In doubt comes first, since the others join it.
-_MAY_HAVE_BEEN_SENT = (*DOUBTFUL, *HELD, State.SCHEDULED, State.DEAD)
 
 
 def restore(source: Path, folder: Path) -> tuple[int, dict[str, int]]:
@@ -41,11 +38,8 @@ async def _finish(draft: Path, export: Path | None) -> tuple[int, dict[str, int]
         with anyio.CancelScope(shield=True):
             if export is not None:
                 await _fill(store, export)
-            once_queues = [queue for queue, settings in store.queues.items() if settings.once]
-            for queue in once_queues:
-                await _put_in_doubt(store, queue)
-            store.stage_queue(RESTORED, held_after_restore(QueueSettings()))
-            await store.commit(store.last_reading or _now())
+            await doubt_everything(store, store.last_reading or _now())
+        once_queues = [queue for queue, settings in store.queues.items() if settings.once]
         total = sum(sum(store.counts(queue).values()) for queue in store.queues if not is_hidden(queue))
         return total, {queue: store.counts(queue)[State.IN_DOUBT] for queue in once_queues}
 
@@ -91,17 +85,6 @@ async def _add(store: Store, queue: str, events: list[Event], export: Path) -> N
             raise InvalidRequest(f"{export}: event {event.id} does not fit the kind of queue {queue}")
         seen.add(event.id)
     store.stage(queue, {}, {event.id: event for event in events})
-
-
-async def _put_in_doubt(store: Store, queue: str) -> None:
-    store.stage_queue(queue, held_after_restore(store.queues[queue]))
-    for state in _MAY_HAVE_BEEN_SENT:
-        start: Position | None = (0, "")
-        while start is not None:
-            events, start = await store.query(queue, Query(states=[state], start=start, limit=_STEP_EVENTS))
-            store.stage(queue, {e.id: e for e in events}, {e.id: once.restored(e) for e in events})
-            await store.commit(store.last_reading or _now())
-            await store.prepare()
 
 
 def _now() -> ClockReading:

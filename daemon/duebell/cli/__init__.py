@@ -51,6 +51,7 @@ _COMMANDS: dict[str, Callable[..., object]] = {
     "backup": backups.backup,
     "export": backups.export,
     "restore": backups.restore,
+    "migrate": backups.migrate,
     "check": check.check,
 }
 

@@ -12,6 +12,7 @@ from duebell.cli.connection import daemon
 from duebell.cli.output import Json, print_json
 from duebell.cli.serve import data_folder
 from duebell.config import load_config
+from duebell.engine.stores import address_of
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.files import durable_file
 from duebell_storage.embedded.copies import SIGNATURE, copy_stopped_store, read_table_file
@@ -87,7 +88,9 @@ def restore(
     """
     from duebell.backups.restore import restore
 
-    folder = data_folder(data, load_config(config))
+    if (settings := load_config(config)).store or settings.store_env:
+        raise InvalidRequest("this config's store is PostgreSQL: restore with --data, and then use migrate")
+    folder = data_folder(data, settings)
     with _as_errors("; nothing was restored"):
         total, in_doubt = restore(file, folder)
     if json:
@@ -98,6 +101,38 @@ def restore(
         print(
             _AFTER_A_RESTORE.format(queues="\n".join(f"  {q}: {n:,} in doubt" for q, n in in_doubt.items()))
         )
+
+
+def migrate(
+    *, store: str | None = None, config: Path | None = None, data: Path | None = None, json: Json = False
+) -> None:
+    """Move a stopped daemon's whole store into an empty PostgreSQL database.
+
+    Parameters
+    ----------
+    store
+        postgresql://... The default is the config's.
+    config
+        The daemon's TOML file.
+    data
+        The data folder. Its table is renamed, so that no daemon starts on it again.
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from duebell.backups.migration import migrate
+
+    settings = load_config(config)
+    if not (url := store or address_of(settings)):
+        raise InvalidRequest("say where to, with --store postgresql://...")
+    with _as_errors(), Progress(console=Console(stderr=True), disable=not sys.stderr.isatty()) as bars:
+        bar = bars.add_task("Moving")
+        count = migrate(
+            data_folder(data, settings), url, lambda n, total: bars.update(bar, completed=n, total=total)
+        )
+    print_json({"events": count}) if json else print(
+        f"Moved {count:,} events. Start the daemons with --store."
+    )
 
 
 def _report(file: Path, json: bool) -> None:

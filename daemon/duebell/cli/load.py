@@ -54,6 +54,8 @@ def load(
     from rich.progress import Progress
 
     settings = load_config(config)
+    if settings.store or settings.store_env:
+        raise InvalidRequest("this config's store is PostgreSQL: use `duebell import`")
     folder = data_folder(data, settings)
     may_create = settings.auto_create_queues or queue in settings.queues
     policy = settings.policy(check_queue_name(queue))

@@ -18,6 +18,7 @@ def serve(
     *,
     config: Path | None = None,
     data: Path | None = None,
+    store: str | None = None,
     listen: list[str] | None = None,
     log_level: LogLevel | None = None,
     paused: bool = False,
@@ -32,6 +33,8 @@ def serve(
         A TOML file. The options here override it.
     data
         The data folder. The default is ~/.local/state/duebell/data.
+    store
+        postgresql://..., to share a database with other daemons. The data folder then holds only the token.
     listen
         HOST:PORT or unix:PATH; may be repeated. The default is 127.0.0.1:7368.
     log_level
@@ -49,6 +52,7 @@ def serve(
         return replace(
             filed,
             listen=tuple(read_address(text, base=Path()) for text in listen or ()) or filed.listen,
+            store=store or filed.store,
             log_level=log_level or filed.log_level,
             allow_plain_http=allow_plain_http or filed.allow_plain_http,
             start_paused=paused,
@@ -76,7 +80,8 @@ def _greeting(urls: Sequence[str], data: Path, token_file: Path | None, config: 
     command = "duebell" if shutil.which("duebell") else shlex.quote(sys.argv[0])
     if sys.argv[0].endswith("__main__.py"):
         command = f"{shlex.quote(sys.executable)} -m duebell"
-    lines = [f"Duebell is listening on {' and '.join(urls)} (process {os.getpid()}). Its data is in {data}."]
+    place = "PostgreSQL" if config.store or config.store_env else data
+    lines = [f"Duebell is listening on {' and '.join(urls)} (process {os.getpid()}). Its data is in {place}."]
     if token_file is not None:
         lines.append(f"HTTP callers need the token in {token_file}.")
     if config.start_paused:

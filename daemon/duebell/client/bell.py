@@ -1,7 +1,7 @@
 """Opening an engine, or connecting to a daemon."""
 
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from duebell.client.queue import Queue
 from duebell.client.remote import RemoteBackend
 from duebell.config import load_config
 from duebell.engine import open_engine
-from duebell.errors import Unavailable
+from duebell.errors import ConfigError, Unavailable
 from duebell.files import durable_file
 from duebell.logs import log
 from duebell.wire import operations
@@ -67,6 +67,8 @@ class Bell:
 async def open(data: str | os.PathLike[str], *, config: ConfigSource = None) -> AsyncIterator[Bell]:
     """Run the engine in this process, on a data folder. `config` is a TOML file or a mapping like one."""
     settings = load_config(config)
+    if settings.store or settings.store_env:
+        raise ConfigError("store: only the daemon runs on PostgreSQL: start one, and use connect")
     if unserved := sorted({*settings.webhooks, *settings.gateways}):
         log.warning("only the daemon runs webhooks and gateways", queues=unserved)
     async with open_engine(Path(data), settings) as engine, background() as tasks:
@@ -75,7 +77,7 @@ async def open(data: str | os.PathLike[str], *, config: ConfigSource = None) -> 
 
 @asynccontextmanager
 async def connect(
-    url: str | None = None,
+    url: str | Sequence[str] | None = None,
     *,
     token: str | None = None,
     timeout: float | Duration = CALL_TIMEOUT_S,
@@ -83,10 +85,17 @@ async def connect(
 ) -> AsyncIterator[Bell]:
     """Use a daemon: at `url`, or else `DUEBELL_URL`, or else the one that runs on this machine.
 
+    Of several daemons on one database, it uses the first until that fails, and then the next.
+
     A call waits `timeout` seconds for its answer. While the daemon cannot be reached, it keeps trying for
     `reconnect_for` seconds.
     """
-    backend = RemoteBackend(url, token, timeout_s=seconds("timeout", timeout), reconnect_s=reconnect_for)
+    backend = RemoteBackend(
+        url if url is None or isinstance(url, str) else ",".join(url),
+        token,
+        timeout_s=seconds("timeout", timeout),
+        reconnect_s=reconnect_for,
+    )
     try:
         async with background() as tasks:
             yield Bell(backend, tasks)

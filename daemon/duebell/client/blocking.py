@@ -234,7 +234,7 @@ class SyncBell:
 
 
 def connect_sync(
-    url: str | None = None,
+    url: str | Sequence[str] | None = None,
     *,
     token: str | None = None,
     timeout: float | Duration = CALL_TIMEOUT_S,

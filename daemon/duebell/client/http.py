@@ -59,7 +59,8 @@ class Origin:
 class Connection:
     """One request at a time. After an error or a cancellation it can only be closed."""
 
-    def __init__(self, stream: ByteStream) -> None:
+    def __init__(self, stream: ByteStream, origin: Origin) -> None:
+        self.origin = origin
         self._stream = stream
         self._socket = stream.extra(SocketAttribute.raw_socket)
         self._parser = httptools.HttpResponseParser(self)
@@ -74,14 +75,15 @@ class Connection:
     @classmethod
     async def open(cls, origin: Origin) -> Self:
         if origin.socket_path is not None:
-            return cls(await anyio.connect_unix(origin.socket_path))
+            return cls(await anyio.connect_unix(origin.socket_path), origin)
         if not origin.tls:
-            return cls(await anyio.connect_tcp(origin.host, origin.port))
+            return cls(await anyio.connect_tcp(origin.host, origin.port), origin)
         context = ssl.create_default_context()
         return cls(
             await anyio.connect_tcp(
                 origin.host, origin.port, ssl_context=context, tls_standard_compatible=False
-            )
+            ),
+            origin,
         )
 
     async def close(self) -> None:

@@ -1,7 +1,9 @@
 """The backend for a daemon."""
 
+import re
 import ssl
 import time
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from urllib.parse import quote, urlencode
@@ -22,6 +24,8 @@ from duebell.wire.reading import check_request_size, decode
 from duebell_storage.protocol import Snapshot
 
 _TRUST_HINT = "SSL_CERT_FILE names the authorities to trust"
+_CONNECT_S = 2
+"""When there is another daemon to try."""
 _MOST_IDLE = 32
 _LONGEST_IDLE_S = 50
 """Less than the daemon's limit, so that it never closes a connection just as a request sets out."""
@@ -43,7 +47,8 @@ class RemoteBackend:
         self._token = token
         self._timeout_s = timeout_s
         self._reconnect_s = reconnect_s
-        self._origin = Origin.parse(url) if url else None
+        self._origins = deque(_parse_all(url) if url else ())
+        """The one in use comes first."""
         self._headers = ""
         self._idle: list[tuple[Connection, float]] = []
         self._closed = False
@@ -55,12 +60,15 @@ class RemoteBackend:
 
     async def call(self, operation: Operation, queue: str, fields: Fields) -> bytes:
         give_up_at, pause_s = time.monotonic() + self._reconnect_s, _FIRST_PAUSE_S
+        tries = 0
         while True:
             try:
                 return await self._call_once(operation, queue, fields)
             except Unavailable as error:
-                may_repeat = operation.repeatable or isinstance(error, _NotSent)
-                if self._closed or not may_repeat or time.monotonic() + pause_s > give_up_at:
+                may_repeat = not self._closed and (operation.repeatable or isinstance(error, _NotSent))
+                if may_repeat and (tries := tries + 1) % (len(self._origins) or 1):
+                    continue
+                if not may_repeat or time.monotonic() + pause_s > give_up_at:
                     raise Unavailable(str(error)) from None
             await anyio.sleep(pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
@@ -88,11 +96,11 @@ class RemoteBackend:
         try:
             try:
                 with anyio.fail_after(self._timeout_s):
-                    status = await connection.request(self._message(operation, queue, fields))
+                    status = await connection.request(self._message(connection, operation, queue, fields))
                     if status != 200:
-                        raise self._refusal(status, await connection.read())
+                        raise self._refusal(connection, status, await connection.read())
             except LOST as error:
-                raise self._lost(error) from None
+                raise self._lost(connection, error) from None
             yield connection
         finally:
             await connection.close()
@@ -101,21 +109,21 @@ class RemoteBackend:
         connection = await self._connection()
         try:
             with anyio.move_on_after(self._timeout_s + fields.get("wait_ms", 0) / 1000) as limit:
-                status = await connection.request(self._message(operation, queue, fields))
+                status = await connection.request(self._message(connection, operation, queue, fields))
                 body = await connection.read()
             if limit.cancelled_caught:
                 raise TimeoutError
         except BaseException as error:
             await connection.close()
             if isinstance(error, LOST):
-                raise self._lost(error) from None
+                raise self._lost(connection, error) from None
             raise
         if self._closed or len(self._idle) >= _MOST_IDLE:
             await connection.close()
         else:
             self._idle.append((connection, time.monotonic()))
         if status != 200:
-            raise self._refusal(status, body)
+            raise self._refusal(connection, status, body)
         return body
 
     async def _parts(self, connection: Connection) -> AsyncGenerator[bytes]:
@@ -124,7 +132,7 @@ class RemoteBackend:
                 with anyio.fail_after(3 * HEARTBEAT_S):
                     data = await connection.read_some()
             except LOST as error:
-                raise self._lost(error) from None
+                raise self._lost(connection, error) from None
             if not data:
                 return
             yield data
@@ -145,7 +153,8 @@ class RemoteBackend:
             raise Unavailable("this client is closed")
         while self._idle:
             connection, since = self._idle.pop()
-            if time.monotonic() - since < _LONGEST_IDLE_S and connection.is_reusable():
+            is_fresh = connection.origin is self._origins[0] and time.monotonic() - since < _LONGEST_IDLE_S
+            if is_fresh and connection.is_reusable():
                 return connection
             await connection.close()
         try:
@@ -153,7 +162,9 @@ class RemoteBackend:
         except Unavailable as error:
             raise _NotSent(str(error)) from None
         try:
-            with anyio.fail_after(self._timeout_s):
+            with anyio.fail_after(
+                min(self._timeout_s, _CONNECT_S) if len(self._origins) > 1 else self._timeout_s
+            ):
                 return await Connection.open(origin)
         except ssl.SSLCertVerificationError as error:
             hint = (
@@ -162,21 +173,25 @@ class RemoteBackend:
             cause = f"{error.verify_message.rstrip('.')}; {hint}"
             raise DuebellError(f"cannot trust the certificate of {origin.url}: {cause}") from None
         except LOST as error:
+            self._leave(origin)
             raise _NotSent(f"cannot reach Duebell at {origin.url}: {_cause(error)}") from None
 
     def _locate(self) -> Origin:
         """Once a daemon is found the client stays with it, for another would hold other events."""
         self._url, self._token = locate(self._url, self._token)
-        self._origin = origin = Origin.parse(self._url)
-        self._headers = f"host: {origin.authority}\r\ncontent-type: application/json\r\n"
+        self._origins = self._origins or deque(_parse_all(self._url))
+        self._headers = "content-type: application/json\r\n"
         if self._token:
             if not (self._token.isascii() and self._token.isprintable()):
                 raise InvalidRequest("token: expected printable ASCII characters")
             self._headers += f"authorization: Bearer {self._token}\r\n"
-        return origin
+        return self._origins[0]
 
-    def _message(self, operation: Operation, queue: str, fields: Fields) -> bytes:
-        assert self._origin is not None
+    def _leave(self, origin: Origin) -> None:
+        if origin is self._origins[0]:
+            self._origins.rotate(-1)
+
+    def _message(self, connection: Connection, operation: Operation, queue: str, fields: Fields) -> bytes:
         if not operation.has_body or "id" in fields:
             # A URL would turn every value into text, so a wrong type must be caught here.
             decode(operation.request, bytes(to_json(fields)))
@@ -186,21 +201,30 @@ class RemoteBackend:
         check_request_size(len(body))
         if rest and not operation.has_body:
             path += f"?{urlencode(rest)}"
-        head = f"{operation.method} {self._origin.prefix}{path} HTTP/1.1\r\n{self._headers}"
+        origin = connection.origin
+        head = f"{operation.method} {origin.prefix}{path} HTTP/1.1\r\nhost: {origin.authority}\r\n{self._headers}"
         return f"{head}content-length: {len(body)}\r\n\r\n".encode() + body
 
-    def _refusal(self, status: int, body: bytes) -> DuebellError:
+    def _refusal(self, connection: Connection, status: int, body: bytes) -> DuebellError:
+        url = connection.origin.url
+        if status in (502, 503, 504):
+            self._leave(connection.origin)
         if status == 401:
             cause = "does not accept this token" if self._token else "needs a token"
-            return errors.Unauthorized(f"{self._url} {cause}: set DUEBELL_TOKEN to the daemon's")
+            return errors.Unauthorized(f"{url} {cause}: set DUEBELL_TOKEN to the daemon's")
         try:
             return _ERROR_OF.get(status, DuebellError)(msgspec.json.decode(body, type=Problem).detail)
         except ValueError:
             kind = Unavailable if status in (429, 502, 503, 504) else DuebellError
-            return kind(f"{self._url} answered with status {status}, and not as Duebell does")
+            return kind(f"{url} answered with status {status}, and not as Duebell does")
 
-    def _lost(self, error: BaseException) -> Unavailable:
-        return Unavailable(f"no answer from Duebell at {self._url}: {_cause(error)}")
+    def _lost(self, connection: Connection, error: BaseException) -> Unavailable:
+        self._leave(connection.origin)
+        return Unavailable(f"no answer from Duebell at {connection.origin.url}: {_cause(error)}")
+
+
+def _parse_all(urls: str) -> list[Origin]:
+    return [Origin.parse(url.strip()) for url in re.split(r",(?=\s*(?:https?://|unix:|[\w.-]+:\d))", urls)]
 
 
 def _cause(error: BaseException) -> str:

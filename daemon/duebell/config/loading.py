@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from duebell.config.access import read_limits, read_tls, read_token
-from duebell.config.keys import Positive, Text, read_keys, read_path
+from duebell.config.keys import SECRET_NAME, Positive, Text, read_keys, read_path
 from duebell.config.queues import read_queues
 from duebell.config.settings import Address, Config, LogLevel
 from duebell.errors import ConfigError
@@ -52,9 +52,21 @@ def _read_text(path: Path) -> str:
 def _read_config(document: Mapping[str, Any], *, base: Path) -> Config:
     flags = dict.fromkeys(("auto_create_queues", "allow_plain_http"), bool)
     tables = dict.fromkeys(("defaults", "queues", "storage", "tokens", "tls", "limits"), dict)
-    top = read_keys(document, "", data=Text, listen=[Text], log_level=LogLevel, **flags, **tables)
+    top = read_keys(
+        document,
+        "",
+        data=Text,
+        store=Text,
+        store_env=SECRET_NAME,
+        listen=[Text],
+        log_level=LogLevel,
+        **flags,
+        **tables,
+    )
     if "data" in top:
         top["data"] = read_path(top["data"], "data", base)
+    if "store" in top and "store_env" in top:
+        raise ConfigError("store: give only one of store and store_env")
     if "tls" in top:
         top["tls"] = read_tls(top["tls"], base)
     top["listen"] = tuple(read_address(text, base=base) for text in top.get("listen", ()))

@@ -1,4 +1,4 @@
-"""A config that has been checked. It names secrets and holds none."""
+"""A config that has been checked."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -58,6 +58,8 @@ class Limits:
 @dataclass(frozen=True, kw_only=True)
 class Config:
     data: Path | None = None
+    store: str | None = field(default=None, repr=False)
+    store_env: str | None = None
     listen: tuple[Address, ...] = ()
     log_level: LogLevel = "info"
     auto_create_queues: bool = True

@@ -15,16 +15,16 @@ from duebell.engine.clock import Clock, LeaseClock
 from duebell.engine.delivery import serve_queue
 from duebell.engine.inbox import Command, Inbox, Lane
 from duebell.engine.ledger import record_payments
-from duebell.engine.limits import RateLimits
 from duebell.engine.meters import Meters
 from duebell.engine.notices import send_notices
 from duebell.engine.recurring import carry_on
+from duebell.engine.restoring import doubt_everything
 from duebell.engine.subscribers import Subscriber, Subscribers
 from duebell.engine.timers import Timers
 from duebell.engine.turn import Turn
-from duebell.errors import NotFound, Unavailable
+from duebell.errors import ConfigError, NotFound, Unavailable
 from duebell.logs import log
-from duebell_storage.protocol import Store, StoreError
+from duebell_storage.protocol import Conflict, Store, StoreError
 from duebell_storage.records import ClockReading, State
 
 T = TypeVar("T")
@@ -33,6 +33,7 @@ _QUEUES_SERVED_PER_TURN = 256
 _CONGESTED_WAIT_MS = 5
 _PURGE_SLACK_MS = 1000
 _RECOVERY_WAIT_S = 0.5
+_MOST_CONFLICTS = 10
 
 
 class Actor:
@@ -47,11 +48,11 @@ class Actor:
         self.on_beat: Callable[[], None] = lambda: None
         """Is called at least once a second, by the loop itself, for as long as that is not stuck."""
         self._store = store
-        self._rates = RateLimits()
         self._random = random
         self._stopping = False
-        self._last_now: ClockReading | None = None
-        """The clocks at the latest turn that was committed."""
+        self._began_ms = 0
+        self._last: tuple[ClockReading, int] | None = None
+        """The clocks at the latest turn that was committed, and this machine's elapsed time then."""
         self._next_reload_at = -math.inf
         self._to_serve: dict[str, None] = {}
         """Queues that may have a batch to push, served in turn so that a backlog cannot starve the others."""
@@ -60,17 +61,28 @@ class Actor:
 
     async def start(self) -> None:
         """Create the queues that the config names, and set every timer."""
-        turn = self._new_turn()
+        if (shared := self._store.shared) is not None:
+            shared.on_stir = self.inbox.wake
+            if shared.went_back:
+                log.error(
+                    "the database has lost commits; once queues are paused and in doubt, as after a restore"
+                )
+                await doubt_everything(self._store, self.clock.read())
+                await shared.accept_history()
+        while True:
+            try:
+                return await self._take_first_turn()
+            except Conflict:
+                await self._undo()
+
+    async def _take_first_turn(self) -> None:
+        turn = await self._begin_turn()
         self.timers = Timers()
         setup.create_queues(self._store, self.config)
-        if self.config.start_paused and not self._last_now:
+        if self.config.start_paused and not self._last:
             for queue in await queries.queue_names(turn):
                 commands.set_paused(turn, queue, paused=True, by="serve --paused")
-        setup.hold_if_the_clock_leapt(
-            turn, self._last_now or self._store.last_reading, across_restart=not self._last_now
-        )
-        await self._store.commit(turn.now)
-        self._last_now = turn.now
+        await self._commit(turn)
         for queue in self._store.queues:
             self.timers.update(turn, queue, deliverable=False)
 
@@ -126,6 +138,8 @@ class Actor:
         congested = self._store.congested
         if self._to_serve or self._to_release or self.inbox.has_work(congested=congested):
             return True
+        if self._store.shared is not None and self._store.shared.is_stirred:
+            return True
         now = self.clock.read()
         purge_ms = None if congested else self.timers.purges.first_ms()
         return self.timers.wait_ms(now) == 0 or (
@@ -133,44 +147,89 @@ class Actor:
         )
 
     async def _take_turn(self) -> None:
-        turn = self._new_turn()
-        congested = self._store.congested
-        lanes = [self.inbox.urgent] if congested else [self.inbox.adding, self.inbox.urgent]
         taken: list[Command[object]] = []
+        leaving, self._to_release = self._to_release, []
+        turn = None
         try:
-            setup.hold_if_the_clock_leapt(turn, self._last_now, across_restart=False)
-            while self._to_release:
-                await commands.release_unseen(turn, self._to_release.pop())
-            await chores.expire_leases(turn, self.timers)
-            if not congested:
-                await chores.purge(turn, self.timers)
-            # Each stage has an allowance of its own, so that large answers in one cannot starve the next.
-            for lane in lanes:
-                turn.renew_allowance()
-                await self._run_commands(turn, lane, taken)
-            await carry_on(turn)
-            await record_payments(turn)
-            await send_notices(turn)
-            turn.renew_allowance()
-            await self._serve_queues(turn)
-            started_at = time.perf_counter()
-            if await self._store.commit(turn.now):
-                self.meters.commits.add(1000 * (time.perf_counter() - started_at))
-            self._last_now = turn.now
+            turn = await self._begin_turn()
+            await self._work(turn, leaving, taken)
+            await self._commit(turn)
+        except Conflict:
+            self._to_release += leaving
+            self._try_again(turn, taken)
+            await self._undo()
+            return
         except BaseException as error:
             for command in taken:
                 command.reply(Unavailable(_refusal(error)))
-            for subscriber, _ in turn.batches:
+            for subscriber, _ in turn.batches if turn else ():
                 subscriber.push(None)
             raise
         for command in taken:
             command.reply()
+        for subscriber in leaving:
+            subscriber.outbox.clear()
         for subscriber, batch in turn.batches:
             subscriber.push(batch)
             late_ms = [turn.now.wall_ms - event.due_ms for event in reversed(batch.events)]
             self.meters.lateness[subscriber.queue].add_sorted(late_ms)
             if subscriber.gone:
                 self._to_release.append(subscriber)
+
+    async def _begin_turn(self) -> Turn:
+        own, self._began_ms = self.clock.read(), self.clock.elapsed_ms()
+        if (now := await self._store.begin(own)) is not own:
+            self.clock.follow(now, asked_ms=self._began_ms)
+        self.subscribers.begin_turn()
+        turn = Turn(self._store, self.config, self.subscribers, self._random, now)
+        last, elapsed_ms = (
+            (self._last[0], self._began_ms - self._last[1])
+            if self._last
+            else (self._store.last_reading, None)
+        )
+        setup.hold_if_the_clock_leapt(turn, last, elapsed_ms)
+        return turn
+
+    async def _work(self, turn: Turn, leaving: list[Subscriber], taken: list[Command[object]]) -> None:
+        congested = self._store.congested
+        await chores.hear_of_others(turn)
+        for subscriber in leaving:
+            await commands.release_unseen(turn, subscriber)
+        await chores.expire_leases(turn, self.timers)
+        if not congested:
+            await chores.purge(turn, self.timers)
+        # Each stage has an allowance of its own, so that large answers in one cannot starve the next.
+        for lane in [self.inbox.urgent] if congested else [self.inbox.adding, self.inbox.urgent]:
+            turn.renew_allowance()
+            await self._run_commands(turn, lane, taken)
+        await carry_on(turn)
+        await record_payments(turn)
+        await send_notices(turn)
+        turn.renew_allowance()
+        await self._serve_queues(turn)
+
+    async def _commit(self, turn: Turn) -> None:
+        started_at = time.perf_counter()
+        if await self._store.commit(turn.now):
+            self.meters.commits.add(1000 * (time.perf_counter() - started_at))
+        self._last = turn.now, self._began_ms
+
+    def _try_again(self, turn: Turn | None, taken: list[Command[object]]) -> None:
+        for command in taken:
+            command.conflicts += 1
+            if command.conflicts >= _MOST_CONFLICTS:
+                command.reply(Unavailable("other daemons keep changing the same events: try again"))
+        self.inbox.put_back(taken)
+        if self.inbox.refusal is not None:
+            self.inbox.refuse(self.inbox.refusal)
+        if turn is not None:
+            self.subscribers.undo_turn(turn.batches)
+            self._to_serve.update(turn.touched)
+
+    async def _undo(self) -> None:
+        assert self._store.shared is not None
+        self.meters.conflicts += 1
+        await self._store.shared.undo()
 
     async def _run_commands(self, turn: Turn, lane: Lane, taken: list[Command[object]]) -> None:
         """Adds to `taken` those that this turn must answer."""
@@ -189,7 +248,11 @@ class Actor:
                 lane.put_back(waiting[index:])
                 del taken[index - len(waiting) :]
                 break
-            if command.queue is None or command.queue in named or self._would_create(command):
+            if command.queue in named and turn.misjudges(command.queue):
+                command.reply(
+                    Unavailable(f"this daemon's config does not say what kind of queue {command.queue} is")
+                )
+            elif command.queue is None or command.queue in named or self._would_create(command):
                 await command.execute(turn)
             else:
                 command.reply(NotFound(f"there is no queue named {command.queue}"))
@@ -211,6 +274,8 @@ class Actor:
                 break
             queue = next(iter(self._to_serve))
             del self._to_serve[queue]
+            if queue not in self._store.queues:
+                continue  # The turn that made it was undone.
             turn.touched[queue] = None
             if await serve_queue(turn, queue) and self._has_due_events(turn, queue):
                 self._to_serve[queue] = None
@@ -245,8 +310,8 @@ class Actor:
             try:
                 await self._store.reload()
                 await self.start()
-            except StoreError as again:
-                error = again
+            except (StoreError, ConfigError) as again:
+                error = StoreError(again)
                 continue
             if not self._stopping:
                 self.inbox.refusal = None
@@ -258,9 +323,6 @@ class Actor:
     def _beat(self) -> None:
         self.beat_at = time.monotonic()
         self.on_beat()
-
-    def _new_turn(self) -> Turn:
-        return Turn(self._store, self.config, self.subscribers, self._rates, self._random, self.clock.read())
 
 
 def _refusal(error: BaseException) -> str:

@@ -10,6 +10,16 @@ _EXPIRIES_PER_STEP = 2000
 _PURGES_PER_STEP = 500
 
 
+async def hear_of_others(turn: Turn) -> None:
+    """Other daemons may have scheduled events for this one's subscribers, or taken their acks."""
+    if (shared := turn.store.shared) is None:
+        return
+    for queue in shared.stirred():
+        turn.touched[queue] = None
+        if tokens := turn.subscribers.tokens(queue):
+            turn.subscribers.recount(tokens, await shared.still_held(queue, tokens))
+
+
 async def expire_leases(turn: Turn, timers: Timers) -> None:
     allowance = _EXPIRIES_PER_STEP
     for queue in timers.expiries.pop_due(turn.now.lease_ms, _QUEUES_PER_STEP):

@@ -49,5 +49,17 @@ class LeaseClock:
         lease_ms = wall_ms if last is None else last.lease_ms + max(0, wall_ms - last.wall_ms)
         self._offset_ms = lease_ms - clock.elapsed_ms()
 
+        self._wall_offset_ms: int | None = None
+        self.elapsed_ms = clock.elapsed_ms
+
+    def now_ms(self) -> int:
+        return (
+            self._clock.now_ms() if self._wall_offset_ms is None else self.elapsed_ms() + self._wall_offset_ms
+        )
+
     def read(self) -> ClockReading:
-        return ClockReading(self._clock.now_ms(), self._clock.elapsed_ms() + self._offset_ms)
+        return ClockReading(self.now_ms(), self.elapsed_ms() + self._offset_ms)
+
+    def follow(self, reading: ClockReading, *, asked_ms: int) -> None:
+        """Go by a store's time. It counts from when it was asked for, so no delay comes out short."""
+        self._wall_offset_ms, self._offset_ms = reading.wall_ms - asked_ms, reading.lease_ms - asked_ms

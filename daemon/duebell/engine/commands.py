@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from duebell.engine import audit, views
+from duebell.engine import audit, limits, views
 from duebell.engine.due import take_due
 from duebell.engine.subscribers import Subscriber
 from duebell.engine.turn import Turn
@@ -96,7 +96,7 @@ async def _select(
         return list(map(_Id, request.ids)), None
     query = Query(states=states, tag=request.tag, start=read_cursor(request.cursor), limit=requests.MAX_ITEMS)
     events, following = await turn.store.query(queue, query)
-    turn.know(queue, events)
+    await turn.load(queue, [event.id for event in events])
     return [_Id(event.id) for event in events], write_cursor(following)
 
 
@@ -112,14 +112,15 @@ async def ready(turn: Turn, queue: str, *, now_ms: int | None, limit: int) -> an
     policy = turn.policy(queue)
     if policy.once:
         raise InvalidRequest(f"queue: {queue} is a once queue, and get-ready would skip its gate: use claim")
-    room = turn.rates.room(queue, policy, turn.now.lease_ms)
+    await limits.hold(turn, queue)
+    room = limits.room_in_rate(turn, queue)
     if turn.store.queues[queue].paused or not room:
         return answers.ReadyEvents([], False, now_ms)
     limit = min(limit, room)
     due = await take_due(turn, queue, now_ms=now_ms, limit=limit + 1)
     count = turn.fitting(due[:limit])
     turn.store.put_back(queue, due[count:])
-    turn.rates.spend(queue, policy, turn.now.lease_ms, count)
+    limits.spend(turn, queue, count)
     done = [scheduling.hand_over(event, turn.now) for event in due[:count]]
     turn.replace(queue, due[:count], done)
     events = [views.view(queue, event, turn.now) for event in await turn.store.unstow(done)]
@@ -170,7 +171,6 @@ async def release(turn: Turn, queue: str, items: Sequence[requests.Held]) -> Res
 
 async def release_unseen(turn: Turn, subscriber: Subscriber) -> None:
     items = [requests.Held(event.id, event.lease) for batch in subscriber.outbox for event in batch.events]
-    subscriber.outbox.clear()
     await turn.load(subscriber.queue, [item.id for item in items])
     await release(turn, subscriber.queue, items)
 

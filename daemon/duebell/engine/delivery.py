@@ -5,8 +5,8 @@ from itertools import takewhile
 from msgspec import Raw
 from msgspec.structs import replace
 
+from duebell.engine import limits
 from duebell.engine.due import take_due
-from duebell.engine.limits import room_in_flight
 from duebell.engine.subscribers import Subscriber
 from duebell.engine.turn import Turn
 from duebell.engine.views import origin_of, text_of
@@ -36,20 +36,17 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
     """Lease one batch, to be pushed after the commit. Return whether there was one."""
     queue = subscriber.queue
     room = min(subscriber.room, 1 - subscriber.in_flight) if on_probation else subscriber.room
-    policy = turn.policy(queue)
-    room = min(
-        room,
-        turn.rates.room(queue, policy, turn.now.lease_ms),
-        room_in_flight(policy, turn.store.counts(queue)),
-    )
     if room <= 0 or turn.store.queues[queue].paused:
+        return False
+    await limits.hold(turn, queue)
+    if not (room := min(room, limits.room_in_rate(turn, queue), limits.room_in_flight(turn, queue))):
         return False
     due = await take_due(turn, queue, now_ms=turn.now.wall_ms, limit=1)
     if not due:
         return False
     token = turn.random.randbytes(12).hex()
     if leasing.travels_alone(due[0]):
-        suspect = leasing.is_suspect(due[0], policy)
+        suspect = leasing.is_suspect(due[0], turn.policy(queue))
         if on_probation or (suspect and subscriber.suspect):
             turn.store.put_back(queue, due)
             return False
@@ -60,7 +57,7 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
     count = turn.fitting(due[:1] + list(takewhile(_travels_with_others, due[1:])))
     turn.store.put_back(queue, due[count:])
     del due[count:]
-    turn.rates.spend(queue, policy, turn.now.lease_ms, count)
+    limits.spend(turn, queue, count)
 
     lease = leasing.new_lease(token, lease_ms=subscriber.lease_ms, now=turn.now)
     leased = [leasing.grant(event, lease) for event in due]

@@ -6,7 +6,6 @@ from random import Random
 
 from duebell.engine import deadlines, recurring
 from duebell.engine.actor import Actor
-from duebell.engine.clock import Clock
 from duebell.engine.inbox import Command
 from duebell.wire import derived, requests
 
@@ -14,9 +13,8 @@ from duebell.wire import derived, requests
 class DerivedCalls:
     """A delete waits in line with the puts, so that it cannot overtake one."""
 
-    def __init__(self, actor: Actor, clock: Clock, random: Random) -> None:
+    def __init__(self, actor: Actor, random: Random) -> None:
         self._actor = actor
-        self._clock = clock
         self._random = random
 
     async def set_deadline(self, queue: str, request: derived.NewDeadline) -> derived.DeadlineResult:
@@ -42,7 +40,7 @@ class DerivedCalls:
         )
 
     async def set_recurring(self, queue: str, request: derived.NewRecurring) -> derived.RecurringResult:
-        series = recurring.read_series(request, self._clock.now_ms())
+        series = recurring.read_series(request, self._actor.clock.now_ms())
         run = partial(
             recurring.put, queue=queue, id=request.id, new=series, has_start=request.start is not None
         )

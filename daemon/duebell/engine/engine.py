@@ -17,6 +17,7 @@ from duebell.engine.clock import Clock, SystemClock
 from duebell.engine.derived_calls import DerivedCalls
 from duebell.engine.inbox import Command
 from duebell.engine.intake import read_events, read_results
+from duebell.engine.stores import open_store
 from duebell.engine.subscribers import Subscriber
 from duebell.engine.turn import Turn
 from duebell.errors import InvalidRequest, Unavailable
@@ -25,8 +26,7 @@ from duebell.wire import answers, requests
 from duebell.wire.operations import Operation
 from duebell.wire.payments import LedgerPage
 from duebell.wire.reading import read_cursor, read_instant
-from duebell_storage.embedded import open_store
-from duebell_storage.protocol import Query, Snapshot, Store, StoreError
+from duebell_storage.protocol import Query, Snapshot, Store, StoreError, Unsupported
 from duebell_storage.records import Event, State
 from duebell_storage.tasks import task_group
 
@@ -37,15 +37,16 @@ _STUCK_AFTER_S = 15
 async def open_engine(
     folder: Path, config: Config, *, clock: Clock | None = None, random: Random | None = None
 ) -> AsyncIterator["Engine"]:
+    has_clock = clock is not None
     clock, random = clock or SystemClock(), random or SystemRandom()
     try:
-        async with open_store(folder, config.storage) as store, task_group() as tasks:
+        async with open_store(folder, config, keeps_time=not has_clock) as store, task_group() as tasks:
             actor = Actor(store, config, clock, random)
             with anyio.CancelScope(shield=True):
                 await actor.start()
             tasks.start_soon(actor.run)
             try:
-                yield Engine(actor, store, clock, random)
+                yield Engine(actor, store, random)
             finally:
                 actor.stop()
     except StoreError as error:
@@ -53,12 +54,11 @@ async def open_engine(
 
 
 class Engine:
-    def __init__(self, actor: Actor, store: Store, clock: Clock, random: Random) -> None:
+    def __init__(self, actor: Actor, store: Store, random: Random) -> None:
         self.actor = actor
         self.store = store
-        self._clock = clock
         self._random = random
-        self._derived = DerivedCalls(actor, clock, random)
+        self._derived = DerivedCalls(actor, random)
         self.draining = False
 
     async def call(self, operation: Operation, queue: str, request: object, by: str) -> object:
@@ -87,10 +87,12 @@ class Engine:
     @asynccontextmanager
     async def backup(self) -> AsyncIterator[Snapshot]:
         """Holds all that was answered before this call."""
-        await self.totals()  # Raises if the store cannot be used.
+        await self.actor.ask(Command(None, queries.queue_names))  # Raises if the store cannot be used.
         try:
             async with self.store.snapshot(self.actor.inbox.wake) as snapshot:
                 yield snapshot
+        except Unsupported as error:
+            raise InvalidRequest(str(error)) from None
         except StoreError as error:
             raise Unavailable(str(error)) from error
 
@@ -285,7 +287,7 @@ class Engine:
 
     def _read_events(self, queue: str, asked: Sequence[requests.NewEvent], where: str) -> list[Event]:
         policy = self.config.policy(queue)
-        return read_events(asked, where, policy, now_ms=self._clock.now_ms(), random=self._random)
+        return read_events(asked, where, policy, now_ms=self.actor.clock.now_ms(), random=self._random)
 
     def _new_subscriber(
         self, queue: str, batch_size: int, max_in_flight: int, lease_ms: int | None

@@ -38,6 +38,8 @@ class Command(Generic[T]):
     weight: int = 0
     """For events that it handles beside those of `ids`."""
     abandoned: bool = False
+    """Its caller has gone, or has been answered."""
+    conflicts: int = 0
     answered: anyio.Event = field(default_factory=anyio.Event)
     _value: T | None = None
     _error: DuebellError | None = None
@@ -55,14 +57,15 @@ class Command(Generic[T]):
         return self.queue == other.queue and not (self.ids and self.id_set.isdisjoint(other.id_set))
 
     async def execute(self, turn: "Turn") -> None:
-        """Keep the answer back, until `reply`."""
+        """Keep the answer back, until `reply`. It runs again if its turn does."""
         try:
-            self._value = await self.run(turn)
+            self._value, self._error = await self.run(turn), None
         except DuebellError as error:
             self._error = error
 
     def reply(self, error: DuebellError | None = None) -> None:
         self._error = error or self._error
+        self.abandoned = True
         self.answered.set()
 
     async def answer(self) -> T:
@@ -118,6 +121,10 @@ class Inbox:
         slowed = command.adds_events or (command.cancels and any(map(command.concerns, self.adding.commands)))
         (self.adding if slowed else self.urgent).put(command)
         self._wake.set()
+
+    def put_back(self, commands: Sequence[Command[object]]) -> None:
+        """They ran in one turn, and so in the lane that runs first they keep their order."""
+        self.adding.put_back(commands)
 
     def has_work(self, *, congested: bool) -> bool:
         return bool(self.urgent.commands or (self.adding.commands and not congested))

@@ -1,60 +1,37 @@
-"""How many more events each queue's `rate_limit` and `max_in_flight` allow."""
+"""How many more events a queue's `rate_limit` and `max_in_flight` allow, over all daemons."""
 
 import sys
-from collections import deque
-from collections.abc import Mapping
 
-from duebell.rules.policy import Policy
-from duebell.times import Rate
-from duebell_storage.records import HELD, State
-
-_SLOTS = 100
-"""Hand-outs in the same such part of a period are counted as one, at the time of the last."""
+from duebell.engine.turn import Turn
+from duebell.rules import rates
+from duebell_storage.records import HELD
 
 
-class _Window:
-    """What was handed out in the latest period, on the lease clock."""
-
-    def __init__(self) -> None:
-        self.entries: deque[tuple[int, int]] = deque()
-        self.total = 0
-
-    def slide(self, rate: Rate, now_ms: int) -> None:
-        while self.entries and self.entries[0][0] + rate.period_ms <= now_ms:
-            self.total -= self.entries.popleft()[1]
-
-    def add(self, rate: Rate, now_ms: int, count: int) -> None:
-        self.total += count
-        slot_ms = rate.period_ms // _SLOTS
-        if self.entries and self.entries[-1][0] // slot_ms == now_ms // slot_ms:
-            count += self.entries.pop()[1]
-        self.entries.append((now_ms, count))
+async def hold(turn: Turn, queue: str) -> None:
+    """Comes before handing out. No other daemon can then do so until this turn ends."""
+    policy = turn.policy(queue)
+    if policy.rate_limit or policy.max_in_flight:
+        await turn.store.refresh(queue, for_limits=True)
 
 
-class RateLimits:
-    def __init__(self) -> None:
-        self._windows: dict[str, _Window] = {}
-
-    def room(self, queue: str, policy: Policy, now_ms: int) -> int:
-        if (rate := policy.rate_limit) is None:
-            return sys.maxsize
-        if (window := self._windows.get(queue)) is None:
-            return rate.events
-        window.slide(rate, now_ms)
-        return max(0, rate.events - window.total)
-
-    def spend(self, queue: str, policy: Policy, now_ms: int, count: int) -> None:
-        if policy.rate_limit is not None and count:
-            self._windows.setdefault(queue, _Window()).add(policy.rate_limit, now_ms, count)
-
-    def opens_ms(self, queue: str, policy: Policy, now_ms: int) -> int | None:
-        """When a queue that has no room may next have some. None if it has room."""
-        if policy.rate_limit is None or self.room(queue, policy, now_ms):
-            return None
-        return self._windows[queue].entries[0][0] + policy.rate_limit.period_ms
+def room_in_rate(turn: Turn, queue: str) -> int:
+    rate = turn.policy(queue).rate_limit
+    return sys.maxsize if rate is None else rates.room(turn.store.window(queue), rate, turn.now.lease_ms)
 
 
-def room_in_flight(policy: Policy, counts: Mapping[State, int]) -> int:
-    if policy.max_in_flight is None:
+def room_in_flight(turn: Turn, queue: str) -> int:
+    if (most := turn.policy(queue).max_in_flight) is None:
         return sys.maxsize
-    return max(0, policy.max_in_flight - sum(counts.get(state, 0) for state in HELD))
+    counts = turn.store.counts(queue)
+    return max(0, most - sum(counts.get(state, 0) for state in HELD))
+
+
+def spend(turn: Turn, queue: str, count: int) -> None:
+    if count and (rate := turn.policy(queue).rate_limit):
+        turn.store.stage_window(queue, rates.spend(turn.store.window(queue), rate, turn.now.lease_ms, count))
+
+
+def opens_ms(turn: Turn, queue: str) -> int | None:
+    """On the lease clock. None unless the queue is at its rate limit."""
+    rate = turn.policy(queue).rate_limit
+    return None if rate is None else rates.opens_ms(turn.store.window(queue), rate, turn.now.lease_ms)

@@ -34,6 +34,7 @@ class Meters:
     def __init__(self) -> None:
         self.lateness: defaultdict[str, Histogram] = defaultdict(Histogram)
         self.commits = Histogram()
+        self.conflicts = 0
         self.webhooks: Counter[tuple[str, str]] = Counter()
         self.gateways: Counter[tuple[str, str]] = Counter()
         """Both by queue and outcome."""

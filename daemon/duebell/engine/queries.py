@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from duebell.engine import limits
 from duebell.engine.hidden import is_hidden
-from duebell.engine.limits import room_in_flight
 from duebell.engine.turn import Turn
 from duebell.engine.views import view
 from duebell.errors import NotFound
 from duebell.wire import answers
 from duebell.wire.reading import write_cursor
 from duebell_storage.protocol import Query
-from duebell_storage.records import MAX_TIME_MS, State
+from duebell_storage.records import State
 
 MAX_OVERDUE = 100_000
 """Counting stops here, so that the cost of a status does not grow with the backlog."""
@@ -37,15 +37,17 @@ async def queue_names(turn: Turn) -> list[str]:
 
 async def totals(turn: Turn, states: Iterable[State]) -> Counter[State]:
     """Over every queue."""
+    await turn.store.refresh(None)
     counts = [turn.store.counts(name) for name in turn.store.queues if not is_hidden(name)]
     return Counter({state: sum([each.get(state, 0) for each in counts]) for state in states})
 
 
 async def status(turn: Turn, queue: str) -> answers.QueueStatus:
     store, now_ms, policy = turn.store, turn.now.wall_ms, turn.policy(queue)
-    first = await turn.take(queue, State.SCHEDULED, until_ms=MAX_TIME_MS, limit=1)
-    store.put_back(queue, first)
-    overdue = await store.count_due(queue, until_ms=now_ms, limit=MAX_OVERDUE)
+    await store.refresh(queue)
+    first_ms = await store.first_due_ms(queue)
+    lag_ms = None if first_ms is None or first_ms > now_ms else now_ms - first_ms
+    overdue = 0 if lag_ms is None else await store.count_due(queue, until_ms=now_ms, limit=MAX_OVERDUE)
     return answers.QueueStatus(
         name=queue,
         once=policy.once,
@@ -55,8 +57,8 @@ async def status(turn: Turn, queue: str) -> answers.QueueStatus:
         held_by=_held_by(turn, queue),
         counts={state.value: count for state, count in store.counts(queue).items()},
         overdue=overdue,
-        lag_ms=now_ms - first[0].due_ms if overdue else 0,
-        next_due_ms=first[0].due_ms if first else None,
+        lag_ms=lag_ms or 0,
+        next_due_ms=first_ms,
         subscribers=len(turn.subscribers.of(queue)),
         blocked_by=_blocked_by(turn, queue) if overdue else None,
     )
@@ -68,12 +70,12 @@ def _held_by(turn: Turn, queue: str) -> str | None:
 
 
 def _blocked_by(turn: Turn, queue: str) -> str | None:
-    subscribers, policy = turn.subscribers.of(queue).values(), turn.policy(queue)
+    subscribers = turn.subscribers.of(queue).values()
     if turn.store.queues[queue].paused:
         return _held_by(turn, queue) or "paused"
-    if not turn.rates.room(queue, policy, turn.now.lease_ms):
+    if not limits.room_in_rate(turn, queue):
         return "rate_limit"
-    if not room_in_flight(policy, turn.store.counts(queue)):
+    if not limits.room_in_flight(turn, queue):
         return "max_in_flight"
     if not subscribers:
         return turn.subscribers.away.get(queue, "no_consumer")

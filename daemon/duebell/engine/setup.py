@@ -5,15 +5,13 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from duebell.config import Config
+from duebell.engine.restoring import RESTORED, held
 from duebell.engine.turn import Turn
 from duebell.errors import ConfigError
 from duebell.logs import log
 from duebell.times import show_duration
 from duebell_storage.protocol import Store
 from duebell_storage.records import ClockReading, QueueSettings
-
-RESTORED = "store.restored"
-"""A hidden queue, which is held from a restore until the next start."""
 
 _LEAP_MS = 5 * 60_000
 """Wall time that gains this much on elapsed time has leapt."""
@@ -38,13 +36,9 @@ def create_queues(store: Store, config: Config) -> None:
     for queue in sorted(config.queues.keys() - store.queues.keys()):
         settings = settings_of(queue, config)
         # A once queue that the backup lacks may have been made, and used, since.
-        store.stage_queue(queue, held_after_restore(settings) if was_restored and settings.once else settings)
+        store.stage_queue(queue, held(settings) if was_restored and settings.once else settings)
     if was_restored:
         store.stage_queue(RESTORED, QueueSettings())
-
-
-def held_after_restore(settings: QueueSettings) -> QueueSettings:
-    return replace(settings, paused=True, held_by_restore=True)
 
 
 def settings_of(queue: str, config: Config) -> QueueSettings:
@@ -52,12 +46,12 @@ def settings_of(queue: str, config: Config) -> QueueSettings:
     return QueueSettings(paused=config.start_paused, once=policy.once, payments=policy.payments)
 
 
-def hold_if_the_clock_leapt(turn: Turn, last: ClockReading | None, *, across_restart: bool) -> None:
-    """Otherwise a wrong clock would send every future payment at once."""
+def hold_if_the_clock_leapt(turn: Turn, last: ClockReading | None, elapsed_ms: int | None) -> None:
+    """Otherwise a wrong clock would send every future payment at once. None stands for a restart."""
     if last is None:
         return
-    moved_ms, elapsed_ms = turn.now.wall_ms - last.wall_ms, turn.now.lease_ms - last.lease_ms
-    if moved_ms < (_LONGEST_OUTAGE_MS if across_restart else elapsed_ms + _LEAP_MS):
+    moved_ms = turn.now.wall_ms - last.wall_ms
+    if moved_ms < (_LONGEST_OUTAGE_MS if elapsed_ms is None else elapsed_ms + _LEAP_MS):
         return
     for queue, settings in list(turn.store.queues.items()):
         if settings.once:

@@ -1,7 +1,7 @@
 """Who waits for events, and how many more each can take."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import anyio
@@ -23,6 +23,7 @@ class Subscriber:
     lease_ms: int
     is_claim: bool = False
     """It leaves after one batch."""
+    was_waiting: bool = False
     closed: bool = False
     """It is leased nothing more."""
     gone: bool = False
@@ -73,6 +74,8 @@ class Subscribers:
     def __init__(self) -> None:
         self._by_queue: dict[str, dict[str, Subscriber]] = {}
         self._holdings: dict[str, _Holding] = {}
+        self._before: dict[str, tuple[_Holding, int]] = {}
+        """The holdings that this turn has lowered, as they were."""
         self.away: dict[str, str] = {}
         """For each queue with a webhook, why it is not among the subscribers when it is not."""
 
@@ -105,6 +108,7 @@ class Subscribers:
     def note_batch(self, subscriber: Subscriber, token: str, count: int) -> None:
         subscriber.promised += 1
         if subscriber.is_claim:
+            subscriber.was_waiting = subscriber.id in self.of(subscriber.queue)
             self.remove(subscriber)
             return
         subscriber.in_flight += count
@@ -122,16 +126,45 @@ class Subscribers:
             if old and old.lease and old.ending is None and event and event.ending is not None:
                 self._end_lease(old.lease.token, event.ending)
 
+    def tokens(self, queue: str) -> list[str]:
+        return [token for token, holding in self._holdings.items() if holding.subscriber.queue == queue]
+
+    def recount(self, tokens: Iterable[str], counts: Mapping[str, int]) -> None:
+        """Leases may have ended through another daemon."""
+        for token in tokens:
+            self._set_count(token, self._holdings[token], counts.get(token, 0))
+
+    def begin_turn(self) -> None:
+        self._before = {}
+
+    def undo_turn(self, batches: Iterable[tuple[Subscriber, Leases]]) -> None:
+        for token, (holding, count) in self._before.items():
+            self._set_count(token, holding, count)
+        for subscriber, batch in batches:
+            if granted := self._holdings.get(token := batch.events[0].lease):
+                self._set_count(token, granted, 0)
+            if subscriber.is_claim:
+                subscriber.closed = subscriber.gone
+                if subscriber.was_waiting:
+                    self.add(subscriber)
+            subscriber.push(None)
+
     def _end_lease(self, token: str, ending: Ending) -> None:
-        holding = self._holdings.get(token)
-        if holding is None:
+        if (holding := self._holdings.get(token)) is None:
             return
-        subscriber = holding.subscriber
-        subscriber.in_flight -= 1
+        if token not in self._before:
+            self._before[token] = holding, holding.count
         if ending is not Ending.CANCELLED:
-            subscriber.lapsed = ending is Ending.EXPIRED
-        holding.count -= 1
-        if not holding.count:
-            del self._holdings[token]
-            if subscriber.suspect == token:
-                subscriber.suspect = None
+            holding.subscriber.lapsed = ending is Ending.EXPIRED
+        self._set_count(token, holding, holding.count - 1)
+
+    def _set_count(self, token: str, holding: _Holding, count: int) -> None:
+        subscriber = holding.subscriber
+        subscriber.in_flight += count - holding.count
+        holding.count = count
+        if count:
+            self._holdings[token] = holding
+            return
+        del self._holdings[token]
+        if subscriber.suspect == token:
+            subscriber.suspect = None

@@ -1,5 +1,6 @@
 """When the actor next has something to do."""
 
+from duebell.engine import limits
 from duebell.engine.turn import Turn
 from duebell_storage.heap import DueHeap
 from duebell_storage.records import FINISHED, HELD, ClockReading, State
@@ -19,13 +20,15 @@ class Timers:
         self.purges = DueHeap()
 
     def update(self, turn: Turn, queue: str, *, deliverable: bool) -> None:
+        is_ours = not turn.misjudges(queue)
+
         def first_ms(*states: State) -> int | None:
             times = [ms for state in states if (ms := turn.store.first_timer_ms(queue, state)) is not None]
-            return min(times, default=None)
+            return min(times, default=None) if is_ours else None
 
         _set(self.deliveries, queue, first_ms(State.SCHEDULED) if deliverable else None)
         _set(self.expiries, queue, first_ms(*HELD))
-        _set(self.openings, queue, turn.rates.opens_ms(queue, turn.policy(queue), turn.now.lease_ms))
+        _set(self.openings, queue, limits.opens_ms(turn, queue))
         finished_ms = None if turn.store.queues[queue].held_by_clock else first_ms(*FINISHED)
         _set(
             self.purges, queue, None if finished_ms is None else finished_ms + turn.policy(queue).retention_ms

@@ -6,7 +6,6 @@ from random import Random
 from typing import Protocol, TypeVar
 
 from duebell.config import Config
-from duebell.engine.limits import RateLimits
 from duebell.engine.subscribers import Subscriber, Subscribers
 from duebell.wire.answers import Leases, Outcome, Result
 from duebell_storage.protocol import Query, Store
@@ -34,14 +33,12 @@ class Turn:
         store: Store,
         config: Config,
         subscribers: Subscribers,
-        rates: RateLimits,
         random: Random,
         now: ClockReading,
     ) -> None:
         self.store = store
         self.policy = config.policy
         self.subscribers = subscribers
-        self.rates = rates
         self.random = random
         self.now = now
         self.touched: dict[str, None] = {}
@@ -60,6 +57,11 @@ class Turn:
     def is_full(self) -> bool:
         """Whether it has handed out enough. The rest waits for the next turn."""
         return self._bytes_out >= _ALLOWANCE_BYTES
+
+    def misjudges(self, queue: str) -> bool:
+        """Whether another daemon has made this queue, as another kind than this one's config says."""
+        settings, policy = self.store.queues[queue], self.policy(queue)
+        return settings.once != policy.once or settings.payments != policy.payments
 
     def renew_allowance(self) -> None:
         self._bytes_out = 0

@@ -1,7 +1,7 @@
 """Keeping within a gateway's limits."""
 
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import anyio
@@ -15,7 +15,9 @@ _CATCH_UP_S = 0.01
 class Throttle:
     """Calls start evenly spaced, in the order in which they came, and no more than so many run at once."""
 
-    def __init__(self, rate: Rate, concurrency: int) -> None:
+    def __init__(self, rate: Rate, concurrency: int, sharers: Callable[[], int] = lambda: 1) -> None:
+        """`sharers` says among how many daemons the rate is divided."""
+        self._sharers = sharers
         self.concurrency = concurrency
         self.interval_s = rate.period_ms / 1000 / rate.events
         self._slots = anyio.Semaphore(concurrency, fast_acquire=True)
@@ -26,7 +28,7 @@ class Throttle:
         async with self._slots:
             now = anyio.current_time()
             start_at = max(self._next_at, now - _CATCH_UP_S)
-            self._next_at = start_at + self.interval_s
+            self._next_at = start_at + self.interval_s * self._sharers()
             if start_at > now:
                 await anyio.sleep_until(start_at)
             yield

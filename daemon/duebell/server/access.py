@@ -75,6 +75,7 @@ def load_owner_token(data: Path) -> tuple[str, Path | None]:
     path = data / "token"
     try:
         if not path.exists():
+            data.mkdir(mode=0o700, parents=True, exist_ok=True)
             with durable_file(path) as file:
                 file.write(f"{secrets.token_hex(24)}\n".encode())
         return _checked(path.read_text("utf-8-sig", errors="replace"), str(path)), path

@@ -29,7 +29,7 @@ from duebell_storage.tasks import task_group
 
 _STATUS_EVERY_S = 5
 _ALWAYS_SHOWN = (State.SCHEDULED, State.LEASED, State.DEAD)
-_FIXED_KEYS = ("data", "listen", "storage", "allow_plain_http")
+_FIXED_KEYS = ("data", "store", "store_env", "listen", "storage", "allow_plain_http")
 
 OnReady = Callable[[Sequence[str], Path | None], None]
 """Is given the daemon's URLs, and its token file if it uses one."""

@@ -37,6 +37,9 @@ async def render(engine: Engine, data: Path, sees: Callable[[str], bool], *, con
         _gauge("healthy", "1 while the actor runs and storage can be written.", not engine.trouble),
         _gauge("config_rejected", "1 if the latest reload was rejected.", config_rejected),
         _gauge("fold_backlog_bytes", "Changes that are not yet in the table.", engine.store.backlog_bytes),
+        CounterMetricFamily(
+            "duebell_conflicts", "Turns done again because of another daemon.", meters.conflicts
+        ),
         _histogram("commit_seconds", "Time to make a commit durable.", [], [([], meters.commits)]),
         _histogram("lateness_seconds", "From an event's due time to its lease.", ["queue"], lateness),
     ]

@@ -121,7 +121,10 @@ async def _pay(
     config: Config, queues: list[str], gateway: Gateway, engine: Engine, tasks: Background
 ) -> None:
     settings, bell = config.gateways[queues[0]], Bell(EmbeddedBackend(engine, caller="the dispatcher"), tasks)
-    throttle = Throttle(read_rate(settings.rate_limit), settings.concurrency)
+    shared = engine.store.shared
+    throttle = Throttle(
+        read_rate(settings.rate_limit), settings.concurrency, lambda: shared.daemons if shared else 1
+    )
     async with task_group() as group:
         for queue in queues:
             if every_ms := (policy := config.policy(queue)).reconcile_every_ms:

@@ -16,14 +16,14 @@ from tempfile import TemporaryFile
 import msgspec
 from msgspec.structs import replace
 
+from duebell_storage.documents import INLINE_LIMIT
 from duebell_storage.embedded.copies import fold_everything
-from duebell_storage.embedded.documents import INLINE_LIMIT
 from duebell_storage.embedded.files import DRAFT_FILE, TABLE_FILE, create_private, locked, sync_folder
 from duebell_storage.embedded.rows import Row, insert_rows
-from duebell_storage.embedded.schema import STATE_CODE, QueueRow, encode_events
+from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.sorter import Sorter
 from duebell_storage.protocol import StoreError
-from duebell_storage.records import Event, QueueSettings, State, Stowed
+from duebell_storage.records import STATE_CODE, Event, QueueSettings, State, Stowed, encode_events
 
 OnProgress = Callable[[int, int], None]
 """Is given how many rows are built, and how many there are."""

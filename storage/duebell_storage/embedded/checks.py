@@ -8,13 +8,13 @@ from pathlib import Path
 import anyio
 import msgspec
 
+from duebell_storage.documents import stowed_numbers
 from duebell_storage.embedded.copies import TableFile, read_table_file, require_store
 from duebell_storage.embedded.disk import Disk
-from duebell_storage.embedded.documents import stowed_numbers
 from duebell_storage.embedded.files import TABLE_FILE, FolderInUse, locked, open_files
-from duebell_storage.embedded.schema import STATE_CODE, QueueRow
+from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.protocol import StoreError
-from duebell_storage.records import TIMER_OF, Event, State
+from duebell_storage.records import STATE_CODE, TIMER_OF, Event, State
 
 _ROWS = """
     SELECT state, events.due_ms, id, timer_ms, ids.due_ms, record

@@ -12,8 +12,8 @@ from typing import BinaryIO
 import anyio
 import msgspec
 
+from duebell_storage.documents import map_documents, stowed_numbers
 from duebell_storage.embedded.disk import Disk
-from duebell_storage.embedded.documents import map_documents, stowed_numbers
 from duebell_storage.embedded.files import (
     IDENTITY,
     JOURNAL_FILE,

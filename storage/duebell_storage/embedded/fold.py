@@ -12,8 +12,7 @@ import msgspec
 from duebell_storage.embedded.database import Statement
 from duebell_storage.embedded.overlay import Layer, Patch
 from duebell_storage.embedded.rows import Row, insert_rows
-from duebell_storage.embedded.schema import STATE_CODE, encode_events
-from duebell_storage.records import TIMER_OF, Event, State
+from duebell_storage.records import STATE_CODE, TIMER_OF, Event, State, encode_events
 
 _EVENTS_PER_STEP = 1024
 _BYTES_PER_STEP = 2**20

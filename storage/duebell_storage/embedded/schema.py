@@ -2,29 +2,7 @@
 
 from typing import Self
 
-import msgspec
-
-from duebell_storage.records import ORDINARY, Event, QueueSettings, Record, State
-
-STATE_CODE = {
-    State.SCHEDULED: 0,
-    State.LEASED: 1,
-    State.DONE: 2,
-    State.DEAD: 3,
-    State.CANCELLED: 4,
-    State.DISPATCHING: 5,
-    State.IN_DOUBT: 6,
-    State.SETTLING: 7,
-    State.TOMBSTONE: 8,
-}
-
-_encode_lines = msgspec.json.Encoder().encode_lines
-_UNUSED_FIELDS = _encode_lines([Event("", State.SCHEDULED, 0, "", "@")]).partition(b'"@"')[2]
-
-
-def encode_events(events: list[Event]) -> list[str]:
-    """Each event's record. A new event's ends at its payload, since the rest are defaults."""
-    return _encode_lines(events).replace(_UNUSED_FIELDS, b"]\n").decode().split("\n")[:-1]
+from duebell_storage.records import ORDINARY, QueueSettings, Record, State
 
 
 class QueueRow(Record, frozen=True):

@@ -10,15 +10,15 @@ from anyio.abc import TaskGroup
 from anyio.from_thread import BlockingPortal
 from msgspec.structs import replace
 
+from duebell_storage.documents import stow, stowed_in, with_texts
 from duebell_storage.embedded.database import side_loop
 from duebell_storage.embedded.disk import Disk
-from duebell_storage.embedded.documents import INLINE_LIMIT, map_documents, maybe_large, stowed_numbers
 from duebell_storage.embedded.files import locked, open_files
 from duebell_storage.embedded.front import END, Front, Lines, by_state
 from duebell_storage.embedded.journal import Changes, Entry
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.protocol import Query, Snapshot, StoreError
-from duebell_storage.records import ClockReading, Document, Event, Position, QueueSettings, State, Stowed
+from duebell_storage.records import MAX_TIME_MS, ClockReading, Event, Position, QueueSettings, State, Window
 from duebell_storage.tasks import task_group
 
 _DOCUMENTS_PER_ENTRY = 2**20
@@ -49,6 +49,8 @@ async def open_store(folder: Path, sizes: Sizes) -> AsyncIterator["EmbeddedStore
 class EmbeddedStore:
     """Staging changes memory at once, and the commit appends it to the journal as one entry."""
 
+    shared = None
+
     def __init__(self, folder: Path, sizes: Sizes, portal: BlockingPortal | None, tasks: TaskGroup) -> None:
         self._folder = folder
         self._sizes = sizes
@@ -56,6 +58,8 @@ class EmbeddedStore:
         self._tasks = tasks
         self._files = AsyncExitStack()
         self._is_open = False
+        self._windows: dict[str, Window] = {}
+        """A restart forgets them."""
 
     async def open(self) -> None:
         journal, table = await self._files.enter_async_context(open_files(self._folder, self._portal))
@@ -110,6 +114,19 @@ class EmbeddedStore:
     def first_timer_ms(self, queue: str, state: State) -> int | None:
         return self._lines(queue)[state].first_timer_ms() if self.counts(queue).get(state) else None
 
+    def window(self, queue: str) -> Window:
+        return self._windows.get(queue, ())
+
+    async def begin(self, own: ClockReading) -> ClockReading:
+        return own
+
+    async def refresh(self, queue: str | None, *, for_limits: bool = False) -> None:
+        """Memory is always up to date."""
+
+    async def first_due_ms(self, queue: str) -> int | None:
+        self.put_back(queue, first := await self.take(queue, State.SCHEDULED, until_ms=MAX_TIME_MS, limit=1))
+        return first[0].due_ms if first else None
+
     async def load(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
         missing = set(ids)
         found = self._disk.overlay(queue).find(missing)
@@ -157,9 +174,7 @@ class EmbeddedStore:
                 )
                 found += [event for event in page if event.due_ms <= query.until_ms]
                 count += len(page)
-        found.sort(key=lambda event: (event.due_ms, event.id))
-        following = found[query.limit : wanted]
-        return found[: query.limit], (following[0].due_ms, following[0].id) if following else None
+        return query.cut(found)
 
     async def count_due(self, queue: str, *, until_ms: int, limit: int) -> int:
         line = self._lines(queue)[State.SCHEDULED]
@@ -170,16 +185,11 @@ class EmbeddedStore:
         return await self._disk.count_due(queue, until_ms=until_ms, limit=limit)
 
     async def unstow(self, events: list[Event]) -> list[Event]:
-        numbers = {number for event in maybe_large(events) for number in stowed_numbers(event)}
-        if not numbers:
+        if not (numbers := stowed_in(events)):
             return events
         texts = {n: text for n in numbers if (text := self._staged.documents.get(n)) is not None}
         texts.update(await self._disk.documents(numbers - texts.keys()))
-
-        def as_text(document: Document) -> Document:
-            return texts[document.number] if isinstance(document, Stowed) else document
-
-        return [map_documents(event, as_text) for event in events]
+        return with_texts(events, texts)
 
     def stage_queue(self, queue: str, settings: QueueSettings) -> None:
         rows = self._disk.queues
@@ -187,9 +197,12 @@ class EmbeddedStore:
         rows[queue] = self._staged.queues[queue] = replace(row, settings=settings)
         self._settings[queue] = settings
 
+    def stage_window(self, queue: str, window: Window) -> None:
+        self._windows[queue] = window
+
     def stage(self, queue: str, before: Mapping[str, Event | None], after: dict[str, Event | None]) -> None:
         old = list(filter(None, map(before.get, after)))
-        self._stow(old, after)
+        stow(old, after, self._staged.documents, self._next_document)
         new = list(filter(None, after.values()))
 
         lines, row = self._lines(queue), self._disk.queues[queue]
@@ -243,19 +256,5 @@ class EmbeddedStore:
         )
         self._front.add(line, events)
 
-    def _stow(self, old: list[Event], after: dict[str, Event | None]) -> None:
-        """Set aside the large documents in `after`, and drop those that only `old` refers to."""
-        documents = self._staged.documents
-
-        def stow(document: Document) -> Document:
-            if isinstance(document, Stowed) or len(document) <= INLINE_LIMIT:
-                return document
-            number = (self._disk.journal.last + 1) * _DOCUMENTS_PER_ENTRY + len(documents)
-            documents[number] = document
-            return Stowed(number, len(document))
-
-        dropped = {number for event in maybe_large(old) for number in stowed_numbers(event)}
-        for event in maybe_large(filter(None, after.values())):
-            after[event.id] = stowed = map_documents(event, stow)
-            dropped.difference_update(stowed_numbers(stowed))
-        documents.update(dict.fromkeys(dropped))
+    def _next_document(self) -> int:
+        return (self._disk.journal.last + 1) * _DOCUMENTS_PER_ENTRY + len(self._staged.documents)

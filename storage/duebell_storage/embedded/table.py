@@ -9,9 +9,9 @@ import anyio
 import msgspec
 
 from duebell_storage.embedded.database import Database, Statement
-from duebell_storage.embedded.schema import STATE_CODE, QueueRow
+from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.protocol import Snapshot, StoreError
-from duebell_storage.records import ClockReading, Event, Position, State
+from duebell_storage.records import STATE_CODE, ClockReading, Event, Position, State
 
 T = TypeVar("T")
 

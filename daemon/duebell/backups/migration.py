@@ -1,0 +1,67 @@
+"""Moving a stopped embedded store to PostgreSQL."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from pathlib import Path
+
+import anyio
+
+from duebell.engine.clock import LeaseClock, SystemClock
+from duebell.engine.hidden import is_hidden
+from duebell.engine.stores import cluster_store
+from duebell_storage.embedded.copies import TableFile, fold_everything, read_table_file, require_store
+from duebell_storage.embedded.files import TABLE_FILE, locked, sync_folder
+from duebell_storage.protocol import StoreError
+from duebell_storage.records import Event
+
+_STEP_EVENTS = 2000
+_STEP_BYTES = 8 * 2**20
+
+OnProgress = Callable[[int, int], None]
+
+
+def migrate(folder: Path, url: str, report: OnProgress) -> int:
+    """One transaction moves everything. Returns how many events that was.
+
+    The table is renamed before the commit, so that no crash can leave two stores that would both pay.
+    """
+    table, retired = folder / TABLE_FILE, folder / f"{TABLE_FILE}.migrated"
+
+    def retire() -> None:
+        table.rename(retired)
+        sync_folder(folder)
+
+    require_store(folder)
+    with locked(folder):
+        if retired.exists():
+            raise StoreError(f"{folder} has been migrated. If the database is empty, rename {retired} back")
+        fold_everything(folder)
+        with read_table_file(table) as source:
+            anyio.run(_copy, source, url, report, retire)
+            return sum(sum(row.counts.values()) for name, row in source.queues.items() if not is_hidden(name))
+
+
+async def _copy(source: TableFile, url: str, report: OnProgress, before_commit: Callable[[], None]) -> None:
+    moved, total = 0, sum(sum(row.counts.values()) for row in source.queues.values())
+    async with cluster_store(url) as store:
+        now = await store.begin(LeaseClock(SystemClock(), source.reading).read())
+        await store.take_over(source.reading or now)
+        for queue, row in source.queues.items():
+            store.stage_queue(queue, row.settings)
+            events = source.events(queue)
+            while step := _next_step(islice(events, _STEP_EVENTS)):
+                store.stage(queue, {}, step)
+                await store.flush()
+                report(moved := moved + len(step), total)
+        before_commit()
+        await store.commit(source.reading or now)
+
+
+def _next_step(events: Iterable[Event]) -> dict[str, Event | None]:
+    step: dict[str, Event | None] = {}
+    size = 0
+    for event in events:
+        step[event.id] = event
+        if (size := size + len(event.payload) + len(event.result or "")) >= _STEP_BYTES:
+            break
+    return step

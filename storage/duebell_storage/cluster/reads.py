@@ -1,0 +1,87 @@
+"""The statements that read. Each returns its events as one JSON array, which is far cheaper than a row for each."""
+
+from functools import cache
+
+from duebell_storage.cluster.schema import HELD_CODES
+from duebell_storage.records import FINISHED, STATE_CODE, State
+
+SEPARATOR = "\x1f"
+"""Joins a list into one parameter. No id and no JSON has a control character."""
+
+_FINISHED_CODES = tuple(STATE_CODE[state] for state in FINISHED)
+
+
+def items(name: str) -> str:
+    return f"string_to_array(%({name})s::text, chr(31))"
+
+
+def _as_array(select: str) -> str:
+    return f"SELECT '[' || coalesce(string_agg(record, ','), '') || ']' FROM ({select}) AS found"
+
+
+def _first_timer(state: str, queue: str, condition: str = "true") -> str:
+    return f"""(
+        SELECT timer_ms FROM duebell.events WHERE state = {state} AND queue = {queue} AND {condition}
+        ORDER BY timer_ms LIMIT 1)"""
+
+
+BEGIN = """
+    BEGIN; SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint, lease_offset_ms, queues_version, format
+    FROM duebell.store"""
+
+QUEUES = "SELECT name, settings FROM duebell.queues WHERE version > %(version)s"
+
+# The lateral join locks the rows in the order given, and keeps the planner to the primary key.
+BY_ID = _as_array(f"""
+    SELECT record FROM unnest({items("ids")}) AS wanted, LATERAL (
+        SELECT record FROM duebell.events WHERE id = wanted AND queue = %(queue)s FOR UPDATE) AS event""")
+
+COUNTS = "SELECT queue, state, sum(change)::bigint FROM duebell.counts WHERE queue = %(queue)s GROUP BY 1, 2"
+ALL_COUNTS = "SELECT queue, state, sum(change)::bigint FROM duebell.counts GROUP BY 1, 2"
+WINDOW = "SELECT rate_window FROM duebell.queues WHERE name = %(queue)s"
+LOCKED_WINDOW = f"{WINDOW} FOR NO KEY UPDATE"
+FIRST_DUE = f"SELECT {_first_timer('0', '%(queue)s')}"
+COUNT_DUE = """
+    SELECT count(*) FROM (
+        SELECT FROM duebell.events WHERE state = 0 AND queue = %(queue)s AND timer_ms <= %(until_ms)s LIMIT %(limit)s
+    ) AS due"""
+DOCUMENTS = "SELECT number, json FROM duebell.documents WHERE number = ANY(%(numbers)s::bigint[])"
+STILL_HELD = f"""
+    SELECT lease, count(*) FROM duebell.events
+    WHERE state IN {HELD_CODES} AND queue = %(queue)s AND lease = ANY({items("tokens")}) GROUP BY 1"""
+
+# Held events are few. Finished ones are looked for in some queues at a time.
+TIMERS = f"""
+    SELECT queue, state, min(timer_ms) FROM duebell.events WHERE state IN {HELD_CODES} GROUP BY 1, 2
+    UNION ALL SELECT name, code, {_first_timer("code", "name")}
+    FROM unnest({items("queues")}) AS name, unnest(ARRAY{list(_FINISHED_CODES)}::smallint[]) AS code"""
+
+
+@cache
+def take(state: int) -> str:
+    """The first rows that no other daemon has locked, and the first timer that is later than asked."""
+    locking = f"""
+        SELECT record FROM duebell.events
+        WHERE state = {state} AND queue = %(queue)s AND timer_ms <= %(until_ms)s AND id <> ALL({items("taken")})
+        ORDER BY timer_ms, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED"""
+    return (
+        f"SELECT ({_as_array(locking)}), {_first_timer(str(state), '%(queue)s', 'timer_ms > %(until_ms)s')}"
+    )
+
+
+@cache
+def page(states: tuple[int, ...], *, by_tag: bool) -> str:
+    """One statement, so that an event which changes its state meanwhile is seen once."""
+    tagged = "SELECT * FROM duebell.events WHERE tags @> ARRAY[%(tag)s::text] AND tags IS NOT NULL"
+
+    def of_state(state: int) -> str:
+        time = "timer_ms" if state == STATE_CODE[State.SCHEDULED] else "due_ms"
+        return f"""(
+            SELECT record FROM {"tagged" if by_tag else "duebell.events"}
+            WHERE state = {state} AND queue = %(queue)s AND {time} <= %(until_ms)s
+                AND ({time}, id) >= (%(time_ms)s, %(id)s::text)
+            ORDER BY {time}, id LIMIT %(limit)s)"""
+
+    # Materialised, so that it begins with the tag's index and does not walk the queue in order.
+    start = f"WITH tagged AS MATERIALIZED ({tagged}) " if by_tag else ""
+    return start + _as_array(" UNION ALL ".join(map(of_state, states)))

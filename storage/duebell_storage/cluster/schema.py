@@ -1,0 +1,79 @@
+"""The layout of the schema `duebell`, and how it is made and migrated. Changing it changes the data format."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from duebell_storage.cluster.session import Session
+from duebell_storage.protocol import StoreError
+from duebell_storage.records import HELD, STATE_CODE, State
+
+FORMAT_VERSION = 1
+PARTITIONS = 16
+LOCKS = int.from_bytes(b"Dueb")
+"""The first key of every advisory lock. The second is a stripe's number, or `SETTING_UP`."""
+SETTING_UP = -1
+
+STEPS: Mapping[int, Sequence[str]] = {}
+"""For each later format, the statements that make it from the one before."""
+
+HELD_CODES = tuple(STATE_CODE[state] for state in HELD)
+LISTED_BY_TIMER = (STATE_CODE[State.SCHEDULED], *HELD_CODES)
+
+_NAME = 'text COLLATE "C" NOT NULL'
+# By default a table is vacuumed when a fifth of it is dead, and a search for due rows wades through those.
+_VACUUM = (
+    "autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, "
+    "autovacuum_vacuum_cost_delay = 0, vacuum_index_cleanup = on, vacuum_truncate = off"
+)
+
+
+def _creation() -> Iterator[str]:
+    yield """CREATE TABLE duebell.store (
+        format integer NOT NULL, queues_version bigint NOT NULL DEFAULT 0, lease_offset_ms bigint NOT NULL DEFAULT 0,
+        history text, synchronous boolean NOT NULL DEFAULT false)"""
+    yield "INSERT INTO duebell.store (format) VALUES (1)"
+    yield f"""CREATE TABLE duebell.queues (
+        name {_NAME} PRIMARY KEY, settings text NOT NULL, version bigint NOT NULL,
+        rate_window text NOT NULL DEFAULT '[]') WITH (fillfactor = 70)"""
+    yield "CREATE INDEX ON duebell.queues (version)"
+    # Each daemon adds to rows of its own stripe, and a count is their sum.
+    yield f"""CREATE TABLE duebell.counts (
+        queue {_NAME}, state smallint, stripe integer, change bigint NOT NULL,
+        PRIMARY KEY (queue, state, stripe)) WITH (fillfactor = 50)"""
+    yield """CREATE TABLE duebell.stripes (
+        stripe integer PRIMARY KEY, commits bigint NOT NULL, wall_ms bigint NOT NULL, lease_ms bigint NOT NULL
+        ) WITH (fillfactor = 10)"""
+    yield "CREATE TABLE duebell.documents (number bigint PRIMARY KEY, json text NOT NULL)"
+    yield f"""CREATE TABLE duebell.events (
+        due_ms bigint NOT NULL, timer_ms bigint NOT NULL, state smallint NOT NULL, queue {_NAME}, id {_NAME},
+        lease text, tags text[], record text NOT NULL,
+        PRIMARY KEY (id, queue)) PARTITION BY HASH (id)"""
+    for number in range(PARTITIONS):
+        yield f"""CREATE TABLE duebell.events_{number} PARTITION OF duebell.events
+            FOR VALUES WITH (MODULUS {PARTITIONS}, REMAINDER {number}) WITH ({_VACUUM})"""
+    yield "CREATE INDEX by_timer ON duebell.events (state, queue, timer_ms, id)"
+    yield f"CREATE INDEX by_due_time ON duebell.events (state, queue, due_ms, id) WHERE state NOT IN {LISTED_BY_TIMER}"
+    yield "CREATE INDEX by_tag ON duebell.events USING gin (tags) WHERE tags IS NOT NULL"
+
+
+async def set_up(session: Session) -> None:
+    """The caller holds `SETTING_UP`. One transaction makes or migrates everything."""
+    [(encoding, has_schema, has_store)] = await session.script(
+        "SELECT current_setting('server_encoding'), to_regnamespace('duebell') IS NOT NULL, "
+        "to_regclass('duebell.store') IS NOT NULL"
+    )
+    if encoding != "UTF8":
+        raise StoreError(f"the database's encoding is {encoding}, and Duebell needs UTF8")
+    version, statements = 1, [] if has_schema else ["CREATE SCHEMA duebell"]
+    if has_store:
+        [(version,)] = await session.script("SELECT format FROM duebell.store")
+    else:
+        statements += _creation()
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"the database has data format {version}, and this Duebell reads up to format {FORMAT_VERSION}: "
+            "upgrade Duebell"
+        )
+    if statements or version < FORMAT_VERSION:
+        statements += [sql for step in range(version + 1, FORMAT_VERSION + 1) for sql in STEPS.get(step, ())]
+        statements.append(f"UPDATE duebell.store SET format = {FORMAT_VERSION}")
+        await session.script(";".join(["BEGIN", *statements, "COMMIT"]), patience_s=3600)

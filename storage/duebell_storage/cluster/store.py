@@ -1,0 +1,331 @@
+"""The `Store` protocol on PostgreSQL. A turn is one transaction, and the database does the coordinating."""
+
+import math
+import secrets
+import time
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any, Self
+
+import anyio
+import msgspec
+
+from duebell_storage.cluster import joining, reads, schema
+from duebell_storage.cluster.doorbell import Doorbell
+from duebell_storage.cluster.hints import Hints
+from duebell_storage.cluster.reads import SEPARATOR
+from duebell_storage.cluster.session import Session
+from duebell_storage.cluster.writes import Writes
+from duebell_storage.documents import stow, stowed_in, with_texts
+from duebell_storage.protocol import Conflict, Query, Snapshot, StoreError, Unsupported
+from duebell_storage.records import (
+    ORDINARY,
+    STATE_CODE,
+    TIMER_OF,
+    ClockReading,
+    Event,
+    Position,
+    QueueSettings,
+    State,
+    Window,
+)
+from duebell_storage.tasks import task_group
+
+POLL_S = 0.9
+"""Just under the actor's longest sleep."""
+
+_SOON_MS = 3000
+"""The other daemons' polls find an event that is due later than this, so they are not woken for it."""
+_QUEUES_PER_POLL = 16
+_STATE_OF = {code: state for state, code in STATE_CODE.items()}
+_EVENTS = msgspec.json.Decoder(list[Event])
+
+
+@asynccontextmanager
+async def open_store(url: str, *, keeps_time: bool = True) -> AsyncIterator["ClusterStore"]:
+    """Only on asyncio. `keeps_time` is false for a caller with a clock of its own."""
+    store = ClusterStore(url, keeps_time=keeps_time)
+    async with task_group() as tasks:
+        try:
+            with anyio.CancelScope(shield=True):
+                await store.reload()
+            tasks.start_soon(store.doorbell.send)
+            tasks.start_soon(store.doorbell.listen)
+            yield store
+        finally:
+            store.doorbell.stop()
+            with anyio.CancelScope(shield=True):
+                await store.close()
+
+
+class ClusterStore:
+    congested = False
+    backlog_bytes = 0
+
+    def __init__(self, url: str, *, keeps_time: bool) -> None:
+        self.doorbell = Doorbell(url, self._hear)
+        self.on_stir: Callable[[], None] = lambda: None
+        self.daemons = 1
+        self._url = url
+        self._keeps_time = keeps_time
+        self._open: Session | None = None
+        self._last_commit: tuple[int, int] | None = None
+        self._hints = Hints()
+
+    @property
+    def shared(self) -> Self:
+        return self
+
+    async def close(self) -> None:
+        session, self._open = self._open, None
+        if session is not None:
+            await session.close()
+
+    async def reload(self) -> None:
+        await self.close()
+        self._session = self._open = await Session.open(self._url)
+        joined = await joining.join(self._session, self._last_commit)
+        self._stripe, self.last_reading, self.went_back = joined.stripe, joined.last_reading, joined.went_back
+        self._last_commit = None
+        self.queues: dict[str, QueueSettings] = {}
+        self._version = 0
+        self._writes = Writes(0)
+        self._rota: deque[str] = deque()
+        self._hints, self._poll_at = Hints(), -math.inf
+        self._counts: dict[str, Counter[State]] = {}
+        self._windows: dict[str, Window] = {}
+
+    async def accept_history(self) -> None:
+        await joining.accept_history(self._session)
+        self.went_back = False
+
+    async def begin(self, own: ClockReading) -> ClockReading:
+        self._settings_before: dict[str, QueueSettings | None] = {}
+        if is_polling := time.monotonic() >= self._poll_at:
+            await self._session.run(joining.NOTE_SYNCHRONY)
+        [(wall_ms, offset_ms, version, format)] = await self._session.script(reads.BEGIN)
+        if format != schema.FORMAT_VERSION:
+            raise StoreError(f"another daemon has moved the database on to data format {format}")
+        self._now = ClockReading(wall_ms, wall_ms + offset_ms) if self._keeps_time else own
+        self._writes = Writes(version)
+        self._rows: dict[str, dict[str, Event | None]] = {}
+        """What this transaction has locked or staged."""
+        self._taken: dict[str, set[str]] = {}
+        self._limited: set[str] = set()
+        self._to_ring: set[str] = set()
+        if version != self._version:
+            await self._read_queues()
+            self._version = version
+        if is_polling:
+            await self._poll()
+        return self._now
+
+    @property
+    def is_stirred(self) -> bool:
+        return bool(self._hints.stirred)
+
+    def stirred(self) -> Collection[str]:
+        stirred, self._hints.stirred = self._hints.stirred, set()
+        return stirred & self.queues.keys()
+
+    async def still_held(self, queue: str, tokens: Collection[str]) -> Mapping[str, int]:
+        await self._writes.flush(self._session)
+        return dict(
+            await self._session.run(reads.STILL_HELD, {"queue": queue, "tokens": SEPARATOR.join(tokens)})
+        )
+
+    async def refresh(self, queue: str | None, *, for_limits: bool = False) -> None:
+        if queue in self._limited:
+            return
+        if queue is None:
+            self._counts = {}
+        else:
+            # The lock comes first, so that the counts include all that its last holder leased.
+            for (text,) in await self._session.run(
+                reads.LOCKED_WINDOW if for_limits else reads.WINDOW, {"queue": queue}
+            ):
+                self._windows[queue] = msgspec.json.decode(text, type=Window)
+            self._limited |= {queue} if for_limits else set()
+            self._counts[queue] = Counter()
+        rows = await (
+            self._session.run(reads.COUNTS, {"queue": queue})
+            if queue
+            else self._session.run(reads.ALL_COUNTS)
+        )
+        for name, code, count in rows:
+            self._counts.setdefault(name, Counter())[_STATE_OF[code]] = count
+
+    def counts(self, queue: str) -> Mapping[State, int]:
+        read, staged = self._counts.get(queue, Counter()), self._writes.counts
+        return {s: read[s] + staged[queue, s] for s in (State if self.queues[queue].once else ORDINARY)}
+
+    def window(self, queue: str) -> Window:
+        return self._windows.get(queue, ())
+
+    def first_timer_ms(self, queue: str, state: State) -> int | None:
+        return self._hints.first_ms(queue, state)
+
+    async def first_due_ms(self, queue: str) -> int | None:
+        first_ms: int | None = (await self._read(reads.FIRST_DUE, queue=queue))[0]
+        return first_ms
+
+    async def load(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
+        rows = self._rows.setdefault(queue, {})
+        if missing := sorted(set(ids) - rows.keys()):
+            [(json,)] = await self._session.run(reads.BY_ID, {"queue": queue, "ids": SEPARATOR.join(missing)})
+            rows.update(dict.fromkeys(missing))
+            rows.update({event.id: event for event in _decoded(json)})
+        return {id: event for id in ids if (event := rows[id])}
+
+    async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
+        if limit <= 0 or not (state in ORDINARY or self.queues[queue].once):
+            return []
+        taken, rows = self._taken.setdefault(queue, set()), self._rows.setdefault(queue, {})
+        json, later_ms = await self._read(
+            reads.take(STATE_CODE[state]),
+            queue=queue,
+            until_ms=until_ms,
+            limit=limit,
+            taken=SEPARATOR.join(taken),
+        )
+        timer_of = TIMER_OF[state]
+        events = sorted(_decoded(json), key=lambda event: (timer_of(event), event.id))
+        taken.update(event.id for event in events)
+        rows.update({event.id: event for event in events})
+        self._hints.set(queue, state, timer_of(events[0]) if len(events) == limit else later_ms)
+        return events
+
+    def put_back(self, queue: str, events: Sequence[Event]) -> None:
+        if events:
+            self._taken[queue].difference_update(event.id for event in events)
+            self._note_timers(queue, events)
+
+    async def query(self, queue: str, query: Query) -> tuple[list[Event], Position | None]:
+        fields = {
+            "time_ms": query.start[0],
+            "id": query.start[1],
+            "until_ms": query.until_ms,
+            "tag": query.tag,
+        }
+        sql = reads.page(tuple(STATE_CODE[state] for state in query.states), by_tag=query.tag is not None)
+        return query.cut(_decoded((await self._read(sql, queue=queue, limit=query.limit + 1, **fields))[0]))
+
+    async def count_due(self, queue: str, *, until_ms: int, limit: int) -> int:
+        return int((await self._read(reads.COUNT_DUE, queue=queue, until_ms=until_ms, limit=limit))[0])
+
+    async def unstow(self, events: list[Event]) -> list[Event]:
+        if not (numbers := stowed_in(events)):
+            return events
+        texts = {n: text for n in numbers if (text := self._writes.documents.get(n)) is not None}
+        texts.update(await self._session.run(reads.DOCUMENTS, {"numbers": list(numbers - texts.keys())}))
+        if len(texts) < len(numbers):
+            raise Conflict("another daemon has replaced a payload that was being read")
+        return with_texts(events, texts)
+
+    def stage_queue(self, queue: str, settings: QueueSettings) -> None:
+        self._settings_before.setdefault(queue, self.queues.get(queue))
+        self.queues[queue] = self._writes.queues[queue] = settings
+        self._writes.any = True
+        self._to_ring.add(queue)
+
+    def stage_window(self, queue: str, window: Window) -> None:
+        self._windows[queue] = self._writes.windows[queue] = window
+
+    def stage(self, queue: str, before: Mapping[str, Event | None], after: dict[str, Event | None]) -> None:
+        old = list(filter(None, map(before.get, after)))
+        stow(old, after, self._writes.documents, lambda: secrets.randbits(63))
+        new = list(filter(None, after.values()))
+        self._writes.add(queue, before, after)
+        for sign, events in ((-1, old), (1, new)):
+            for state, count in Counter(event.state for event in events).items():
+                self._writes.counts[queue, state] += sign * count
+        self._rows.setdefault(queue, {}).update(after)
+        self._taken.get(queue, set()).difference_update(after)
+        self._note_timers(queue, new)
+        if any(
+            e.state is not State.SCHEDULED or e.due_ms < self._now.wall_ms + _SOON_MS or e.lease for e in new
+        ):
+            self._to_ring.add(queue)
+
+    async def commit(self, reading: ClockReading) -> bool:
+        writes = self._writes
+        commits = await writes.finish(self._session, self._stripe, reading) if writes.any else None
+        await self._session.script("COMMIT")
+        if commits is None:
+            return False
+        self._last_commit, self.last_reading = (self._stripe, commits), reading
+        for (queue, state), change in writes.counts.items():
+            self._counts.setdefault(queue, Counter())[state] += change
+        writes.counts.clear()
+        self.doorbell.ring(self._to_ring)
+        return True
+
+    async def take_over(self, reading: ClockReading) -> None:
+        """For a migration: the store must be empty and unused, and its lease clock goes on from `reading`."""
+        if self.queues or self.daemons > 1:
+            raise StoreError("the database already holds queues, or a daemon uses it")
+        await self._session.script(
+            "SET LOCAL idle_in_transaction_session_timeout = 0; "
+            f"UPDATE duebell.store SET lease_offset_ms = {reading.lease_ms - reading.wall_ms}"
+        )
+
+    async def flush(self) -> None:
+        """For a long transaction, which would otherwise keep all that it has staged in memory."""
+        await self._writes.flush(self._session)
+        self._rows.clear()
+
+    async def undo(self) -> None:
+        await self._session.script("ROLLBACK")
+        self._writes.counts.clear()
+        for queue, settings in self._settings_before.items():
+            if settings is None:
+                del self.queues[queue]
+            else:
+                self.queues[queue] = settings
+        self._hints.doubt()
+        self._poll_at = -math.inf
+
+    async def prepare(self) -> None:
+        """The database has nothing put off."""
+
+    def snapshot(self, wake: Callable[[], None]) -> AbstractAsyncContextManager[Snapshot]:
+        raise Unsupported("this store is in PostgreSQL: back it up with that database's own tools")
+
+    async def _read(self, sql: str, **parameters: object) -> Any:
+        """One row, as of all that is staged."""
+        await self._writes.flush(self._session)
+        [row] = await self._session.run(sql, parameters)
+        return row
+
+    async def _read_queues(self) -> None:
+        for name, settings in await self._session.run(reads.QUEUES, {"version": self._version}):
+            self.queues[name] = msgspec.json.decode(settings, type=QueueSettings)
+            self._hints.stirred.add(name)
+
+    async def _poll(self) -> None:
+        self._poll_at = time.monotonic() + POLL_S
+        self._rota = self._rota or deque(self.queues)
+        some = [self._rota.popleft() for _ in range(min(len(self._rota), _QUEUES_PER_POLL))]
+        for queue, code, time_ms in await self._session.run(reads.TIMERS, {"queues": SEPARATOR.join(some)}):
+            if time_ms is not None:
+                self._hints.set(queue, _STATE_OF[code], time_ms)
+                self._hints.stirred.add(queue)
+        self._hints.doubt()
+        [(self.daemons,)] = await self._session.run(joining.DAEMONS)
+
+    def _note_timers(self, queue: str, events: Sequence[Event]) -> None:
+        for state in {event.state for event in events}:
+            self._hints.lower(queue, state, min(TIMER_OF[state](e) for e in events if e.state is state))
+
+    def _hear(self, queues: list[str]) -> None:
+        self._hints.doubt(queues)
+        if self._hints.stirred:
+            self.on_stir()
+
+
+def _decoded(json: str) -> list[Event]:
+    try:
+        return _EVENTS.decode(json)
+    except ValueError as error:
+        raise StoreError("the database is damaged: a record cannot be read") from error

@@ -1,0 +1,136 @@
+"""What a transaction has staged, and the statements that write it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+
+from duebell_storage.cluster.reads import SEPARATOR, items
+from duebell_storage.cluster.session import Session
+from duebell_storage.protocol import Conflict
+from duebell_storage.records import (
+    HELD,
+    STATE_CODE,
+    TIMER_OF,
+    ClockReading,
+    Event,
+    QueueSettings,
+    State,
+    Window,
+    encode_events,
+)
+
+Key = tuple[str, str]
+"""An id and its queue, in the order in which rows are written."""
+
+_COLUMNS = ("id", "queue", "state", "due_ms", "timer_ms", "lease", "tags", "record")
+_INSERT = f"""
+    INSERT INTO duebell.events ({", ".join(_COLUMNS)})
+    SELECT id, queue, state::smallint, due_ms::bigint, timer_ms::bigint, nullif(lease, '-'),
+        string_to_array(nullif(tags, ','), ','), record
+    FROM unnest({", ".join(map(items, _COLUMNS))}) AS new ({", ".join(_COLUMNS)})"""
+# For rows that are there and locked. Unlike an UPDATE with a join, this has no plan to get wrong.
+_UPDATE = f"""{_INSERT}
+    ON CONFLICT (id, queue) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _COLUMNS[2:])}"""
+_DELETE = f"DELETE FROM duebell.events WHERE id = ANY({items('ids')}) AND queue = %(queue)s"
+_ADD_DOCUMENT = "INSERT INTO duebell.documents VALUES (%(number)s, %(json)s)"
+_DROP_DOCUMENTS = "DELETE FROM duebell.documents WHERE number = ANY(%(numbers)s::bigint[])"
+_NEXT_VERSION = "UPDATE duebell.store SET queues_version = queues_version + 1 RETURNING queues_version"
+_SET_QUEUES = f"""
+    INSERT INTO duebell.queues AS old (name, settings, version)
+    SELECT *, %(version)s FROM unnest({items("names")}, {items("settings")})
+    ON CONFLICT (name) DO UPDATE SET settings = excluded.settings, version = excluded.version
+    WHERE old.version <= %(seen)s RETURNING 1"""
+_SET_WINDOW = "UPDATE duebell.queues SET rate_window = %(window)s WHERE name = %(queue)s"
+_COUNT = f"""
+    WITH counted AS (
+        INSERT INTO duebell.counts AS old
+        SELECT queue, state::smallint, %(stripe)s, change::bigint
+        FROM unnest({items("queues")}, {items("states")}, {items("changes")}) AS new (queue, state, change)
+        ON CONFLICT (queue, state, stripe) DO UPDATE SET change = old.change + excluded.change)
+    INSERT INTO duebell.stripes AS old VALUES (%(stripe)s, 1, %(wall_ms)s, %(lease_ms)s)
+    ON CONFLICT (stripe) DO UPDATE SET commits = old.commits + 1, wall_ms = excluded.wall_ms, lease_ms = excluded.lease_ms
+    RETURNING commits"""
+
+_join = SEPARATOR.join
+
+
+@dataclass
+class Writes:
+    """Of one transaction. `flush` may come several times, so that reads see them."""
+
+    seen_version: int
+    """Of the queues' settings, as this transaction read them."""
+    any: bool = False
+    events: dict[Key, Event | None] = field(default_factory=dict)
+    new: set[Key] = field(default_factory=set)
+    """Those that had no row."""
+    documents: dict[int, str | None] = field(default_factory=dict)
+    queues: dict[str, QueueSettings] = field(default_factory=dict)
+    windows: dict[str, Window] = field(default_factory=dict)
+    counts: Counter[tuple[str, State]] = field(default_factory=Counter)
+
+    def add(self, queue: str, before: Mapping[str, Event | None], after: Mapping[str, Event | None]) -> None:
+        self.any = True
+        for id, event in after.items():
+            if before.get(id) is None and (id, queue) not in self.events:
+                self.new.add((id, queue))
+            self.events[id, queue] = event
+
+    async def flush(self, session: Session) -> None:
+        """An id that another daemon made meanwhile could not be locked, and so shows here as a `Conflict`."""
+        events, new, self.events, self.new = sorted(self.events.items()), self.new, {}, set()
+        for sql, is_new in ((_INSERT, True), (_UPDATE, False)):
+            if rows := [(key, event) for key, event in events if event and (key in new) is is_new]:
+                await session.run(sql, dict(zip(_COLUMNS, map(_join, _columns(rows)), strict=True)))
+        deleted = [key for key, event in events if event is None and key not in new]
+        for queue in {queue for _, queue in deleted}:
+            await session.run(
+                _DELETE, {"queue": queue, "ids": _join(id for id, of in deleted if of == queue)}
+            )
+        documents, self.documents = self.documents, {}
+        for number, json in documents.items():
+            if json is not None:
+                await session.run(_ADD_DOCUMENT, {"number": number, "json": json})
+        if dropped := [number for number, json in documents.items() if json is None]:
+            await session.run(_DROP_DOCUMENTS, {"numbers": dropped})
+
+    async def finish(self, session: Session, stripe: int, reading: ClockReading) -> int:
+        """All but the COMMIT. Returns how many commits this stripe will then have had."""
+        await self.flush(session)
+        if self.queues:
+            [(version,)] = await session.run(_NEXT_VERSION)
+            names = sorted(self.queues)
+            settings = _join(msgspec.json.encode(self.queues[name]).decode() for name in names)
+            fields = {
+                "names": _join(names),
+                "settings": settings,
+                "version": version,
+                "seen": self.seen_version,
+            }
+            if len(await session.run(_SET_QUEUES, fields)) < len(names):
+                raise Conflict("another daemon has changed a queue")
+        for queue, window in self.windows.items():
+            await session.run(_SET_WINDOW, {"queue": queue, "window": msgspec.json.encode(window).decode()})
+        changes = sorted((queue, STATE_CODE[state], n) for (queue, state), n in self.counts.items() if n)
+        lists = {
+            name: _join(str(row[i]) for row in changes)
+            for i, name in enumerate(("queues", "states", "changes"))
+        }
+        clocks = {"wall_ms": reading.wall_ms, "lease_ms": reading.lease_ms}
+        [(commits,)] = await session.run(_COUNT, {"stripe": stripe, **lists, **clocks})
+        return int(commits)
+
+
+def _columns(rows: list[tuple[Key, Event]]) -> Iterator[list[str]]:
+    """None may be empty text, since a list of one such would be read as a list of none."""
+    events = [event for _, event in rows]
+    yield [id for (id, _), _ in rows]
+    yield [queue for (_, queue), _ in rows]
+    yield [str(STATE_CODE[event.state]) for event in events]
+    yield [str(event.due_ms) for event in events]
+    yield [str(TIMER_OF[event.state](event)) for event in events]
+    yield [event.lease.token if event.lease and event.state in HELD else "-" for event in events]
+    yield [",".join(event.all_tags()) or "," for event in events]
+    yield encode_events(events)

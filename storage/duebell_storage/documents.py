@@ -1,0 +1,63 @@
+"""Keeps large payloads and results out of their events, so that no record is large."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from duebell_storage.records import Document, Event, Stowed
+
+INLINE_LIMIT = 1200
+"""The longest document that stays in its event. A row of this size needs no overflow page."""
+
+
+def maybe_large(events: Iterable[Event]) -> list[Event]:
+    """A quick sieve that passes every event with a document that is stowed or should be."""
+    return [e for e in events if len(e.payload) > INLINE_LIMIT or e.result is not None or e.next is not None]
+
+
+def stowed_numbers(event: Event) -> Iterator[int]:
+    for document in (event.payload, event.result, event.next.payload if event.next else None):
+        if isinstance(document, Stowed):
+            yield document.number
+
+
+def map_documents(event: Event, convert: Callable[[Document], Document]) -> Event:
+    return replace(
+        event,
+        payload=convert(event.payload),
+        result=None if event.result is None else convert(event.result),
+        next=None if event.next is None else replace(event.next, payload=convert(event.next.payload)),
+    )
+
+
+def stow(
+    old: list[Event],
+    after: dict[str, Event | None],
+    documents: dict[int, str | None],
+    number: Callable[[], int],
+) -> None:
+    """Move the large documents of `after` to `documents`, and there drop those that only `old` has."""
+
+    def set_aside(document: Document) -> Document:
+        if isinstance(document, Stowed) or len(document) <= INLINE_LIMIT:
+            return document
+        stowed = Stowed(number(), len(document))
+        documents[stowed.number] = document
+        return stowed
+
+    dropped = stowed_in(old)
+    for event in maybe_large(filter(None, after.values())):
+        after[event.id] = kept = map_documents(event, set_aside)
+        dropped.difference_update(stowed_numbers(kept))
+    documents.update(dict.fromkeys(dropped))
+
+
+def stowed_in(events: Iterable[Event]) -> set[int]:
+    return {number for event in maybe_large(events) for number in stowed_numbers(event)}
+
+
+def with_texts(events: Iterable[Event], texts: Mapping[int, str]) -> list[Event]:
+    def as_text(document: Document) -> Document:
+        return texts[document.number] if isinstance(document, Stowed) else document
+
+    return [map_documents(event, as_text) for event in events]
