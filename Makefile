@@ -16,7 +16,7 @@ test: .venv/.test
 test-vm: .venv/.test
 	$(BIN)/python -m tests.vm
 
-# Needs redis-server and beanstalkd on the PATH. `make bench ARGS=--help` lists the parts.
+# Needs redis-server, beanstalkd and PostgreSQL. `make bench ARGS=--help` lists the parts.
 bench: .venv/.bench
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 

@@ -43,9 +43,33 @@ def config():
     return {}
 
 
+def pytest_generate_tests(metafunc):
+    if "store" in metafunc.fixturenames and metafunc.definition.get_closest_marker("both_stores"):
+        metafunc.parametrize("store", ["embedded", "postgres"], indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    """PostgreSQL runs only on asyncio, and has no heap or fold to make tiny."""
+
+    def is_pointless(item):
+        words = item.callspec.id.split("-") if hasattr(item, "callspec") else ()
+        return "postgres" in words and (
+            "trio" in words or "tiny" in words or item.get_closest_marker("embedded")
+        )
+
+    items[:] = [item for item in items if not is_pointless(item)]
+
+
 @pytest.fixture
-async def bell(tmp_path, clock, config):
-    async with open_bell(tmp_path / "data", clock, config) as bell:
+def store(request):
+    """What to add to a config. A module that is marked `both_stores` runs on each."""
+    is_postgres = getattr(request, "param", None) == "postgres"
+    return {"store": request.getfixturevalue("postgres").emptied_database()} if is_postgres else {}
+
+
+@pytest.fixture
+async def bell(tmp_path, clock, config, store):
+    async with open_bell(tmp_path / "data", clock, config | store) as bell:
         yield bell
 
 
@@ -71,7 +95,7 @@ def receiver():
 def postgres():
     if find_binaries() is None:
         pytest.skip("PostgreSQL's server is not installed: apt-get install postgresql")
-    with Postgres() as server:
+    with Postgres("fsync=off") as server:
         yield server
 
 

@@ -8,13 +8,13 @@ from functools import partial
 
 import anyio
 
-from tests.benchmarks import alone, peers, scale
+from tests.benchmarks import alone, cluster, peers, scale
 from tests.benchmarks.measures import OUTPUT
 from tests.support.daemon import ROOT
 
 RESULTS = OUTPUT / "results.json"
 SOAK_S = {1: 60, 10: 60, 50: 600}
-LONG = ("import-10-million", "10-million", "50-million")
+LONG = ("cluster-10-million", "import-10-million", "10-million", "50-million")
 
 
 def run(function, *arguments):
@@ -27,6 +27,7 @@ def main():
         "core": alone.core,
         **{name: partial(run, alone.measure, name) for name in alone.WORK},
         **{f"{size}-million": partial(run, scale.measure, size, soak_s) for size, soak_s in SOAK_S.items()},
+        **{name: lambda work=work: run(work, options.runs) for name, work in cluster.WORK.items()},
     }
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument(

@@ -36,8 +36,8 @@ async def schedule_batches(contender, events, *, for_s=float("inf")):
     return sum(await in_tasks(producer, range(WORKERS)))
 
 
-async def burst(contender):
-    events, start = future_events(800_000), time.perf_counter()
+async def burst(contender, *, total=800_000):
+    events, start = future_events(total), time.perf_counter()
     return await schedule_batches(contender, events, for_s=2) / (time.perf_counter() - start)
 
 
@@ -48,8 +48,8 @@ async def sustained(contender):
     return len(events) / (time.perf_counter() - start)
 
 
-async def claim_and_ack(contender):
-    count = 200_000 if isinstance(contender, FAST) else 10_000
+async def claim_and_ack(contender, *, count=None):
+    count = count or (200_000 if isinstance(contender, FAST) else 10_000)
     await schedule_batches(contender, past_events(count))
     await anyio.sleep(2)
     start = time.perf_counter()
@@ -57,8 +57,8 @@ async def claim_and_ack(contender):
     return count / (time.perf_counter() - start)
 
 
-async def singly(contender, *, callers):
-    count = 32_000 if callers > 1 and isinstance(contender, FAST) else 6400
+async def singly(contender, *, callers, count=None):
+    count = count or (32_000 if callers > 1 and isinstance(contender, FAST) else 6400)
     shares, start = in_parts(future_events(count), count // callers), time.perf_counter()
     await contender.schedule_singly(shares)
     return count / (time.perf_counter() - start)

@@ -48,8 +48,11 @@ async def timed_ms(call):
     return round(now_ms() - start, 1)
 
 
-async def soak(contender, for_s):
-    """Events fall due and are acked at `RATE`, while as many are scheduled at random times."""
+async def soak_samples(contender, for_s):
+    """Events fall due and are acked at `RATE`, while as many are scheduled at random times.
+
+    Returns how late each was, and how long the scheduling took.
+    """
     late_ms = []
     await contender.drain()
     await anyio.sleep(0.1)
@@ -60,6 +63,14 @@ async def soak(contender, for_s):
         )
         await feed(contender, rate=RATE, for_s=for_s, make=future_events)
         took_s = (now_ms() - start_ms) / 1000
+    return late_ms, took_s
+
+
+async def soak(contender, for_s):
+    return summary(*await soak_samples(contender, for_s), for_s)
+
+
+def summary(late_ms, took_s, for_s):
     rates = {"delivered/s": round(len(late_ms) / took_s), "scheduled/s": round(RATE * for_s / took_s)}
     return {"soak s": round(took_s), **rates, "late ms": spread(late_ms)}
 

@@ -7,6 +7,8 @@ from duebell.times import instant_ms
 from duebell_storage.protocol import StoreError
 from tests.support.engine import START_MS, TINY, configured, ids, next_batch, on_both_backends, open_bell
 
+pytestmark = pytest.mark.both_stores
+
 DAY = 86_400_000
 IN_10_DAYS = START_MS + 10 * DAY
 USUAL = {"due_ms": IN_10_DAYS, "before": ["7d", "3d", "1d"]}

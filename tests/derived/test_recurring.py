@@ -6,6 +6,8 @@ from duebell.backups.restore import restore
 from tests.support.engine import START_MS, TINY, configured, on_both_backends, open_bell
 from tests.support.payments import ORDER
 
+pytestmark = pytest.mark.both_stores
+
 HOUR = 3_600_000
 ONCE = pytest.mark.parametrize("config", [{"queues": {"q": {"once": True, "payments": True}}}])
 
@@ -140,6 +142,7 @@ async def test_a_spread_that_is_longer_than_the_interval_drops_no_occurrence(bel
 
 
 @ONCE
+@pytest.mark.embedded
 async def test_on_a_once_queue_each_occurrence_is_a_payment_and_a_restore_doubts_all_that_may_be_paid(
     bell, queue, tmp_path, clock, config
 ):

@@ -5,6 +5,8 @@ import pytest
 from duebell import State
 from tests.support.engine import configured, ids, numbered
 
+pytestmark = pytest.mark.both_stores
+
 NO_JITTER = {"jitter": 0}
 
 

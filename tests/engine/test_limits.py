@@ -11,6 +11,8 @@ from duebell.rules import rates
 from duebell.times import Rate
 from tests.support.engine import START_MS, configured, next_batch, numbered
 
+pytestmark = pytest.mark.both_stores
+
 
 @given(st.lists(st.tuples(st.integers(0, 400), st.integers(1, 30)), max_size=60))
 def test_no_period_ever_holds_more_than_the_limit_and_room_comes_when_it_is_said_to(steps):

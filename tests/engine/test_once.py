@@ -7,6 +7,8 @@ from duebell import ConfigError, InvalidRequest, NotFound, State
 from duebell.wire import requests
 from tests.support.engine import START_MS, TINY, ids, numbered, open_bell
 
+pytestmark = pytest.mark.both_stores
+
 HOUR_MS = 3_600_000
 WINDOW_MS = 23 * HOUR_MS
 ONCE = {"once": True, "max_attempts": 3, "backoff": {"jitter": 0}, "notify_queue": "alerts"}

@@ -9,6 +9,8 @@ from duebell import State
 from duebell.wire import requests
 from tests.support.engine import TINY, configured, eventually, ids, next_batch, numbered
 
+pytestmark = pytest.mark.both_stores
+
 HOUR_MS = 3_600_000
 
 
@@ -48,11 +50,15 @@ async def test_no_more_than_max_in_flight_is_pushed_until_some_is_answered(queue
 
 
 async def test_a_stream_that_never_reads_holds_little_and_slows_nobody(bell, queue, clock):
+    async def are_acked():
+        return (await queue.status()).counts["done"] == 490
+
     seen = []
     async with bell.engine.stream("q", requests.Stream(batch_size=5, max_in_flight=10_000)) as stuck:
         await queue.schedule_many(numbered(500))
         bell.spawn(queue.consume, lambda event: seen.append(event.id))
         await eventually(lambda: len(seen) == 490)
+        await eventually(are_acked)
         clock.advance(30_000)
         await eventually(lambda: len(seen) == 500)
         assert len(stuck.outbox) == 2

@@ -9,12 +9,16 @@ import duebell
 from duebell.wire import requests
 from tests.support.engine import TINY, ids, numbered, on_both_backends, open_bell
 
+pytestmark = pytest.mark.both_stores
+
 
 @pytest.fixture(params=["clean", "crash", "crash-tiny"])
-def life(request, tmp_path, clock):
+def life(request, tmp_path, clock, store):
     @asynccontextmanager
     async def life():
-        async with open_bell(tmp_path, clock, TINY if request.param == "crash-tiny" else None) as bell:
+        async with open_bell(
+            tmp_path, clock, (TINY if request.param == "crash-tiny" else {}) | store
+        ) as bell:
             yield bell
             if request.param != "clean":
                 bell.leave_as_a_crash_would()

@@ -8,6 +8,8 @@ import pytest
 from duebell import InvalidRequest, NotFound, State
 from tests.support.engine import TINY, configured, ids, numbered
 
+pytestmark = pytest.mark.both_stores
+
 
 async def test_each_way_to_say_when_is_exact(queue, clock):
     await queue.schedule("delay", delay=timedelta(seconds=5))
@@ -167,6 +169,7 @@ async def test_reading_makes_no_queue(bell, queue):
     assert await bell.queues() == []
 
 
+@pytest.mark.embedded
 async def test_20_clients_moving_one_id_500_times_each_leave_one_event_and_a_small_heap(bell, queue):
     async def move(client):
         for step in range(500):

@@ -9,6 +9,8 @@ from duebell.payments.gateway import payment_of
 from tests.support.engine import background_tasks, eventually, numbered, on_both_backends
 from tests.support.payments import ORDER, paid
 
+pytestmark = pytest.mark.both_stores
+
 
 @pytest.fixture
 def run(bell, gateway):

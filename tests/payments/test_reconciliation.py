@@ -7,6 +7,8 @@ from duebell.payments import Record, reconcile
 from duebell.payments.gateway import payment_of
 from tests.support.payments import ORDER, payment
 
+pytestmark = pytest.mark.both_stores
+
 ALWAYS = {"from_ms": 0, "to_ms": 10**14}
 
 

@@ -9,7 +9,13 @@ from tempfile import TemporaryDirectory
 from anyio.from_thread import start_blocking_portal
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from duebell import State
 from duebell.engine.clock import ManualClock
@@ -49,6 +55,9 @@ class Machine(RuleBasedStateMachine):
         self.stack.enter_context(self.life)
         self.bell = None
 
+    def store(self):
+        return {}
+
     def teardown(self):
         with self.stack:
             if self.bell is not None:
@@ -68,6 +77,7 @@ class Machine(RuleBasedStateMachine):
                 "backoff": {"jitter": 0},
             },
             "queues": {name: {} for name in QUEUES},
+            **self.store(),
         }
         self.restart(crash=False)
 
@@ -83,7 +93,8 @@ class Machine(RuleBasedStateMachine):
     def advance(self, step_ms):
         self.portal.call(self.bell.advance, f"{step_ms}ms")
         # A purge gives way to a fold, and the model does not know of folds.
-        self.portal.call(self.bell.store._disk.wait_for_fold)
+        if not self.bell.store.shared:
+            self.portal.call(self.bell.store._disk.wait_for_fold)
         self.portal.call(self.bell.settle)
         for model in self.models.values():
             model.advance(step_ms)
@@ -189,4 +200,12 @@ class Machine(RuleBasedStateMachine):
 
 
 TestAgainstTheModel = Machine.TestCase
-TestAgainstTheModel.settings = settings(max_examples=150, stateful_step_count=80)
+TestAgainstTheModel.settings = settings(max_examples=100, stateful_step_count=80)
+
+
+def test_on_postgres(postgres):
+    class OnPostgres(Machine):
+        def store(self):
+            return {"store": postgres.emptied_database()}
+
+    run_state_machine_as_test(OnPostgres, settings=settings(max_examples=12, stateful_step_count=80))

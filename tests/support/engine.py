@@ -38,7 +38,8 @@ class InspectableBell(ManualBell):
 
     def leave_as_a_crash_would(self):
         """Closing will then leave the journal unfolded."""
-        self.store.close = self.store._close_files
+        if not self.store.shared:
+            self.store.close = self.store._close_files
 
 
 @asynccontextmanager

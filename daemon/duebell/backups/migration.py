@@ -10,8 +10,7 @@ from duebell.engine.clock import LeaseClock, SystemClock
 from duebell.engine.hidden import is_hidden
 from duebell.engine.stores import cluster_store
 from duebell_storage.embedded.copies import TableFile, fold_everything, read_table_file, require_store
-from duebell_storage.embedded.files import TABLE_FILE, locked, sync_folder
-from duebell_storage.protocol import StoreError
+from duebell_storage.embedded.files import MIGRATED_FILE, TABLE_FILE, locked, sync_folder
 from duebell_storage.records import Event
 
 _STEP_EVENTS = 2000
@@ -25,7 +24,7 @@ def migrate(folder: Path, url: str, report: OnProgress) -> int:
 
     The table is renamed before the commit, so that no crash can leave two stores that would both pay.
     """
-    table, retired = folder / TABLE_FILE, folder / f"{TABLE_FILE}.migrated"
+    table, retired = folder / TABLE_FILE, folder / MIGRATED_FILE
 
     def retire() -> None:
         table.rename(retired)
@@ -33,8 +32,6 @@ def migrate(folder: Path, url: str, report: OnProgress) -> int:
 
     require_store(folder)
     with locked(folder):
-        if retired.exists():
-            raise StoreError(f"{folder} has been migrated. If the database is empty, rename {retired} back")
         fold_everything(folder)
         with read_table_file(table) as source:
             anyio.run(_copy, source, url, report, retire)

@@ -202,8 +202,8 @@ class RemoteBackend:
         if rest and not operation.has_body:
             path += f"?{urlencode(rest)}"
         origin = connection.origin
-        head = f"{operation.method} {origin.prefix}{path} HTTP/1.1\r\nhost: {origin.authority}\r\n{self._headers}"
-        return f"{head}content-length: {len(body)}\r\n\r\n".encode() + body
+        head = f"{operation.method} {origin.prefix}{path} HTTP/1.1\r\nhost: {origin.authority}\r\n"
+        return f"{head}{self._headers}content-length: {len(body)}\r\n\r\n".encode() + body
 
     def _refusal(self, connection: Connection, status: int, body: bytes) -> DuebellError:
         url = connection.origin.url

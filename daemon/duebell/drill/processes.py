@@ -16,9 +16,7 @@ from duebell.payments.sandbox import Sandbox
 
 _WORKERS = 3
 _LEASE_S = 2
-_CONFIG = f"""
-listen = "unix:sock"
-data = "data"
+QUEUE_CONFIG = f"""
 [queues.{QUEUE}]
 once = true
 payments = true
@@ -33,6 +31,7 @@ class Processes:
     def __init__(self, folder: Path, sandbox: Sandbox, *, break_keys: bool) -> None:
         self.url = f"unix:{folder / 'sock'}"
         self.harm: Counter[str] = Counter()
+        self.break_keys = break_keys
         self._folder = folder
         self._running: dict[int | None, subprocess.Popen[bytes]] = {}
         """By worker number; the daemon is None."""
@@ -45,7 +44,7 @@ class Processes:
             "DRILL_API_KEY": sandbox.api_key,
             "DRILL_BREAK_KEYS": "yes" if break_keys else "",
         }
-        (folder / "duebell.toml").write_text(_CONFIG)
+        (folder / "duebell.toml").write_text(f'listen = "unix:sock"\ndata = "data"\n{QUEUE_CONFIG}')
 
     def start(self) -> None:
         for who in (None, *range(_WORKERS)):

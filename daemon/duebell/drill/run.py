@@ -23,7 +23,7 @@ from duebell_storage.tasks import task_group
 
 T = TypeVar("T")
 
-_FAULTS = {
+FAULTS = {
     **dict.fromkeys(("timeout_after_capture", "throttle", "decline", "pending"), 0.03),
     **dict.fromkeys(("timeout_before_capture", "conflict", "final_decline", "pending_then_decline"), 0.01),
     **dict.fromkeys(("error_after_capture", "error_before_capture"), 0.003),
@@ -38,22 +38,28 @@ async def run_drill(
     total: int, *, seed: int, break_keys: bool, report: Callable[[int], None]
 ) -> dict[str, int]:
     """`report` is told how many payments have ended."""
-    ids = [f"pay-{number:07}" for number in range(total)]
     with (
         TemporaryDirectory(prefix="duebell-") as folder,
-        Sandbox(_FAULTS, seed=seed, settle_after="1s") as sandbox,
+        Sandbox(FAULTS, seed=seed, settle_after="1s") as sandbox,
     ):
         with StripeGateway(sandbox.api_key):
             pass  # If the SDK is missing, say so here and not in a worker's log.
         processes = Processes(Path(folder), sandbox, break_keys=break_keys)
-        try:
-            processes.start()
-            async with connect(processes.url) as bell:
-                drill = _Drill(bell.queue(QUEUE), processes, Random(seed), report)
-                jobs = await drill.run(ids, give_up_s=_QUIET_S if break_keys else _GIVE_UP_S)
-        finally:
-            processes.stop()
-        counts = tally(ids, drill.cancels, jobs, sandbox.books())
+        return await drive(processes, sandbox, total, seed=seed, report=report)
+
+
+async def drive(
+    processes: Processes, sandbox: Sandbox, total: int, *, seed: int, report: Callable[[int], None]
+) -> dict[str, int]:
+    ids = [f"pay-{number:07}" for number in range(total)]
+    try:
+        processes.start()
+        async with connect(processes.url) as bell:
+            drill = _Drill(bell.queue(QUEUE), processes, Random(seed), report)
+            jobs = await drill.run(ids, give_up_s=_QUIET_S if processes.break_keys else _GIVE_UP_S)
+    finally:
+        processes.stop()
+    counts = tally(ids, drill.cancels, jobs, sandbox.books())
     return counts | {"cancels raced": len(drill.cancels)} | processes.harm
 
 

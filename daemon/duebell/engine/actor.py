@@ -248,7 +248,7 @@ class Actor:
                 lane.put_back(waiting[index:])
                 del taken[index - len(waiting) :]
                 break
-            if command.queue in named and turn.misjudges(command.queue):
+            if command.queue is not None and command.queue in named and turn.misjudges(command.queue):
                 command.reply(
                     Unavailable(f"this daemon's config does not say what kind of queue {command.queue} is")
                 )

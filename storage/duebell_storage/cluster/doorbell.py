@@ -1,4 +1,4 @@
-"""Waking the other daemons. This only makes them prompt: each also polls, so a lost notification loses nothing."""
+"""Waking the other daemons. Each also polls, so a lost notification costs only time."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""What one daemon believes about each queue's first timers. Others change the rows, so it is only ever a hint."""
+"""What one daemon believes of each queue's first timers. Others change the rows, so it is only a hint."""
 
 from collections.abc import Iterable
 

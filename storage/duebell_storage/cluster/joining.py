@@ -15,11 +15,10 @@ _WAIT_FOR_SETUP_S = 30
 _HISTORY = """concat_ws('/',
     (SELECT system_identifier FROM pg_control_system()), 'duebell.store'::regclass::oid,
     left(pg_walfile_name(pg_current_wal_lsn()), 8))"""
-_IS_SYNCHRONOUS = """
-    current_setting('synchronous_standby_names') != '' AND current_setting('synchronous_commit') != 'local'"""
-NOTE_SYNCHRONY = (
-    f"UPDATE duebell.store SET synchronous = NOT synchronous WHERE synchronous != ({_IS_SYNCHRONOUS})"
-)
+_WAITS = """current_setting('synchronous_standby_names') != ''
+    AND current_setting('synchronous_commit') != 'local'"""
+NOTE_SYNCHRONY = f"""
+    UPDATE duebell.store SET synchronous = NOT synchronous WHERE synchronous != ({_WAITS})"""
 DAEMONS = f"""
     SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND classid = {LOCKS} AND objid < {_MOST_DAEMONS}
         AND objsubid = 2 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
@@ -39,7 +38,8 @@ async def join(session: Session, last_commit: tuple[int, int] | None) -> Joined:
     if is_lax:
         await session.script("SET synchronous_commit = on")
     await session.script(
-        f"BEGIN; SET LOCAL lock_timeout = '{_WAIT_FOR_SETUP_S}s'; SELECT pg_advisory_lock({LOCKS}, {SETTING_UP}); COMMIT",
+        f"BEGIN; SET LOCAL lock_timeout = '{_WAIT_FOR_SETUP_S}s'; "
+        f"SELECT pg_advisory_lock({LOCKS}, {SETTING_UP}); COMMIT",
         patience_s=_WAIT_FOR_SETUP_S + 5,
     )
     await schema.set_up(session)
@@ -53,7 +53,7 @@ async def join(session: Session, last_commit: tuple[int, int] | None) -> Joined:
 
 
 async def accept_history(session: Session) -> None:
-    await session.script(f"UPDATE duebell.store SET history = {_HISTORY}, synchronous = ({_IS_SYNCHRONOUS})")
+    await session.script(f"UPDATE duebell.store SET history = {_HISTORY}, synchronous = ({_WAITS})")
     await session.script(f"SELECT pg_advisory_unlock({LOCKS}, {SETTING_UP})")
 
 

@@ -1,4 +1,4 @@
-"""The statements that read. Each returns its events as one JSON array, which is far cheaper than a row for each."""
+"""The statements that read. Events come as one JSON array, which is far cheaper than a row for each."""
 
 from functools import cache
 
@@ -26,8 +26,8 @@ def _first_timer(state: str, queue: str, condition: str = "true") -> str:
 
 
 BEGIN = """
-    BEGIN; SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint, lease_offset_ms, queues_version, format
-    FROM duebell.store"""
+    BEGIN; SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint,
+    lease_offset_ms, queues_version, format FROM duebell.store"""
 
 QUEUES = "SELECT name, settings FROM duebell.queues WHERE version > %(version)s"
 
@@ -43,8 +43,8 @@ LOCKED_WINDOW = f"{WINDOW} FOR NO KEY UPDATE"
 FIRST_DUE = f"SELECT {_first_timer('0', '%(queue)s')}"
 COUNT_DUE = """
     SELECT count(*) FROM (
-        SELECT FROM duebell.events WHERE state = 0 AND queue = %(queue)s AND timer_ms <= %(until_ms)s LIMIT %(limit)s
-    ) AS due"""
+        SELECT FROM duebell.events WHERE state = 0 AND queue = %(queue)s AND timer_ms <= %(until_ms)s
+        LIMIT %(limit)s) AS due"""
 DOCUMENTS = "SELECT number, json FROM duebell.documents WHERE number = ANY(%(numbers)s::bigint[])"
 STILL_HELD = f"""
     SELECT lease, count(*) FROM duebell.events
@@ -62,7 +62,8 @@ def take(state: int) -> str:
     """The first rows that no other daemon has locked, and the first timer that is later than asked."""
     locking = f"""
         SELECT record FROM duebell.events
-        WHERE state = {state} AND queue = %(queue)s AND timer_ms <= %(until_ms)s AND id <> ALL({items("taken")})
+        WHERE state = {state} AND queue = %(queue)s AND timer_ms <= %(until_ms)s
+            AND id <> ALL({items("taken")})
         ORDER BY timer_ms, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED"""
     return (
         f"SELECT ({_as_array(locking)}), {_first_timer(str(state), '%(queue)s', 'timer_ms > %(until_ms)s')}"

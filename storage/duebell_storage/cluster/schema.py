@@ -1,4 +1,4 @@
-"""The layout of the schema `duebell`, and how it is made and migrated. Changing it changes the data format."""
+"""The schema `duebell`, and how it is made and migrated. Changing it changes the data format."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -16,7 +16,6 @@ STEPS: Mapping[int, Sequence[str]] = {}
 """For each later format, the statements that make it from the one before."""
 
 HELD_CODES = tuple(STATE_CODE[state] for state in HELD)
-LISTED_BY_TIMER = (STATE_CODE[State.SCHEDULED], *HELD_CODES)
 
 _NAME = 'text COLLATE "C" NOT NULL'
 # By default a table is vacuumed when a fifth of it is dead, and a search for due rows wades through those.
@@ -28,8 +27,9 @@ _VACUUM = (
 
 def _creation() -> Iterator[str]:
     yield """CREATE TABLE duebell.store (
-        format integer NOT NULL, queues_version bigint NOT NULL DEFAULT 0, lease_offset_ms bigint NOT NULL DEFAULT 0,
-        history text, synchronous boolean NOT NULL DEFAULT false)"""
+        format integer NOT NULL, queues_version bigint NOT NULL DEFAULT 0,
+        lease_offset_ms bigint NOT NULL DEFAULT 0, history text,
+        synchronous boolean NOT NULL DEFAULT false)"""
     yield "INSERT INTO duebell.store (format) VALUES (1)"
     yield f"""CREATE TABLE duebell.queues (
         name {_NAME} PRIMARY KEY, settings text NOT NULL, version bigint NOT NULL,
@@ -51,7 +51,8 @@ def _creation() -> Iterator[str]:
         yield f"""CREATE TABLE duebell.events_{number} PARTITION OF duebell.events
             FOR VALUES WITH (MODULUS {PARTITIONS}, REMAINDER {number}) WITH ({_VACUUM})"""
     yield "CREATE INDEX by_timer ON duebell.events (state, queue, timer_ms, id)"
-    yield f"CREATE INDEX by_due_time ON duebell.events (state, queue, due_ms, id) WHERE state NOT IN {LISTED_BY_TIMER}"
+    yield f"""CREATE INDEX by_due_time ON duebell.events (state, queue, due_ms, id)
+        WHERE state NOT IN {(STATE_CODE[State.SCHEDULED], *HELD_CODES)}"""
     yield "CREATE INDEX by_tag ON duebell.events USING gin (tags) WHERE tags IS NOT NULL"
 
 

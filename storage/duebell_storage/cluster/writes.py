@@ -50,7 +50,8 @@ _COUNT = f"""
         FROM unnest({items("queues")}, {items("states")}, {items("changes")}) AS new (queue, state, change)
         ON CONFLICT (queue, state, stripe) DO UPDATE SET change = old.change + excluded.change)
     INSERT INTO duebell.stripes AS old VALUES (%(stripe)s, 1, %(wall_ms)s, %(lease_ms)s)
-    ON CONFLICT (stripe) DO UPDATE SET commits = old.commits + 1, wall_ms = excluded.wall_ms, lease_ms = excluded.lease_ms
+    ON CONFLICT (stripe) DO UPDATE
+    SET commits = old.commits + 1, wall_ms = excluded.wall_ms, lease_ms = excluded.lease_ms
     RETURNING commits"""
 
 _join = SEPARATOR.join

@@ -18,6 +18,7 @@ from duebell_storage.protocol import StoreError
 
 JOURNAL_FILE = "journal.db"
 TABLE_FILE = "events.db"
+MIGRATED_FILE = "events.db.migrated"
 DRAFT_FILE = "events.draft"
 """The table that a bulk load is building. One that a killed load left behind is deleted."""
 
@@ -82,6 +83,11 @@ def locked(folder: Path) -> Iterator[None]:
 @asynccontextmanager
 async def open_files(folder: Path, portal: BlockingPortal | None) -> AsyncIterator[tuple[Journal, Table]]:
     """Open a store's two files, or create them. Refuse any that do not belong together."""
+    if (retired := folder / MIGRATED_FILE).exists():
+        raise StoreError(
+            f"{folder} has been migrated to PostgreSQL: use --store. "
+            f"Only if that database is empty, rename {retired} to {TABLE_FILE}"
+        )
     async with AsyncExitStack() as stack:
         try:
             # SQLite would create them, but aiosqlite's thread outlives a connection that fails to open.
