@@ -10,7 +10,7 @@ run: .venv/.run
 
 test: .venv/.test
 	@$(BIN)/python -m compileall -q daemon storage  # The tests start hundreds of processes.
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses 3 $(ARGS)
 
 # The service under a real systemd. Needs root, debootstrap, qemu-system-x86 and e2fsprogs.
 test-vm: .venv/.test

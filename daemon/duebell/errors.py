@@ -47,6 +47,13 @@ class Unavailable(DuebellError):
     status = 503
 
 
+class NotStarted(Unavailable):
+    """The call is known to have done nothing."""
+
+    type: ClassVar[str] = "urn:duebell:not-started"
+    """In its problem document."""
+
+
 class ConfigError(DuebellError):
     """The config is wrong. The message names the key."""
 

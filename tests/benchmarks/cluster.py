@@ -10,8 +10,9 @@ from itertools import pairwise
 
 import anyio
 import asyncpg
-from pgqueuer import AsyncpgPoolDriver, Queries
+from pgqueuer import AsyncpgPoolDriver, Queries, QueueManager
 from pgqueuer.ports.repository import EntrypointExecutionParameter
+from pgqueuer.types import QueueExecutionMode
 
 import duebell
 from duebell_storage.records import Event, State, encode_events
@@ -40,15 +41,15 @@ class PgQueuer:
 
     name = "pgqueuer"
 
-    def __init__(self, queries):
-        self.queries = queries
+    def __init__(self, queries, url):
+        self.queries, self.url = queries, url
 
     @classmethod
     @asynccontextmanager
     async def on(cls, url):
         async with asyncpg.create_pool(url, min_size=8, max_size=8) as pool:
             await (queries := Queries(AsyncpgPoolDriver(pool))).install()
-            yield cls(queries)
+            yield cls(queries, url)
 
     async def schedule_batch(self, events):
         count, now = len(events), now_ms()
@@ -78,6 +79,24 @@ class PgQueuer:
         return sum(await in_tasks(worker, range(WORKERS)))
 
 
+class PgQueuerRunner(PgQueuer):
+    """As it is meant to be used: its own consumer, with a handler that does nothing."""
+
+    name = "its runner"
+
+    async def drain(self):
+        done = []
+        async with asyncpg.create_pool(self.url) as pool:
+            manager = QueueManager(Queries(AsyncpgPoolDriver(pool)))
+
+            @manager.entrypoint("q")
+            async def handle(job):
+                done.append(job.id)
+
+            await manager.run(timedelta(milliseconds=50), batch_size=BATCH, mode=QueueExecutionMode.drain)
+        return len(done)
+
+
 async def beside_pgqueuer(runs):
     """On one server, each run in a new database."""
     work = {
@@ -88,17 +107,18 @@ async def beside_pgqueuer(runs):
     figures = {}
     with Postgres(*SETTINGS) as server:
         for name, function in work.items():
-            rates = {OnPostgres: [], PgQueuer: []}
+            rates = {
+                kind: [] for kind in (OnPostgres, PgQueuer, *[PgQueuerRunner] * (name == "claim and ack"))
+            }
             for kind in [*rates] * runs:
                 async with kind.on(server.new_database()) as contender:
                     rates[kind].append(await function(contender))
-            ours, theirs = (round(sorted(each)[runs // 2]) for each in rates.values())
-            figures[name] = {"Duebell": ours, "pgqueuer": theirs, "ratio": round(ours / theirs, 2)}
+            figures[name] = {kind.name: round(sorted(each)[runs // 2]) for kind, each in rates.items()}
     return figures
 
 
 async def waking(_):
-    """50 events a second, each due at once, are scheduled through one daemon for a subscriber on another."""
+    """50 events a second, due at once, go in through one daemon to a subscriber on another."""
     late_ms = []
     with Postgres(*SETTINGS) as server:
         async with (
@@ -113,7 +133,7 @@ async def waking(_):
 
 
 async def availability(_):
-    """Six clients, two for each daemon, schedule and cancel as fast as they can: for 20 s around each harm."""
+    """Six clients, two for each daemon, schedule and cancel at full speed, for 20 s around each harm."""
 
     async def through(harm):
         counts, answered_at = {"calls": 0, "failed": 0}, []
@@ -152,7 +172,7 @@ async def payment_drill(_):
 
 
 def fill(server, total, first_ms):
-    """In SQL, since through a daemon this would take longer than the soak. They fall due at the soak's rate."""
+    """In SQL, which is quicker than through a daemon. They fall due at the soak's rate."""
     [record] = encode_events([Event("@id", State.SCHEDULED, 7777, "@id", f'"{PAYLOAD}"')])
     record = record.replace("@id", "%1$s").replace("7777", "%2$s")
     server.ask(f"""

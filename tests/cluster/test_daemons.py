@@ -1,6 +1,7 @@
 """Real daemons, on servers that the tests may break."""
 
 import json
+import signal
 import sys
 import time
 
@@ -12,6 +13,7 @@ from tests.support.daemon import Daemon
 from tests.support.engine import numbered
 from tests.support.payments import ORDER
 from tests.support.postgres import Postgres
+from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
 
 PAYMENTS = "auto_create_queues = true\nqueues.pay = { once = true, payments = true }"
@@ -141,3 +143,29 @@ def test_a_bad_address_stops_the_start_and_its_password_is_not_shown(postgres, t
     with pytest.raises(RuntimeError, match=message) as refusal:
         daemon_on(tmp_path, url.format(port=postgres.port)).start()
     assert ("hunter2" in str(refusal.value), "Traceback" in str(refusal.value)) == (False, False)
+
+
+def test_a_daemon_that_wakes_drops_abandoned_calls_and_one_without_its_database_passes_calls_on(
+    postgres, tmp_path
+):
+    url = postgres.emptied_database()
+    with (
+        Proxy(postgres.port) as proxy,
+        daemon_on(tmp_path / "a", postgres.url(url.rpartition("/")[2], ports=[proxy.port])) as first,
+        daemon_on(tmp_path / "b", url) as second,
+    ):
+        with duebell.connect_sync([first.url, second.url], token=TOKEN, timeout=2) as bell:
+            (queue := bell.queue("q")).resume()
+            first.process.send_signal(signal.SIGSTOP)
+            with pytest.raises(duebell.Unavailable, match="timed out"):
+                queue.schedule("a", due_ms=0)
+            assert [queue.schedule("a", due_ms=0), queue.cancel("a")] == ["created", "cancelled"]
+            first.process.send_signal(signal.SIGCONT)
+            assert (
+                wait_until(lambda: first.request("GET", "/v1/queues/q/events/a").json.get("state"))
+                == "cancelled"
+            )
+        proxy.refuse()
+        wait_until(lambda: first.request("GET", "/healthz").status == 503)
+        with duebell.connect_sync([first.url, second.url], token=TOKEN) as bell:
+            assert bell.queue("q").schedule("b", due_ms=0) == "created"

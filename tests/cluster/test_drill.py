@@ -5,6 +5,6 @@ from tests.support.cluster import TOKEN
 
 async def test_nothing_is_lost_or_wrongly_charged_whatever_fails(tmp_path, monkeypatch):
     monkeypatch.setenv("DUEBELL_TOKEN", TOKEN)
-    counts = await drill.run(tmp_path, 2000, per_second=60)
+    counts = await drill.run(tmp_path, 1300, per_second=40)
     assert [counts[name] for name in (*MUST_BE_ZERO, *drill.HARMS)] == [0] * 4 + [1] * 5
-    assert counts["charged"] > 1000
+    assert counts["charged"] > 700

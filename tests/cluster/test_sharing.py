@@ -1,14 +1,16 @@
 """Several engines in this process, on one database and one manual clock."""
 
+import re
 from collections import Counter
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 import anyio
 import pytest
 
 import duebell
+from duebell.engine.inbox import Command
 from duebell.wire import requests
-from duebell_storage.cluster import schema
+from duebell_storage.cluster import reads, schema
 from duebell_storage.protocol import Conflict
 from tests.support.engine import (
     PATIENCE_S,
@@ -243,3 +245,62 @@ async def test_events_spread_over_the_partitions_and_each_daemon_counts_on_rows_
 async def test_a_backup_is_left_to_the_database(bells, tmp_path):
     with pytest.raises(duebell.InvalidRequest, match="own tools"):
         await bells[0].backup(tmp_path / "backup")
+
+
+def hang_up_on_all(postgres, url):
+    others = "datname = current_database() AND pid != pg_backend_pid() AND backend_type = 'client backend'"
+    postgres.ask(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {others}", url)
+
+
+async def works(queue):
+    with suppress(duebell.Unavailable):
+        return await queue.status()
+    return None
+
+
+@pytest.mark.parametrize("config", [ONCE])
+async def test_a_commit_that_has_gone_missing_is_noticed_whoever_connects_first(postgres, bells, queues, url):
+    await queues[0].schedule("a", due_ms=0)
+    postgres.ask(f"UPDATE duebell.daemons SET commits = commits - 1 WHERE daemon = {bells[0].store._id}", url)
+    hang_up_on_all(postgres, url)
+    await eventually(lambda: works(queues[1]))
+    await queues[1].schedule("b", due_ms=0)
+    assert (await eventually(lambda: works(queues[0]))).held_by == "restore"
+    assert [event.restored for event in (await queues[1].list_events()).events] == [True, True]
+
+
+async def test_a_daemon_recovers_although_its_config_lacks_a_once_queue(
+    postgres, bells, tmp_path, clock, url
+):
+    await bells[0].queue("other").resume()
+    async with open_bell(tmp_path, clock, ONCE | {"store": url}):
+        pass
+    hang_up_on_all(postgres, url)
+    assert (await eventually(lambda: works(bells[0].queue("other")))).name == "other"
+
+
+@pytest.mark.parametrize("seems_empty", [False, True])
+async def test_a_look_by_id_or_tag_reads_only_its_own_rows_whatever_the_statistics_say(
+    postgres, bells, queues, url, seems_empty
+):
+    async def explain(turn):
+        asked = {
+            "queue": "q",
+            "ids": "e000001",
+            "tag": "few",
+            "time_ms": 0,
+            "id": "",
+            "until_ms": 9,
+            "limit": 9,
+        }
+        plans = []
+        for sql in (reads.BY_ID, reads.page((0, 2), by_tag=True)):
+            plans += await turn.store._session.run(f"EXPLAIN (ANALYZE, COSTS OFF) {sql}", asked)
+        return str(plans)
+
+    if seems_empty:
+        postgres.ask("VACUUM ANALYZE", url)
+    await queues[0].schedule_many(numbered(500, tags=["many"]))
+    plans = await bells[0].engine.actor.ask(Command(None, explain))
+    assert set(re.findall(r"Scan(?: using (?:events_\d+|tags)_(\w+))? on (?:events|tags)", plans)) == {"pkey"}
+    assert "Rows Removed" not in plans

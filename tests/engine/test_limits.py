@@ -50,6 +50,7 @@ async def test_a_step_of_the_wall_clock_opens_no_rate_limit(queue, clock):
 
 
 @configured(rate_limit="200/s", max_attempts=2)
+@pytest.mark.embedded
 async def test_events_that_fail_together_come_again_within_the_rate_and_waiting_costs_no_attempts(
     bell, queue
 ):

@@ -139,6 +139,7 @@ async def test_a_lease_runs_on_elapsed_time_whatever_the_wall_clock_does(queue, 
     assert [event.attempt for event in await queue.claim()] == [2]
 
 
+@pytest.mark.embedded
 async def test_a_leap_to_2200_with_100000_pending_gives_bounded_batches_and_a_live_api(bell, queue, clock):
     for part in range(10):
         await queue.schedule_many({"id": f"e{part}-{n}", "delay_ms": HOUR_MS + n} for n in range(10_000))

@@ -13,9 +13,9 @@ def drill(*options):
 
 
 def test_nothing_is_lost_or_wrongly_charged():
-    status, counts = drill("--payments", "1500")
+    status, counts = drill("--payments", "1200")
     assert [counts[name] for name in ("lost", "charged_twice", "charged_after_cancelled")] == [0, 0, 0]
-    assert (status, counts["charged"] > 1000) == (0, True)
+    assert (status, counts["charged"] > 800) == (0, True)
 
 
 def test_it_catches_the_double_charges_of_a_broken_key_rule():

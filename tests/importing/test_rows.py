@@ -122,8 +122,9 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
         finally:
             tracemalloc.stop()
 
-    monkeypatch.setattr(run, "_RUN_ROWS", 2000)
-    assert peak(40_000) < 1.3 * peak(10_000)
+    monkeypatch.setattr(run, "_RUN_ROWS", 1000)
+    monkeypatch.setattr("duebell.tables._BLOCK_BYTES", 4096)
+    assert peak(12_000) < 1.3 * peak(3000)
 
 
 def test_a_column_that_names_a_time_zone_is_heeded_and_kept(read):

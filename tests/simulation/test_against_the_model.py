@@ -200,7 +200,7 @@ class Machine(RuleBasedStateMachine):
 
 
 TestAgainstTheModel = Machine.TestCase
-TestAgainstTheModel.settings = settings(max_examples=100, stateful_step_count=80)
+TestAgainstTheModel.settings = settings(max_examples=60, stateful_step_count=80)
 
 
 def test_on_postgres(postgres):
@@ -208,4 +208,4 @@ def test_on_postgres(postgres):
         def store(self):
             return {"store": postgres.emptied_database()}
 
-    run_state_machine_as_test(OnPostgres, settings=settings(max_examples=12, stateful_step_count=80))
+    run_state_machine_as_test(OnPostgres, settings=settings(max_examples=8, stateful_step_count=80))

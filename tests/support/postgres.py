@@ -16,7 +16,7 @@ from tests.support.waiting import wait_until
 
 _EMPTYING = """
     DELETE FROM duebell.events; DELETE FROM duebell.documents; DELETE FROM duebell.counts;
-    DELETE FROM duebell.stripes; DELETE FROM duebell.queues"""
+    DELETE FROM duebell.daemons; DELETE FROM duebell.tags; DELETE FROM duebell.queues"""
 
 
 def find_binaries():

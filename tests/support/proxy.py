@@ -20,13 +20,17 @@ class Proxy:
 
     def __exit__(self, *_):
         self.mend()
-        for each in self._sockets:
-            self._shut(each)
-            self._threads[0].join()  # Once the listener is shut, no more are added.
+        self.refuse()
         for thread in self._threads:
             thread.join()
         for each in self._sockets:
             each.close()
+
+    def refuse(self):
+        """For good: hang up on everyone, and stop listening."""
+        for each in self._sockets:
+            self._shut(each)
+            self._threads[0].join()  # Once the listener is shut, no more are added.
 
     def cut(self):
         """Nothing passes until `mend`, not even a hang-up."""

@@ -213,7 +213,10 @@ class RemoteBackend:
             cause = "does not accept this token" if self._token else "needs a token"
             return errors.Unauthorized(f"{url} {cause}: set DUEBELL_TOKEN to the daemon's")
         try:
-            return _ERROR_OF.get(status, DuebellError)(msgspec.json.decode(body, type=Problem).detail)
+            problem = msgspec.json.decode(body, type=Problem)
+            if problem.type == errors.NotStarted.type and len(self._origins) > 1:
+                return _NotSent(problem.detail)
+            return _ERROR_OF.get(status, DuebellError)(problem.detail)
         except ValueError:
             kind = Unavailable if status in (429, 502, 503, 504) else DuebellError
             return kind(f"{url} answered with status {status}, and not as Duebell does")

@@ -22,7 +22,7 @@ from duebell.engine.restoring import doubt_everything
 from duebell.engine.subscribers import Subscriber, Subscribers
 from duebell.engine.timers import Timers
 from duebell.engine.turn import Turn
-from duebell.errors import ConfigError, NotFound, Unavailable
+from duebell.errors import NotFound, Unavailable
 from duebell.logs import log
 from duebell_storage.protocol import Conflict, Store, StoreError
 from duebell_storage.records import ClockReading, State
@@ -78,6 +78,8 @@ class Actor:
     async def _take_first_turn(self) -> None:
         turn = await self._begin_turn()
         self.timers = Timers()
+        if not self._last:  # Later, another daemon may know of queues that this one does not.
+            setup.check_against(self._store.queues, self.config)
         setup.create_queues(self._store, self.config)
         if self.config.start_paused and not self._last:
             for queue in await queries.queue_names(turn):
@@ -113,6 +115,7 @@ class Actor:
 
     async def reconfigure(self, turn: Turn, config: Config) -> None:
         """As a command. The config holds from here on, even if this turn's commit fails."""
+        setup.check_against(self._store.queues, config)
         setup.create_queues(self._store, config)
         self.config, turn.policy = config, config.policy
         turn.touched.update(dict.fromkeys(self._store.queues))
@@ -310,8 +313,8 @@ class Actor:
             try:
                 await self._store.reload()
                 await self.start()
-            except (StoreError, ConfigError) as again:
-                error = StoreError(again)
+            except StoreError as again:
+                error = again
                 continue
             if not self._stopping:
                 self.inbox.refusal = None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import anyio
 
-from duebell.errors import DuebellError, Unavailable
+from duebell.errors import DuebellError, NotStarted
 
 if TYPE_CHECKING:
     from duebell.engine.turn import Turn
@@ -86,7 +86,7 @@ class Lane:
 
     def put(self, command: Command[object]) -> None:
         if len(self.commands) >= MAX_WAITING or self._ids >= MAX_WAITING_IDS:
-            raise Unavailable("too many calls are waiting: send fewer at once, and try again")
+            raise NotStarted("too many calls are waiting: send fewer at once, and try again")
         self.commands.append(command)
         self._ids += command.size
 
@@ -116,7 +116,7 @@ class Inbox:
 
     def put(self, command: Command[Any]) -> None:
         if self.refusal is not None:
-            raise Unavailable(self.refusal)
+            raise NotStarted(self.refusal)
         # A cancel must not overtake a schedule that came before it.
         slowed = command.adds_events or (command.cancels and any(map(command.concerns, self.adding.commands)))
         (self.adding if slowed else self.urgent).put(command)
@@ -134,7 +134,7 @@ class Inbox:
         self.refusal = reason
         while self.has_work(congested=False):
             for command in self.adding.take() + self.urgent.take():
-                command.reply(Unavailable(reason))
+                command.reply(NotStarted(reason))
         self._wake.set()
 
     def wake(self) -> None:

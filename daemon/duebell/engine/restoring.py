@@ -1,10 +1,16 @@
 """What is done to a store that has gone back in time, before anything is handed out from it."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
 from msgspec.structs import replace
 
 from duebell.rules import once
-from duebell_storage.protocol import Query, Store
+from duebell_storage.protocol import Conflict, Query, Store
 from duebell_storage.records import DOUBTFUL, HELD, ClockReading, Position, QueueSettings, State
+
+T = TypeVar("T")
 
 RESTORED = "store.restored"
 """A hidden queue, which is held from a restore until the next start."""
@@ -19,20 +25,38 @@ def held(settings: QueueSettings) -> QueueSettings:
 
 
 async def doubt_everything(store: Store, reading: ClockReading) -> None:
-    """Pause each once queue, and put its unfinished and dead events in doubt. Nobody else uses the store."""
-    now = await store.begin(reading)
-    once_queues = [queue for queue, settings in store.queues.items() if settings.once]
-    for queue in (*once_queues, RESTORED):
-        store.stage_queue(queue, held(store.queues.get(queue, QueueSettings())))
-    await store.commit(now)
-    for queue in once_queues:
+    """Pause each once queue, and put its unfinished and dead events in doubt."""
+
+    async def in_a_transaction(step: Callable[[], Awaitable[T]]) -> T:
+        while True:
+            try:
+                now = await store.begin(reading)
+                value = await step()
+                await store.commit(now)
+                await store.prepare()
+                return value
+            except Conflict:
+                assert store.shared is not None
+                await store.shared.undo()
+
+    for queue in await in_a_transaction(partial(_pause, store)):
         for state in _MAY_HAVE_BEEN_SENT:
             start: Position | None = (0, "")
             while start is not None:
-                now = await store.begin(reading)
-                events, start = await store.query(
-                    queue, Query(states=[state], start=start, limit=_STEP_EVENTS)
-                )
-                store.stage(queue, {e.id: e for e in events}, {e.id: once.restored(e) for e in events})
-                await store.commit(now)
-                await store.prepare()
+                start = await in_a_transaction(partial(_doubt_some, store, queue, state, start))
+
+
+async def _pause(store: Store) -> list[str]:
+    once_queues = [queue for queue, settings in store.queues.items() if settings.once]
+    for queue in (*once_queues, RESTORED):
+        store.stage_queue(queue, held(store.queues.get(queue, QueueSettings())))
+    return once_queues
+
+
+async def _doubt_some(store: Store, queue: str, state: State, start: Position) -> Position | None:
+    listed, following = await store.query(queue, Query(states=[state], start=start, limit=_STEP_EVENTS))
+    # A daemon that connected earlier may be at work on them.
+    events = await store.load(queue, [event.id for event in listed])
+    doubted = {id: once.restored(e) for id, e in events.items() if e.state in _MAY_HAVE_BEEN_SENT}
+    store.stage(queue, events, dict(doubted))
+    return following

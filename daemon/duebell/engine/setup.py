@@ -30,8 +30,6 @@ def check_against(queues: Mapping[str, QueueSettings], config: Config) -> None:
 
 
 def create_queues(store: Store, config: Config) -> None:
-    """Raises before it stages anything, if the config disagrees with what is stored."""
-    check_against(store.queues, config)
     was_restored = store.queues.get(RESTORED, QueueSettings()).held_by_restore
     for queue in sorted(config.queues.keys() - store.queues.keys()):
         settings = settings_of(queue, config)

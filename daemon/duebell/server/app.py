@@ -14,7 +14,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from duebell.engine import Engine
-from duebell.errors import DuebellError, InvalidRequest
+from duebell.errors import DuebellError, InvalidRequest, NotStarted
 from duebell.logs import log
 from duebell.server.access import Caller, Tokens
 from duebell.server.bodies import Allowance, read_body
@@ -159,6 +159,8 @@ async def _no_route(request: Request, error: Exception) -> Response:
 
 async def _refusal(_: Request, error: Exception) -> Response:
     assert isinstance(error, DuebellError)
+    if isinstance(error, NotStarted):
+        return problem(error.status, str(error), type=error.type)
     return problem(error.status, str(error))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import pwd
+import select
 import socket
 import ssl
 import struct
@@ -31,6 +32,7 @@ _CROWDED = problem(503, "too many connections are open", {"retry-after": "1"})
 
 class _Connection(HttpToolsProtocol):
     limits: ClassVar[Callable[[], Limits]]
+    has_peers: ClassVar[bool]
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -45,6 +47,10 @@ class _Connection(HttpToolsProtocol):
             self.retire(within=0)
 
     def data_received(self, data: bytes) -> None:
+        if self.has_peers and _has_hung_up(self.transport):
+            # As after a freeze. Its sender may since have gone to another daemon, and cancelled there.
+            self.transport.abort()
+            return
         cycle = self.cycle
         super().data_received(data)
         is_in_head = self.cycle is cycle and (cycle is None or cycle.scope is not self.scope)
@@ -66,10 +72,12 @@ class _Connection(HttpToolsProtocol):
 class HttpServer(uvicorn.Server):
     """It is told when to stop: uvicorn would otherwise take the signals, and wake ten times a second."""
 
-    def __init__(self, app: ASGIApp, limits: Callable[[], Limits], tls: ssl.SSLContext | None) -> None:
+    def __init__(
+        self, app: ASGIApp, limits: Callable[[], Limits], tls: ssl.SSLContext | None, *, has_peers: bool
+    ) -> None:
         config = uvicorn.Config(
             app,
-            http=type("Connection", (_Connection,), {"limits": limits}),
+            http=type("Connection", (_Connection,), {"limits": limits, "has_peers": has_peers}),
             ws="none",
             lifespan="off",
             log_config=None,
@@ -119,6 +127,13 @@ class HttpServer(uvicorn.Server):
     @property
     def _connections(self) -> list[_Connection]:
         return cast(list[_Connection], list(self.server_state.connections))
+
+
+def _has_hung_up(transport: asyncio.Transport) -> bool:
+    (poll := select.poll()).register(
+        transport.get_extra_info("socket").fileno(), getattr(select, "POLLRDHUP", 0)
+    )
+    return bool(poll.poll(0))
 
 
 def _peer_of(channel: Any) -> str:

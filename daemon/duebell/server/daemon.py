@@ -93,7 +93,10 @@ class _Daemon:
         tls = self._certificate.listening if self._certificate else None
         self.servers = [
             HttpServer(
-                self._routes.app(is_tcp=x.is_tcp), lambda: engine.config.limits, tls if x.is_tcp else None
+                self._routes.app(is_tcp=x.is_tcp),
+                lambda: engine.config.limits,
+                tls if x.is_tcp else None,
+                has_peers=engine.store.shared is not None,
             )
             for x in self.listeners
         ]

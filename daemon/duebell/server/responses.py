@@ -18,7 +18,9 @@ def answer(value: object) -> Response:
     return Response(encode(value), 409 if is_conflict else 200, media_type="application/json")
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+def problem(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, *, type: str = "about:blank"
+) -> Response:
     readable = detail.encode(errors="replace").decode()
-    document = Problem("about:blank", HTTPStatus(status).phrase, status, readable)
+    document = Problem(type, HTTPStatus(status).phrase, status, readable)
     return Response(encode(document), status, headers or _HEADERS.get(status), "application/problem+json")

@@ -1,6 +1,6 @@
 """What one daemon believes of each queue's first timers. Others change the rows, so it is only a hint."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from duebell_storage.records import State
 
@@ -11,6 +11,8 @@ class Hints:
         self._due: dict[str, int | None] = {}
         """For scheduled events, and only in the queues that this daemon has been asked about."""
         self.stirred: set[str] = set()
+        self.rung: set[str] = set()
+        """Heard of since the turn began. A read under way may be older, so these wait for the next."""
 
     def first_ms(self, queue: str, state: State) -> int | None:
         return (
@@ -30,8 +32,22 @@ class Hints:
             known_ms = self.first_ms(queue, state)
             self.set(queue, state, time_ms if known_ms is None else min(known_ms, time_ms))
 
-    def doubt(self, queues: Iterable[str] | None = None) -> None:
-        """These queues, or all, may have due events. Only those that someone waits on will be asked about."""
-        for queue in self._due.keys() & (self._due if queues is None else queues):
+    @property
+    def awaited(self) -> Collection[str]:
+        return self._due.keys()
+
+    @property
+    def is_stirred(self) -> bool:
+        return bool(self.stirred) or not self._due.keys().isdisjoint(self.rung)
+
+    def learn(self, queue: str, state: State, time_ms: int | None) -> None:
+        """From a poll."""
+        self.set(queue, state, time_ms)
+        if time_ms is not None:
+            self.stirred.add(queue)
+
+    def doubt(self, queues: Iterable[str]) -> None:
+        """They may have due events. Only those that someone still waits on will be asked about again."""
+        for queue in self._due.keys() & queues:
             del self._due[queue]
             self.stirred.add(queue)

@@ -10,6 +10,9 @@ from duebell_storage.records import ClockReading
 
 _MOST_DAEMONS = 256
 _WAIT_FOR_SETUP_S = 30
+_FROZEN_AFTER_S = 5
+"""A daemon that is silent for this long while it keeps the others out loses its connection."""
+_KEPT_DAEMONS = 10_000
 
 # These change with a promotion or a recovery to an earlier point, and when a dump is loaded.
 _HISTORY = """concat_ws('/',
@@ -20,8 +23,9 @@ _WAITS = """current_setting('synchronous_standby_names') != ''
 NOTE_SYNCHRONY = f"""
     UPDATE duebell.store SET synchronous = NOT synchronous WHERE synchronous != ({_WAITS})"""
 DAEMONS = f"""
-    SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND classid = {LOCKS} AND objid < {_MOST_DAEMONS}
-        AND objsubid = 2 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
+    SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND classid = {LOCKS} AND objsubid = 2
+        AND objid < {_MOST_DAEMONS}
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
 
 
 @dataclass(frozen=True)
@@ -33,10 +37,11 @@ class Joined:
 
 
 async def join(session: Session, last_commit: tuple[int, int] | None) -> Joined:
-    """`last_commit` is the stripe and number of the latest that this daemon made."""
+    """`last_commit` is this daemon's random id, and how many commits it has made."""
     [(is_lax,)] = await session.script("SELECT current_setting('synchronous_commit') = 'off'")
     if is_lax:
         await session.script("SET synchronous_commit = on")
+    await session.script(f"SET idle_session_timeout = '{_FROZEN_AFTER_S}s'")
     await session.script(
         f"BEGIN; SET LOCAL lock_timeout = '{_WAIT_FOR_SETUP_S}s'; "
         f"SELECT pg_advisory_lock({LOCKS}, {SETTING_UP}); COMMIT",
@@ -46,15 +51,17 @@ async def join(session: Session, last_commit: tuple[int, int] | None) -> Joined:
     went_back = await _went_back(session, last_commit)
     if not went_back:
         await accept_history(session)
+    newest = f"SELECT wall_ms FROM duebell.daemons ORDER BY 1 DESC OFFSET {_KEPT_DAEMONS} LIMIT 1"
+    await session.script(f"DELETE FROM duebell.daemons WHERE wall_ms < ({newest})")
     readings = await session.script(
-        "SELECT wall_ms, lease_ms FROM duebell.stripes ORDER BY lease_ms DESC LIMIT 1"
+        "SELECT wall_ms, lease_ms FROM duebell.daemons ORDER BY lease_ms DESC LIMIT 1"
     )
     return Joined(await _free_stripe(session), ClockReading(*readings[0]) if readings else None, went_back)
 
 
 async def accept_history(session: Session) -> None:
     await session.script(f"UPDATE duebell.store SET history = {_HISTORY}, synchronous = ({_WAITS})")
-    await session.script(f"SELECT pg_advisory_unlock({LOCKS}, {SETTING_UP})")
+    await session.script(f"SELECT pg_advisory_unlock({LOCKS}, {SETTING_UP}); SET idle_session_timeout = 0")
 
 
 async def _went_back(session: Session, last_commit: tuple[int, int] | None) -> bool:
@@ -64,9 +71,9 @@ async def _went_back(session: Session, last_commit: tuple[int, int] | None) -> b
     )
     if before is None:
         return False
-    stripe, commits = last_commit or (0, 0)
+    daemon, commits = last_commit or (0, 0)
     [(kept,)] = await session.script(
-        f"SELECT coalesce(max(commits), 0) FROM duebell.stripes WHERE stripe = {stripe}"
+        f"SELECT coalesce(max(commits), 0) FROM duebell.daemons WHERE daemon = {daemon}"
     )
     is_promotion = before.rpartition("/")[0] == now.rpartition("/")[0]
     if kept < commits:

@@ -22,7 +22,7 @@ def _as_array(select: str) -> str:
 def _first_timer(state: str, queue: str, condition: str = "true") -> str:
     return f"""(
         SELECT timer_ms FROM duebell.events WHERE state = {state} AND queue = {queue} AND {condition}
-        ORDER BY timer_ms LIMIT 1)"""
+        AND timer_ms >= 0 ORDER BY timer_ms LIMIT 1)"""
 
 
 BEGIN = """
@@ -44,15 +44,18 @@ FIRST_DUE = f"SELECT {_first_timer('0', '%(queue)s')}"
 COUNT_DUE = """
     SELECT count(*) FROM (
         SELECT FROM duebell.events WHERE state = 0 AND queue = %(queue)s AND timer_ms <= %(until_ms)s
-        LIMIT %(limit)s) AS due"""
+        AND timer_ms >= 0 LIMIT %(limit)s) AS due"""
 DOCUMENTS = "SELECT number, json FROM duebell.documents WHERE number = ANY(%(numbers)s::bigint[])"
 STILL_HELD = f"""
     SELECT lease, count(*) FROM duebell.events
-    WHERE state IN {HELD_CODES} AND queue = %(queue)s AND lease = ANY({items("tokens")}) GROUP BY 1"""
+    WHERE state IN {HELD_CODES} AND queue = %(queue)s AND timer_ms >= 0
+        AND lease = ANY({items("tokens")}) GROUP BY 1"""
 
 # Held events are few. Finished ones are looked for in some queues at a time.
 TIMERS = f"""
-    SELECT queue, state, min(timer_ms) FROM duebell.events WHERE state IN {HELD_CODES} GROUP BY 1, 2
+    SELECT queue, state, min(timer_ms) FROM duebell.events
+    WHERE state IN {HELD_CODES} AND timer_ms >= 0 GROUP BY 1, 2
+    UNION ALL SELECT name, 0, {_first_timer("0", "name")} FROM unnest({items("awaited")}) AS name
     UNION ALL SELECT name, code, {_first_timer("code", "name")}
     FROM unnest({items("queues")}) AS name, unnest(ARRAY{list(_FINISHED_CODES)}::smallint[]) AS code"""
 
@@ -63,7 +66,7 @@ def take(state: int) -> str:
     locking = f"""
         SELECT record FROM duebell.events
         WHERE state = {state} AND queue = %(queue)s AND timer_ms <= %(until_ms)s
-            AND id <> ALL({items("taken")})
+            AND timer_ms >= 0 AND id <> ALL({items("taken")})
         ORDER BY timer_ms, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED"""
     return (
         f"SELECT ({_as_array(locking)}), {_first_timer(str(state), '%(queue)s', 'timer_ms > %(until_ms)s')}"
@@ -73,16 +76,16 @@ def take(state: int) -> str:
 @cache
 def page(states: tuple[int, ...], *, by_tag: bool) -> str:
     """One statement, so that an event which changes its state meanwhile is seen once."""
-    tagged = "SELECT * FROM duebell.events WHERE tags @> ARRAY[%(tag)s::text] AND tags IS NOT NULL"
 
     def of_state(state: int) -> str:
-        time = "timer_ms" if state == STATE_CODE[State.SCHEDULED] else "due_ms"
+        time = "timer_ms" if state == STATE_CODE[State.SCHEDULED] and not by_tag else "due_ms"
+        first = f"""
+            state = {state} AND queue = %(queue)s AND {time} <= %(until_ms)s
+            AND ({time}, id) >= (%(time_ms)s, %(id)s::text) ORDER BY {time}, id LIMIT %(limit)s"""
+        if not by_tag:
+            return f"(SELECT record FROM duebell.events WHERE timer_ms >= 0 AND {first})"
         return f"""(
-            SELECT record FROM {"tagged" if by_tag else "duebell.events"}
-            WHERE state = {state} AND queue = %(queue)s AND {time} <= %(until_ms)s
-                AND ({time}, id) >= (%(time_ms)s, %(id)s::text)
-            ORDER BY {time}, id LIMIT %(limit)s)"""
+            SELECT (SELECT record FROM duebell.events WHERE id = tags.id AND queue = tags.queue) AS record
+            FROM duebell.tags WHERE tag = %(tag)s AND {first})"""
 
-    # Materialised, so that it begins with the tag's index and does not walk the queue in order.
-    start = f"WITH tagged AS MATERIALIZED ({tagged}) " if by_tag else ""
-    return start + _as_array(" UNION ALL ".join(map(of_state, states)))
+    return _as_array(" UNION ALL ".join(map(of_state, states)))

@@ -39,21 +39,24 @@ def _creation() -> Iterator[str]:
     yield f"""CREATE TABLE duebell.counts (
         queue {_NAME}, state smallint, stripe integer, change bigint NOT NULL,
         PRIMARY KEY (queue, state, stripe)) WITH (fillfactor = 50)"""
-    yield """CREATE TABLE duebell.stripes (
-        stripe integer PRIMARY KEY, commits bigint NOT NULL, wall_ms bigint NOT NULL, lease_ms bigint NOT NULL
+    yield """CREATE TABLE duebell.daemons (
+        daemon bigint PRIMARY KEY, commits bigint NOT NULL, wall_ms bigint NOT NULL, lease_ms bigint NOT NULL
         ) WITH (fillfactor = 10)"""
     yield "CREATE TABLE duebell.documents (number bigint PRIMARY KEY, json text NOT NULL)"
     yield f"""CREATE TABLE duebell.events (
         due_ms bigint NOT NULL, timer_ms bigint NOT NULL, state smallint NOT NULL, queue {_NAME}, id {_NAME},
-        lease text, tags text[], record text NOT NULL,
+        lease text, record text NOT NULL,
         PRIMARY KEY (id, queue)) PARTITION BY HASH (id)"""
     for number in range(PARTITIONS):
         yield f"""CREATE TABLE duebell.events_{number} PARTITION OF duebell.events
             FOR VALUES WITH (MODULUS {PARTITIONS}, REMAINDER {number}) WITH ({_VACUUM})"""
-    yield "CREATE INDEX by_timer ON duebell.events (state, queue, timer_ms, id)"
+    # The condition always holds. It keeps a look by id from scanning this index when a table seems empty.
+    yield "CREATE INDEX by_timer ON duebell.events (state, queue, timer_ms, id) WHERE timer_ms >= 0"
     yield f"""CREATE INDEX by_due_time ON duebell.events (state, queue, due_ms, id)
         WHERE state NOT IN {(STATE_CODE[State.SCHEDULED], *HELD_CODES)}"""
-    yield "CREATE INDEX by_tag ON duebell.events USING gin (tags) WHERE tags IS NOT NULL"
+    yield f"""CREATE TABLE duebell.tags (
+        due_ms bigint, state smallint, queue {_NAME}, tag {_NAME}, id {_NAME},
+        PRIMARY KEY (queue, tag, state, due_ms, id)) WITH ({_VACUUM})"""
 
 
 async def set_up(session: Session) -> None:

@@ -1,5 +1,6 @@
 """The `Store` protocol on PostgreSQL. A turn is one transaction, and the database does the coordinating."""
 
+import itertools
 import math
 import secrets
 import time
@@ -38,6 +39,8 @@ POLL_S = 0.9
 _SOON_MS = 3000
 """The other daemons' polls find an event that is due later than this, so they are not woken for it."""
 _QUEUES_PER_POLL = 16
+_POLLS_TO_FORGET = 300
+"""After these, a queue that nobody waits on any longer is no longer polled."""
 _STATE_OF = {code: state for state, code in STATE_CODE.items()}
 _EVENTS = msgspec.json.Decoder(list[Event])
 
@@ -70,6 +73,8 @@ class ClusterStore:
         self._url = url
         self._keeps_time = keeps_time
         self._open: Session | None = None
+        self._id = secrets.randbits(63)
+        self._polls = itertools.count(1)
         self._last_commit: tuple[int, int] | None = None
         self._hints = Hints()
 
@@ -87,7 +92,7 @@ class ClusterStore:
         self._session = self._open = await Session.open(self._url)
         joined = await joining.join(self._session, self._last_commit)
         self._stripe, self.last_reading, self.went_back = joined.stripe, joined.last_reading, joined.went_back
-        self._last_commit = None
+        self._last_commit = None if joined.went_back else self._last_commit
         self.queues: dict[str, QueueSettings] = {}
         self._version = 0
         self._writes = Writes(0)
@@ -102,6 +107,9 @@ class ClusterStore:
 
     async def begin(self, own: ClockReading) -> ClockReading:
         self._settings_before: dict[str, QueueSettings | None] = {}
+        self._began_at = time.monotonic()
+        self._hints.doubt(self._hints.rung)
+        self._hints.rung.clear()
         if is_polling := time.monotonic() >= self._poll_at:
             await self._session.run(joining.NOTE_SYNCHRONY)
         [(wall_ms, offset_ms, version, format)] = await self._session.script(reads.BEGIN)
@@ -123,7 +131,7 @@ class ClusterStore:
 
     @property
     def is_stirred(self) -> bool:
-        return bool(self._hints.stirred)
+        return self._hints.is_stirred
 
     def stirred(self) -> Collection[str]:
         stirred, self._hints.stirred = self._hints.stirred, set()
@@ -230,6 +238,9 @@ class ClusterStore:
         self._to_ring.add(queue)
 
     def stage_window(self, queue: str, window: Window) -> None:
+        if self._keeps_time:  # This turn may have waited for locks since its time was read.
+            waited_ms = round(1000 * (time.monotonic() - self._began_at))
+            window = (*window[:-1], (max(window[-1][0], self._now.lease_ms + waited_ms), window[-1][1]))
         self._windows[queue] = self._writes.windows[queue] = window
 
     def stage(self, queue: str, before: Mapping[str, Event | None], after: dict[str, Event | None]) -> None:
@@ -250,11 +261,11 @@ class ClusterStore:
 
     async def commit(self, reading: ClockReading) -> bool:
         writes = self._writes
-        commits = await writes.finish(self._session, self._stripe, reading) if writes.any else None
+        commits = await writes.finish(self._session, self._stripe, self._id, reading) if writes.any else None
         await self._session.script("COMMIT")
         if commits is None:
             return False
-        self._last_commit, self.last_reading = (self._stripe, commits), reading
+        self._last_commit, self.last_reading = (self._id, commits), reading
         for (queue, state), change in writes.counts.items():
             self._counts.setdefault(queue, Counter())[state] += change
         writes.counts.clear()
@@ -283,7 +294,7 @@ class ClusterStore:
                 del self.queues[queue]
             else:
                 self.queues[queue] = settings
-        self._hints.doubt()
+        self._hints.doubt(self._hints.awaited)
         self._poll_at = -math.inf
 
     async def prepare(self) -> None:
@@ -307,11 +318,14 @@ class ClusterStore:
         self._poll_at = time.monotonic() + POLL_S
         self._rota = self._rota or deque(self.queues)
         some = [self._rota.popleft() for _ in range(min(len(self._rota), _QUEUES_PER_POLL))]
-        for queue, code, time_ms in await self._session.run(reads.TIMERS, {"queues": SEPARATOR.join(some)}):
-            if time_ms is not None:
-                self._hints.set(queue, _STATE_OF[code], time_ms)
-                self._hints.stirred.add(queue)
-        self._hints.doubt()
+        if next(self._polls) % _POLLS_TO_FORGET == 0:
+            self._hints.doubt(self._hints.awaited)
+        lists = {"queues": SEPARATOR.join(some), "awaited": SEPARATOR.join(self._hints.awaited)}
+        for queue, code, time_ms in await self._session.run(reads.TIMERS, lists):
+            state = _STATE_OF[code]
+            is_far = state is State.SCHEDULED and time_ms is not None and time_ms > self._now.wall_ms
+            if not (is_far and time_ms == self._hints.first_ms(queue, state)):
+                self._hints.learn(queue, state, time_ms)
         [(self.daemons,)] = await self._session.run(joining.DAEMONS)
 
     def _note_timers(self, queue: str, events: Sequence[Event]) -> None:
@@ -319,8 +333,8 @@ class ClusterStore:
             self._hints.lower(queue, state, min(TIMER_OF[state](e) for e in events if e.state is state))
 
     def _hear(self, queues: list[str]) -> None:
-        self._hints.doubt(queues)
-        if self._hints.stirred:
+        self._hints.rung.update(queues)
+        if self._hints.is_stirred:
             self.on_stir()
 
 

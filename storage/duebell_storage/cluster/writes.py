@@ -24,16 +24,25 @@ from duebell_storage.records import (
 Key = tuple[str, str]
 """An id and its queue, in the order in which rows are written."""
 
-_COLUMNS = ("id", "queue", "state", "due_ms", "timer_ms", "lease", "tags", "record")
+_COLUMNS = ("id", "queue", "state", "due_ms", "timer_ms", "lease", "record")
 _INSERT = f"""
     INSERT INTO duebell.events ({", ".join(_COLUMNS)})
-    SELECT id, queue, state::smallint, due_ms::bigint, timer_ms::bigint, nullif(lease, '-'),
-        string_to_array(nullif(tags, ','), ','), record
+    SELECT id, queue, state::smallint, due_ms::bigint, timer_ms::bigint, nullif(lease, '-'), record
     FROM unnest({", ".join(map(items, _COLUMNS))}) AS new ({", ".join(_COLUMNS)})"""
 # For rows that are there and locked. Unlike an UPDATE with a join, this has no plan to get wrong.
 _UPDATE = f"""{_INSERT}
     ON CONFLICT (id, queue) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _COLUMNS[2:])}"""
 _DELETE = f"DELETE FROM duebell.events WHERE id = ANY({items('ids')}) AND queue = %(queue)s"
+_TAG_COLUMNS = ("due_ms", "state", "queue", "tag", "id")
+_TAG_ROWS = f"""
+    SELECT due_ms::bigint, state::smallint, queue, tag, id
+    FROM unnest({", ".join(map(items, _TAG_COLUMNS))}) AS given ({", ".join(_TAG_COLUMNS)})"""
+_ADD_TAGS = f"INSERT INTO duebell.tags {_TAG_ROWS}"
+_DROP_TAGS = f"""
+    DELETE FROM duebell.tags WHERE ctid = ANY(ARRAY(
+        SELECT (SELECT ctid FROM duebell.tags WHERE (due_ms, state, queue, tag, id)
+            = (old.due_ms, old.state, old.queue, old.tag, old.id))
+        FROM ({_TAG_ROWS}) AS old))"""
 _ADD_DOCUMENT = "INSERT INTO duebell.documents VALUES (%(number)s, %(json)s)"
 _DROP_DOCUMENTS = "DELETE FROM duebell.documents WHERE number = ANY(%(numbers)s::bigint[])"
 _NEXT_VERSION = "UPDATE duebell.store SET queues_version = queues_version + 1 RETURNING queues_version"
@@ -49,8 +58,8 @@ _COUNT = f"""
         SELECT queue, state::smallint, %(stripe)s, change::bigint
         FROM unnest({items("queues")}, {items("states")}, {items("changes")}) AS new (queue, state, change)
         ON CONFLICT (queue, state, stripe) DO UPDATE SET change = old.change + excluded.change)
-    INSERT INTO duebell.stripes AS old VALUES (%(stripe)s, 1, %(wall_ms)s, %(lease_ms)s)
-    ON CONFLICT (stripe) DO UPDATE
+    INSERT INTO duebell.daemons AS old VALUES (%(daemon)s, 1, %(wall_ms)s, %(lease_ms)s)
+    ON CONFLICT (daemon) DO UPDATE
     SET commits = old.commits + 1, wall_ms = excluded.wall_ms, lease_ms = excluded.lease_ms
     RETURNING commits"""
 
@@ -67,6 +76,8 @@ class Writes:
     events: dict[Key, Event | None] = field(default_factory=dict)
     new: set[Key] = field(default_factory=set)
     """Those that had no row."""
+    tagged: list[tuple[Key, Event]] = field(default_factory=list)
+    """Those that had tags, as their rows have them."""
     documents: dict[int, str | None] = field(default_factory=dict)
     queues: dict[str, QueueSettings] = field(default_factory=dict)
     windows: dict[str, Window] = field(default_factory=dict)
@@ -75,8 +86,11 @@ class Writes:
     def add(self, queue: str, before: Mapping[str, Event | None], after: Mapping[str, Event | None]) -> None:
         self.any = True
         for id, event in after.items():
-            if before.get(id) is None and (id, queue) not in self.events:
-                self.new.add((id, queue))
+            if (id, queue) not in self.events:
+                if (old := before.get(id)) is None:
+                    self.new.add((id, queue))
+                elif old.all_tags():
+                    self.tagged.append(((id, queue), old))
             self.events[id, queue] = event
 
     async def flush(self, session: Session) -> None:
@@ -85,6 +99,18 @@ class Writes:
         for sql, is_new in ((_INSERT, True), (_UPDATE, False)):
             if rows := [(key, event) for key, event in events if event and (key in new) is is_new]:
                 await session.run(sql, dict(zip(_COLUMNS, map(_join, _columns(rows)), strict=True)))
+        tagged, self.tagged = self.tagged, []
+        for sql, pairs in ((_DROP_TAGS, tagged), (_ADD_TAGS, events)):
+            tags = [
+                (str(event.due_ms), str(STATE_CODE[event.state]), queue, tag, id)
+                for (id, queue), event in pairs
+                if event and (event.tags or event.next)
+                for tag in event.all_tags()
+            ]
+            if tags:
+                await session.run(
+                    sql, dict(zip(_TAG_COLUMNS, map(_join, zip(*tags, strict=True)), strict=True))
+                )
         deleted = [key for key, event in events if event is None and key not in new]
         for queue in {queue for _, queue in deleted}:
             await session.run(
@@ -97,8 +123,8 @@ class Writes:
         if dropped := [number for number, json in documents.items() if json is None]:
             await session.run(_DROP_DOCUMENTS, {"numbers": dropped})
 
-    async def finish(self, session: Session, stripe: int, reading: ClockReading) -> int:
-        """All but the COMMIT. Returns how many commits this stripe will then have had."""
+    async def finish(self, session: Session, stripe: int, daemon: int, reading: ClockReading) -> int:
+        """All but the COMMIT. Returns how many commits this daemon will then have had."""
         await self.flush(session)
         if self.queues:
             [(version,)] = await session.run(_NEXT_VERSION)
@@ -120,7 +146,7 @@ class Writes:
             for i, name in enumerate(("queues", "states", "changes"))
         }
         clocks = {"wall_ms": reading.wall_ms, "lease_ms": reading.lease_ms}
-        [(commits,)] = await session.run(_COUNT, {"stripe": stripe, **lists, **clocks})
+        [(commits,)] = await session.run(_COUNT, {"stripe": stripe, "daemon": daemon, **lists, **clocks})
         return int(commits)
 
 
@@ -133,5 +159,4 @@ def _columns(rows: list[tuple[Key, Event]]) -> Iterator[list[str]]:
     yield [str(event.due_ms) for event in events]
     yield [str(TIMER_OF[event.state](event)) for event in events]
     yield [event.lease.token if event.lease and event.state in HELD else "-" for event in events]
-    yield [",".join(event.all_tags()) or "," for event in events]
     yield encode_events(events)
