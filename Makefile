@@ -3,10 +3,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test test-vm bench lint format clean
+.PHONY: run demo test test-vm bench lint format clean
 
 run: .venv/.run
 	@exec $(BIN)/duebell serve --data data $(ARGS)
+
+demo: .venv/.run
+	@exec $(BIN)/duebell demo
 
 test: .venv/.test
 	@$(BIN)/python -m compileall -q daemon storage  # The tests start hundreds of processes.

@@ -23,6 +23,7 @@ def test_the_wheel_holds_two_typed_packages_and_runs_outside_the_checkout(tmp_pa
     assert all((path / "py.typed").exists() for path in packages)
     with Daemon(tmp_path, command=[sys.executable, "-c", RUN_FROM_FOLDER, site]) as daemon:
         assert daemon.cli("schedule", "q", "a", "--in", "0s").stdout.startswith("a: created")
+        assert daemon.request("GET", "/dashboard/app.js").status == 200
         assert (ROOT / "systemd/duebell.socket").read_text() in daemon.cli(
             "systemd", "install", "--dry-run"
         ).stdout

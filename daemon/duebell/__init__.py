@@ -22,6 +22,7 @@ from duebell.errors import (
 from duebell.scheduler import RetryScheduler
 from duebell.wire.answers import Event, Outcome, Page, QueueStatus, Result
 from duebell.wire.derived import Deadline, DeadlineResult, Recurring, RecurringResult
+from duebell.wire.forecasts import Forecast
 from duebell_storage.records import State
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "DuebellError",
     "Event",
     "Forbidden",
+    "Forecast",
     "InvalidRequest",
     "NotFound",
     "Outcome",

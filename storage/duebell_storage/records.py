@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 MAX_TIME_MS = 10**18
+MINUTE_MS = 60_000
 
 Position = tuple[int, str]
 """A time and an id: the order in which events are handed out."""

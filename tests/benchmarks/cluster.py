@@ -197,7 +197,11 @@ async def soak(_, *, total=10_000_000, minutes=10):
             by_minute = [
                 spread(part)["p99"] for part in measures.in_parts(late_ms, len(late_ms) // minutes + 1)
             ]
-            return scale.summary(late_ms, took_s, 60 * minutes) | {"p99 by minute": by_minute, "GB": size_gb}
+            figures = scale.summary(late_ms, took_s, 60 * minutes) | {
+                "p99 by minute": by_minute,
+                "GB": size_gb,
+            }
+            return figures | await scale.forecasts(contender)
 
 
 WORK = {

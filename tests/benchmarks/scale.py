@@ -8,7 +8,7 @@ from random import Random
 import anyio
 
 from tests.benchmarks import measures
-from tests.benchmarks.contenders import Duebell
+from tests.benchmarks.contenders import BATCH, Duebell
 from tests.benchmarks.measures import PAYLOAD, future_events, new_id, now_ms, peak_memory_mb, spread
 from tests.benchmarks.peers import feed
 from tests.support.daemon import DUEBELL, Daemon
@@ -54,8 +54,8 @@ async def soak_samples(contender, for_s):
     Returns how late each was, and how long the scheduling took.
     """
     late_ms = []
-    await contender.drain()
-    await anyio.sleep(0.1)
+    while len(await (await contender.queue.claim(BATCH)).ack()) == BATCH:
+        pass  # What fell due before the soak.
     async with background_tasks() as tasks:
         start_ms = now_ms()
         tasks.start_soon(
@@ -73,6 +73,21 @@ async def soak(contender, for_s):
 def summary(late_ms, took_s, for_s):
     rates = {"delivered/s": round(len(late_ms) / took_s), "scheduled/s": round(RATE * for_s / took_s)}
     return {"soak s": round(took_s), **rates, "late ms": spread(late_ms)}
+
+
+async def forecasts(contender):
+    """Ten more seconds of the soak, while a month's forecast is asked for twice a second."""
+    took_ms = []
+
+    async def ask():
+        while True:
+            took_ms.append(await timed_ms(contender.queue.forecast("month")))
+            await anyio.sleep(0.5)
+
+    async with background_tasks() as tasks:
+        tasks.start_soon(ask)
+        late_ms, _ = await soak_samples(contender, 10)
+    return {"forecast ms": spread(took_ms), "late ms beside forecasts": spread(late_ms)}
 
 
 async def kill_under_load(contender, random):
@@ -107,6 +122,7 @@ async def measure(millions, soak_s):
                 figures["status ms"] = await timed_ms(queue.status())
                 figures["cancel by tag ms"] = await timed_ms(queue.cancel_many(tag="few"))
                 figures |= await soak(contender, soak_s)
+                figures |= await forecasts(contender)
                 figures["pending"] = (await queue.status()).counts["scheduled"]
                 random = Random(0)
                 memories, restarts = zip(

@@ -106,3 +106,15 @@ async def test_a_statement_and_the_companys_own_ledger(queue, begin):
         ("d", "ledger_without_job", False),
         ("not an id", "charge_without_job", False),
     ]
+
+
+async def test_the_daemon_keeps_the_latest_unless_it_was_a_dry_run(queue):
+    strays = [Record(id=f"{number} {'é' * 400}", amount=1, currency="usd") for number in range(250)]
+    await reconcile(queue, strays, **ALWAYS, mend=False)
+    assert await queue.reconciliation() is None
+    await reconcile(queue, strays, **ALWAYS)
+    latest = await queue.reconciliation()
+    assert (latest.total, len(latest.findings), latest.findings[0].kind) == (250, 200, "charge_without_job")
+    await reconcile(queue, [], **ALWAYS)
+    latest = await queue.reconciliation()
+    assert (latest.total, latest.by, latest.to_ms) == (0, "embedded", ALWAYS["to_ms"])

@@ -197,6 +197,12 @@ class Machine(RuleBasedStateMachine):
         status = self.call(name, "status")
         assert Counter(status.counts) == Counter(entry.state for entry in model.entries.values())
         assert status.overdue == len(model.due(model.now_ms))
+        forecast, this_minute = self.call(name, "forecast", "hour"), model.now_ms // 60_000
+        ahead = Counter(
+            e.due_ms // 60_000 - this_minute for e in self.call(name, "list_events", state="scheduled").events
+        )
+        assert forecast.counts == [ahead[minute] for minute in range(60)]
+        assert forecast.overdue + sum(forecast.counts) == status.counts["scheduled"]
 
 
 TestAgainstTheModel = Machine.TestCase

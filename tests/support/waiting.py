@@ -1,5 +1,8 @@
+import shutil
 import time
 from contextlib import contextmanager
+
+import pytest
 
 PATIENCE_S = 60
 
@@ -20,3 +23,7 @@ def killed_at_the_end(process):
             yield process
         finally:
             process.kill()
+
+
+def needed(program, package):
+    return shutil.which(program) or pytest.skip(f"{program} is not installed: apt-get install {package}")

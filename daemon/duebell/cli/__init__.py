@@ -4,16 +4,19 @@ import os
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
+from typing import Literal
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from duebell.cli import (
     backups,
     check,
+    demo,
     derived,
     doubts,
     drill,
     events,
+    forecast,
     importing,
     load,
     queues,
@@ -23,54 +26,83 @@ from duebell.cli import (
     subscribe,
     systemd,
 )
+from duebell.cli.examples import epilogue
+from duebell.cli.output import Json, print_json
 from duebell.errors import DuebellError
 
-_COMMANDS: dict[str, Callable[..., object]] = {
-    "serve": serve.serve,
-    "schedule": events.schedule,
-    "remind": derived.remind,
-    "recur": derived.recur,
-    "import": importing.import_file,
-    "subscribe": subscribe.subscribe,
-    "ready": events.ready,
-    "cancel": events.cancel,
-    "retry": events.retry,
-    "show": events.show,
-    "list": events.list_events,
-    "status": queues.status,
-    "pause": queues.pause,
-    "resume": queues.resume,
-    "audit": queues.audit,
-    "doubts": doubts.doubts,
-    "resolve": doubts.resolve,
-    "ledger": reconcile.ledger,
-    "reconcile": reconcile.reconcile_queue,
-    "drill": drill.drill,
-    "relay": relay.relay,
-    "load": load.load,
-    "backup": backups.backup,
-    "export": backups.export,
-    "restore": backups.restore,
-    "migrate": backups.migrate,
-    "check": check.check,
+
+def completion(shell: Literal["bash", "zsh", "fish"], /, *, json: Json = False) -> None:
+    """Print a script that completes commands and options in your shell."""
+    script = build().generate_completion(shell=shell)
+    print_json({"script": script}) if json else print(script)
+
+
+_COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
+    "Start": {"demo": demo.demo, "serve": serve.serve},
+    "Schedule": {
+        "schedule": events.schedule,
+        "remind": derived.remind,
+        "recur": derived.recur,
+        "import": importing.import_file,
+        "relay": relay.relay,
+        "load": load.load,
+    },
+    "Consume": {"subscribe": subscribe.subscribe, "ready": events.ready},
+    "See": {
+        "status": queues.status,
+        "forecast": forecast.forecast,
+        "list": events.list_events,
+        "show": events.show,
+        "audit": queues.audit,
+    },
+    "Steer": {
+        "cancel": events.cancel,
+        "reschedule": events.reschedule,
+        "retry": events.retry,
+        "pause": queues.pause,
+        "resume": queues.resume,
+    },
+    "Payments": {
+        "doubts": doubts.doubts,
+        "resolve": doubts.resolve,
+        "ledger": reconcile.ledger,
+        "reconcile": reconcile.reconcile_queue,
+        "drill": drill.drill,
+    },
+    "Look after it": {
+        "backup": backups.backup,
+        "export": backups.export,
+        "restore": backups.restore,
+        "migrate": backups.migrate,
+        "check": check.check,
+        "completion": completion,
+    },
 }
+
+
+def build() -> App:
+    app = App(
+        name="duebell",
+        help="Holds events until they are due, then pushes them to consumers.",
+        help_epilogue="`duebell COMMAND --help` has examples. To look around, try `duebell demo`.",
+        version=lambda: version("duebell"),
+        default_parameter=Parameter(negative=()),
+    )
+    for title, commands in _COMMANDS.items():
+        group = Group.create_ordered(title)
+        for position, (name, command) in enumerate(commands.items()):
+            app.command(command, name=name, group=group, sort_key=position, help_epilogue=epilogue(name))
+    service = App(name="systemd", help="Set Duebell up as a service.", help_epilogue=epilogue("systemd"))
+    service.group = group
+    service.command(systemd.install)
+    app.command(service)
+    return app
 
 
 def main() -> None:
     """Exits with 1 if the command failed or fell short; 2 on wrong usage; 3 on findings."""
-    app = App(
-        name="duebell",
-        help="Holds events until they are due, then pushes them to consumers.",
-        version=lambda: version("duebell"),
-        default_parameter=Parameter(negative=()),
-    )
-    for position, (name, command) in enumerate(_COMMANDS.items()):
-        app.command(command, name=name, sort_key=position)
-    service = App(name="systemd", help="Set Duebell up as a service.", sort_key=len(_COMMANDS))
-    service.command(systemd.install)
-    app.command(service)
     try:
-        app(exit_on_error=False)
+        build()(exit_on_error=False)
     except CycloptsError:
         sys.exit(2)
     except DuebellError as error:

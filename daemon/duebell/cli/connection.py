@@ -2,9 +2,12 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from difflib import get_close_matches
 
 from duebell.client.bell import Bell, connect
 from duebell.client.queue import Queue
+from duebell.errors import NotFound
+from duebell.wire.names import NO_SUCH_QUEUE
 
 
 def daemon() -> AbstractAsyncContextManager[Bell]:
@@ -15,4 +18,12 @@ def daemon() -> AbstractAsyncContextManager[Bell]:
 @asynccontextmanager
 async def queue_named(name: str) -> AsyncIterator[Queue]:
     async with daemon() as bell:
-        yield bell.queue(name)
+        try:
+            yield bell.queue(name)
+        except NotFound as error:
+            if str(error) != NO_SUCH_QUEUE.format(name):
+                raise
+            names = {status.name.lower(): status.name for status in await bell.queues()}
+            close = get_close_matches(name.lower(), names, n=1)
+            hint = f"did you mean {names[close[0]]}?" if close else "`duebell status` lists those that exist"
+            raise NotFound(f"{error}: {hint}") from None

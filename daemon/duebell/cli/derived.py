@@ -34,8 +34,9 @@ async def remind(
     delete: bool = False,
     json: Json = False,
 ) -> int:
-    """Set or move a deadline and its reminders. With no time it shows one; with no id, 1,000.
+    """Set, move or show a deadline and its reminders.
 
+    With no time it shows the deadline, and with no id it lists the first 1,000.
     Setting replaces all of it, so give every option again when you move one.
 
     Parameters
@@ -104,8 +105,9 @@ async def recur(
     delete: bool = False,
     json: Json = False,
 ) -> int:
-    """Set a recurring event. With no timing it shows one; with no id, 1,000.
+    """Set or show a recurring event.
 
+    With no timing it shows the series, and with no id it lists the first 1,000.
     Setting replaces all of it, so give every option again when you change one.
 
     Parameters

@@ -2,9 +2,8 @@
 
 from duebell.cli.connection import queue_named
 from duebell.cli.events import Whole, read_json
-from duebell.cli.output import Json, print_json, print_table, shortened
+from duebell.cli.output import Json, print_json, print_table, shortened, show_time
 from duebell.errors import InvalidRequest, NotFound
-from duebell.times import show_instant
 from duebell.wire.answers import Event, Outcome
 from duebell.wire.requests import Finding
 from duebell_storage.records import DOUBTFUL
@@ -73,5 +72,5 @@ async def resolve(
 def _row(event: Event) -> list[object]:
     note = "a cancel came too late" if event.cancel_requested else shortened(event.error or "")
     note = "restored: look it up by its id" if event.restored else note
-    tried = show_instant(event.attempts[-1].started_ms) if event.attempts else "-"
+    tried = show_time(event.attempts[-1].started_ms) if event.attempts else "-"
     return [event.id, event.state, tried, event.dispatch, event.idempotency_key, note]

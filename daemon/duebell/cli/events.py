@@ -4,17 +4,16 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from cyclopts import Parameter, Token
 from msgspec import Raw
 
 from duebell.cli.connection import queue_named
-from duebell.cli.output import Json, print_json, print_table, shortened, text_of
+from duebell.cli.output import Json, print_json, print_table, shortened, show_time, text_of
 from duebell.client.encoding import milliseconds
 from duebell.errors import Forbidden, InvalidRequest, NotFound
-from duebell.times import show_instant
 from duebell.wire.answers import Event, Outcome, Result
 from duebell.wire.requests import MAX_ITEMS
 from duebell_storage.records import State
@@ -24,6 +23,7 @@ _HINTS = {
     Outcome.WRONG_STATE: " (it is not dead)",
     Outcome.CANCELLED_IN_FLIGHT: " (a consumer may be at work)",
 }
+_UNMOVABLE = " (it is not scheduled, or is a reminder or occurrence that cannot go there)"
 _CANCELLED = (Outcome.CANCELLED, Outcome.CANCELLED_IN_FLIGHT)
 
 
@@ -68,14 +68,11 @@ async def schedule(
     revision
         Your own counter: a lower one than the stored one changes nothing.
     """
-    if sum(option is not None for option in (delay, at, due_ms)) != 1:
-        raise InvalidRequest("say when, with exactly one of --in, --at and --due-ms")
+    when = _when(delay, at, due_ms)
     async with queue_named(queue) as target:
         outcome = await target.schedule(
             id,
-            delay=None if delay is None else f"{milliseconds('--in', delay)}ms",
-            at=at,
-            due_ms=due_ms,
+            **when,
             payload=None if payload is None else read_json("--payload", payload),
             tags=tag or (),
             if_absent=if_absent,
@@ -89,11 +86,38 @@ async def schedule(
         print_json({"id": id, "outcome": outcome, "due_ms": due})
     else:
         print(
-            f"{id}: {outcome}"
-            + ("" if due is None else f", due {show_instant(due)}")
-            + _HINTS.get(outcome, "")
+            f"{id}: {outcome}" + ("" if due is None else f", due {show_time(due)}") + _HINTS.get(outcome, "")
         )
     return int(outcome is Outcome.CONFLICT)
+
+
+async def reschedule(
+    queue: str,
+    id: str,
+    /,
+    *,
+    delay: Annotated[str | None, Parameter(name="--in")] = None,
+    at: str | None = None,
+    due_ms: Whole | None = None,
+    json: Json = False,
+) -> int:
+    """Move a scheduled event, and keep its payload, key and attempts.
+
+    Parameters
+    ----------
+    delay
+        Due this long from now. With 0s it runs now.
+    at
+        Due at this time, with its zone.
+    """
+    when = _when(delay, at, due_ms)
+    async with queue_named(queue) as target:
+        outcome = await target.reschedule(id, **when)
+    if json:
+        print_json({"id": id, "outcome": outcome})
+    else:
+        print(f"{id}: {outcome}" + _UNMOVABLE * (outcome is Outcome.WRONG_STATE))
+    return int(outcome is not Outcome.OK)
 
 
 async def ready(
@@ -184,6 +208,16 @@ def read_json(name: str, option: str) -> Raw:
         ) from None
 
 
+def _when(delay: str | None, at: str | None, due_ms: int | None) -> dict[str, Any]:
+    if sum(option is not None for option in (delay, at, due_ms)) != 1:
+        raise InvalidRequest("say when, with exactly one of --in, --at and --due-ms")
+    return {
+        "delay": None if delay is None else f"{milliseconds('--in', delay)}ms",
+        "at": at,
+        "due_ms": due_ms,
+    }
+
+
 def _report(results: list[Result], wanted: Sequence[Outcome], json: bool) -> int:
     if json:
         print_json(*results)
@@ -199,7 +233,7 @@ def _print_events(events: list[Event], json: bool, *, whole: bool) -> None:
     def row(event: Event) -> list[object]:
         payload = text_of(event.payload_json)
         shown = payload if whole else shortened(payload)
-        return [event.id, event.state, show_instant(event.due_ms), event.attempt, ",".join(event.tags), shown]
+        return [event.id, event.state, show_time(event.due_ms), event.attempt, ",".join(event.tags), shown]
 
     if json:
         print_json(*events)
@@ -211,13 +245,13 @@ def _print_events(events: list[Event], json: bool, *, whole: bool) -> None:
 
 def _details(event: Event) -> Iterator[tuple[str, object]]:
     yield from (("id", event.id), ("queue", event.queue), ("state", event.state))
-    yield "due", show_instant(event.due_ms)
+    yield "due", show_time(event.due_ms)
     yield "payload", text_of(event.payload_json)
     yield "idempotency key", event.idempotency_key
     if event.asked_ms != event.due_ms:
-        yield "first due", show_instant(event.asked_ms)
+        yield "first due", show_time(event.asked_ms)
     if event.deadline_ms is not None:
-        yield "reminder", f"{event.before} before {event.deadline_id}, {show_instant(event.deadline_ms)}"
+        yield "reminder", f"{event.before} before {event.deadline_id}, {show_time(event.deadline_ms)}"
     if event.tags:
         yield "tags", ", ".join(event.tags)
     if event.revision is not None:
@@ -227,12 +261,12 @@ def _details(event: Event) -> Iterator[tuple[str, object]]:
         yield "dispatch", "; ".join([event.dispatch, *(note for note, holds in notes.items() if holds)])
     for attempt in event.attempts:
         cause = f": {attempt.error}" if attempt.error else ""
-        yield f"attempt {attempt.number}", f"{show_instant(attempt.started_ms)} {attempt.ending}{cause}"
+        yield f"attempt {attempt.number}", f"{show_time(attempt.started_ms)} {attempt.ending}{cause}"
     if event.lease_ends_ms is not None:
-        yield f"attempt {event.attempt}", f"leased until {show_instant(event.lease_ends_ms)}"
+        yield f"attempt {event.attempt}", f"leased until {show_time(event.lease_ends_ms)}"
     if event.next is not None:
-        yield "next", f"due {show_instant(event.next.due_ms)}, {text_of(event.next.payload_json)}"
+        yield "next", f"due {show_time(event.next.due_ms)}, {text_of(event.next.payload_json)}"
     if event.finished_ms is not None:
-        yield "finished", show_instant(event.finished_ms)
+        yield "finished", show_time(event.finished_ms)
     if text_of(event.result_json) != "null":
         yield "result", text_of(event.result_json)

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from duebell.cli.connection import daemon, queue_named
-from duebell.cli.output import Json, print_json, print_table
+from duebell.cli.output import Json, print_json, print_table, show_time
 from duebell.client.bell import Bell
 from duebell.client.encoding import milliseconds
 from duebell.engine.clock import SystemClock
 from duebell.engine.queries import MAX_OVERDUE
 from duebell.errors import InvalidRequest
-from duebell.times import show_duration, show_instant
+from duebell.times import show_duration
 from duebell.wire.answers import Action, QueueStatus
 from duebell_storage.records import State
 
@@ -30,7 +30,7 @@ _IDS_SHOWN = 5
 async def status(queue: str | None = None, /, *, json: Json = False) -> None:
     """Show each queue's counts, and why due events wait. The one that is most late comes first."""
     async with daemon() as bell:
-        statuses = await bell.queues() if queue is None else [await bell.queue(queue).status()]
+        statuses = await _chosen(bell, queue, queue is None)
     _print(statuses if json else sorted(statuses, key=lambda status: -status.lag_ms), json)
 
 
@@ -48,7 +48,7 @@ async def resume(queue: str | None = None, /, *, all: bool = False, json: Json =
 
 
 async def audit(queue: str, /, *, since: str = "30d", json: Json = False) -> None:
-    """Show who retried, resolved, paused and resumed.
+    """Show who retried, rescheduled, resolved, paused and resumed.
 
     Parameters
     ----------
@@ -75,13 +75,16 @@ async def _chosen(bell: Bell, queue: str | None, all: bool) -> list[QueueStatus]
     """By way of its status, since pausing a misspelt name must not look like success."""
     if all == (queue is not None):
         raise InvalidRequest("say which queues, with either a name or --all")
-    return await bell.queues() if queue is None else [await bell.queue(queue).status()]
+    if queue is None:
+        return await bell.queues()
+    async with queue_named(queue) as target:
+        return [await target.status()]
 
 
 def _action(entry: Action) -> list[object]:
     rest = f" and {len(entry.ids) - _IDS_SHOWN:,} more" if len(entry.ids) > _IDS_SHOWN else ""
     action = f"{entry.action} {entry.finding or ''}"
-    return [show_instant(entry.at_ms), entry.by, action, ", ".join(entry.ids[:_IDS_SHOWN]) + rest]
+    return [show_time(entry.at_ms), entry.by, action, ", ".join(entry.ids[:_IDS_SHOWN]) + rest]
 
 
 def _print(statuses: list[QueueStatus], json: bool) -> None:
@@ -104,7 +107,7 @@ def _row(queue: QueueStatus, states: Sequence[State]) -> list[object]:
         *(f"{queue.counts[state]:,}" if state in queue.counts else "-" for state in states),
         f"{queue.overdue:,}{'+' if queue.overdue == MAX_OVERDUE else ''}",
         show_duration(queue.lag_ms) if queue.overdue else "-",
-        "-" if queue.next_due_ms is None else show_instant(queue.next_due_ms),
+        "-" if queue.next_due_ms is None else show_time(queue.next_due_ms),
         queue.subscribers,
         _NOTES.get(reason, reason),
     ]

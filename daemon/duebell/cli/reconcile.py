@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from duebell.cli.connection import queue_named
-from duebell.cli.output import Json, print_json, print_table
+from duebell.cli.output import Json, print_json, print_table, show_time
 from duebell.config import load_config
 from duebell.engine.clock import SystemClock
 from duebell.errors import InvalidRequest
@@ -18,7 +18,7 @@ from duebell.payments.gateway import Gateway, Record
 from duebell.payments.reconciliation import Finding, reconcile
 from duebell.payments.service import open_gateway
 from duebell.payments.statements import COLUMNS, Dialect, read_statement
-from duebell.times import duration_ms, instant_ms, show_instant
+from duebell.times import duration_ms, instant_ms
 
 _HEADINGS = ("kind", "id", "detail", "mended")
 
@@ -110,7 +110,7 @@ async def reconcile_queue(
     elif findings:
         print_table(_HEADINGS, map(_row, findings))
     else:
-        print(f"Everything agrees from {show_instant(from_ms)} to {show_instant(to_ms)}.")
+        print(f"Everything agrees from {show_time(from_ms)} to {show_time(to_ms)}.")
     return 3 if findings else 0
 
 
@@ -130,7 +130,7 @@ async def ledger(queue: str, /, *, since: str = "24h", json: Json = False) -> No
                 print_json(*page.entries)
             else:
                 rows = [
-                    [show_instant(e.at_ms), e.id, e.kind, e.amount, e.currency, e.party, e.reference or "-"]
+                    [show_time(e.at_ms), e.id, e.kind, e.amount, e.currency, e.party, e.reference or "-"]
                     for e in page.entries
                 ]
                 print_table(["at", "id", "kind", "amount", "currency", "party", "reference"], rows)

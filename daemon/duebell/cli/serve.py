@@ -1,14 +1,11 @@
 """`duebell serve`."""
 
 import os
-import shlex
-import shutil
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from duebell.cli.output import Json, print_json
+from duebell.cli.output import Json, command_name, print_json
 from duebell.config import Config, LogLevel, load_config, read_address
 from duebell.discovery import state_folder
 from duebell.logs import log_to_stderr
@@ -77,13 +74,13 @@ def data_folder(option: Path | None, config: Config) -> Path:
 
 
 def _greeting(urls: Sequence[str], data: Path, token_file: Path | None, config: Config) -> str:
-    command = "duebell" if shutil.which("duebell") else shlex.quote(sys.argv[0])
-    if sys.argv[0].endswith("__main__.py"):
-        command = f"{shlex.quote(sys.executable)} -m duebell"
+    command = command_name()
     place = "PostgreSQL" if config.store or config.store_env else data
     lines = [f"Duebell is listening on {' and '.join(urls)} (process {os.getpid()}). Its data is in {place}."]
+    if web := next((url for url in urls if url.startswith("http")), None):
+        lines.append(f"The dashboard is at {web}/")
     if token_file is not None:
-        lines.append(f"HTTP callers need the token in {token_file}.")
+        lines.append(f"It and HTTP callers need the token in {token_file}.")
     if config.start_paused:
         lines.append(f"Every queue is paused, until: {command} resume --all")
     tries = ["status"] if config.queues else ["schedule reminders hello --in 10s", "subscribe reminders"]

@@ -108,6 +108,7 @@ class SyncQueue:
     cancel = _blocking(Queue.cancel)
     cancel_many = _blocking(Queue.cancel_many)
     retry = _blocking(Queue.retry)
+    reschedule = _blocking(Queue.reschedule)
     get_ready = _blocking(Queue.get_ready)
     set_deadline = _blocking(Queue.set_deadline)
     set_deadlines = _blocking(Queue.set_deadlines)
@@ -121,10 +122,12 @@ class SyncQueue:
     doubts = _blocking(Queue.doubts)
     resolve = _blocking(Queue.resolve)
     ledger = _blocking(Queue.ledger)
+    reconciliation = _blocking(Queue.reconciliation)
     audit = _blocking(Queue.audit)
     pause = _blocking(Queue.pause)
     resume = _blocking(Queue.resume)
     status = _blocking(Queue.status)
+    forecast = _blocking(Queue.forecast)
 
     def claim(
         self, limit: int = 100, *, lease: Duration | None = None, wait: Duration | None = None

@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import Any
 
+from msgspec.structs import asdict
+
 from duebell.client.backend import Fields
 from duebell.client.calls import Calls
 from duebell.client.consumer import Consumer
@@ -27,8 +29,9 @@ from duebell.wire.answers import (
     Result,
     Results,
 )
+from duebell.wire.forecasts import Forecast, Span
 from duebell.wire.operations import Operation
-from duebell.wire.payments import LedgerPage
+from duebell.wire.payments import LedgerPage, Reconciliation, Report
 from duebell.wire.requests import MAX_ITEMS, Finding
 from duebell_storage.records import State
 
@@ -110,6 +113,18 @@ class Queue(DerivedCalls):
     ) -> list[Result]:
         """Make dead events due now, with a fresh budget of attempts: these ids, this tag, or all."""
         return await self._until_no_more(operations.RETRY, given(ids=listed("ids", ids), tag=tag, all=all))
+
+    async def reschedule(
+        self,
+        id: str,
+        *,
+        delay: Duration | None = None,
+        at: datetime | str | None = None,
+        due_ms: int | None = None,
+    ) -> Outcome:
+        """Move a scheduled event, and keep all else. Answers `ok`, `wrong_state` or `not_found`."""
+        fields = event_fields(given(id=id, delay=delay, at=at, due_ms=due_ms))
+        return (await self._calls.call(operations.RESCHEDULE, fields, Result)).outcome
 
     async def get_ready(self, now_ms: int | None = None, *, limit: int | None = None) -> list[Event]:
         """Remove and return every event that is due by `now_ms`, in order. At most once: no ack follows.
@@ -215,6 +230,16 @@ class Queue(DerivedCalls):
         fields = given(from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
         return await self._calls.call(operations.LEDGER, fields, LedgerPage)
 
+    async def reconciliation(self) -> Reconciliation | None:
+        """The latest, if there has been one."""
+        try:
+            return await self._calls.call(operations.GET_RECONCILIATION, {}, Reconciliation)
+        except NotFound:
+            return None
+
+    async def _report_reconciliation(self, report: Report) -> None:
+        await self._calls.call(operations.SET_RECONCILIATION, asdict(report), Reconciliation)
+
     async def audit(
         self,
         *,
@@ -223,7 +248,7 @@ class Queue(DerivedCalls):
         limit: int = 100,
         cursor: str | None = None,
     ) -> AuditPage:
-        """One page of who retried, resolved, paused and resumed, by time."""
+        """One page of who retried, rescheduled, resolved, paused and resumed, by time."""
         fields = given(from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
         return await self._calls.call(operations.AUDIT, fields, AuditPage)
 
@@ -236,6 +261,10 @@ class Queue(DerivedCalls):
 
     async def status(self) -> QueueStatus:
         return await self._calls.call(operations.STATUS, {}, QueueStatus)
+
+    async def forecast(self, span: Span = "day", *, rate: str | None = None) -> Forecast:
+        """What falls due in the next hour, day or month. `rate`, such as "200/s", stands in for its limit."""
+        return await self._calls.call(operations.FORECAST, given(span=span, rate=rate), Forecast)
 
     async def _until_no_more(self, operation: Operation, fields: Fields) -> list[Result]:
         results: list[Result] = []

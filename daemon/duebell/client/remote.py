@@ -24,6 +24,7 @@ from duebell.wire.reading import check_request_size, decode
 from duebell_storage.protocol import Snapshot
 
 _TRUST_HINT = "SSL_CERT_FILE names the authorities to trust"
+_TOKEN_HINT = "set DUEBELL_TOKEN to the daemon's, which by default is in the file `token` in its data folder"
 _CONNECT_S = 2
 """When there is another daemon to try."""
 _MOST_IDLE = 32
@@ -174,7 +175,8 @@ class RemoteBackend:
             raise DuebellError(f"cannot trust the certificate of {origin.url}: {cause}") from None
         except LOST as error:
             self._leave(origin)
-            raise _NotSent(f"cannot reach Duebell at {origin.url}: {_cause(error)}") from None
+            hint = "start it with `duebell serve`, or check the address"
+            raise _NotSent(f"cannot reach Duebell at {origin.url}: {_cause(error)}; {hint}") from None
 
     def _locate(self) -> Origin:
         """Once a daemon is found the client stays with it, for another would hold other events."""
@@ -192,11 +194,12 @@ class RemoteBackend:
             self._origins.rotate(-1)
 
     def _message(self, connection: Connection, operation: Operation, queue: str, fields: Fields) -> bytes:
-        if not operation.has_body or "id" in fields:
+        names_id = "{id}" in operation.path
+        if names_id or not operation.has_body:
             # A URL would turn every value into text, so a wrong type must be caught here.
             decode(operation.request, bytes(to_json(fields)))
         rest = dict(fields)
-        path = operation.path.format(queue=queue, id=quote(rest.pop("id", "")))
+        path = operation.path.format(queue=queue, id=quote(rest.pop("id") if names_id else ""))
         body = bytes(to_json(rest)) if operation.has_body else b""
         check_request_size(len(body))
         if rest and not operation.has_body:
@@ -211,7 +214,7 @@ class RemoteBackend:
             self._leave(connection.origin)
         if status == 401:
             cause = "does not accept this token" if self._token else "needs a token"
-            return errors.Unauthorized(f"{url} {cause}: set DUEBELL_TOKEN to the daemon's")
+            return errors.Unauthorized(f"{url} {cause}: {_TOKEN_HINT}")
         try:
             problem = msgspec.json.decode(body, type=Problem)
             if problem.type == errors.NotStarted.type and len(self._origins) > 1:

@@ -24,6 +24,7 @@ from duebell.engine.timers import Timers
 from duebell.engine.turn import Turn
 from duebell.errors import NotFound, Unavailable
 from duebell.logs import log
+from duebell.wire.names import NO_SUCH_QUEUE
 from duebell_storage.protocol import Conflict, Store, StoreError
 from duebell_storage.records import ClockReading, State
 
@@ -174,8 +175,7 @@ class Actor:
             subscriber.outbox.clear()
         for subscriber, batch in turn.batches:
             subscriber.push(batch)
-            late_ms = [turn.now.wall_ms - event.due_ms for event in reversed(batch.events)]
-            self.meters.lateness[subscriber.queue].add_sorted(late_ms)
+            self.meters.note_deliveries(subscriber.queue, batch.events, turn.now.wall_ms)
             if subscriber.gone:
                 self._to_release.append(subscriber)
 
@@ -258,7 +258,7 @@ class Actor:
             elif command.queue is None or command.queue in named or self._would_create(command):
                 await command.execute(turn)
             else:
-                command.reply(NotFound(f"there is no queue named {command.queue}"))
+                command.reply(NotFound(NO_SUCH_QUEUE.format(command.queue)))
 
     def _would_create(self, command: Command[object]) -> bool:
         return command.is_dry_run and self.config.auto_create_queues

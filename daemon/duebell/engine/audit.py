@@ -1,4 +1,4 @@
-"""Who retried, resolved, paused and resumed. A log could drop these lines, so they are stored."""
+"""Who retried, rescheduled, resolved, paused and resumed. A log could drop these, so they are stored."""
 
 from collections.abc import Sequence
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from duebell.engine import audit, limits, views
 from duebell.engine.due import take_due
+from duebell.engine.intake import refuse_seconds
 from duebell.engine.subscribers import Subscriber
 from duebell.engine.turn import Turn
 from duebell.errors import InvalidRequest, Unavailable
@@ -14,7 +15,7 @@ from duebell.rules import leasing, once, scheduling
 from duebell.wire import answers, requests
 from duebell.wire.answers import Outcome, Result, Results
 from duebell.wire.payments import read_order
-from duebell.wire.reading import read_cursor, write_cursor
+from duebell.wire.reading import read_cursor, read_due_time, write_cursor
 from duebell_storage.protocol import Query
 from duebell_storage.records import DOUBTFUL, HELD, Event, State
 
@@ -86,6 +87,16 @@ async def retry(turn: Turn, queue: str, request: requests.RetryDead, by: str) ->
     if ids := [result.id for result in results if result.outcome is Outcome.OK]:
         audit.record(turn, queue, by, "retry", ids)
     return Results(results, cursor is not None, cursor)
+
+
+async def reschedule(turn: Turn, queue: str, request: requests.Reschedule, by: str) -> Result:
+    due_ms = read_due_time(request, turn.now.wall_ms)
+    if turn.policy(queue).once and request.due_ms is not None:
+        refuse_seconds(due_ms)
+    results = turn.apply(queue, [request], lambda stored, _: scheduling.reschedule(stored, due_ms))
+    if results[0].outcome is Outcome.OK:
+        audit.record(turn, queue, by, "reschedule", [request.id])
+    return _with_states(turn, queue, results)[0]
 
 
 async def _select(

@@ -7,14 +7,16 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from random import Random, SystemRandom
+from typing import TypeVar
 
 import anyio
 
 from duebell.config import Config
-from duebell.engine import audit, commands, delivery, doubts, ledger, queries
+from duebell.engine import audit, commands, delivery, doubts, ledger, queries, reconciliations
 from duebell.engine.actor import Actor
 from duebell.engine.clock import Clock, SystemClock
 from duebell.engine.derived_calls import DerivedCalls
+from duebell.engine.forecasts import Forecasts
 from duebell.engine.inbox import Command
 from duebell.engine.intake import read_events, read_results
 from duebell.engine.stores import open_store
@@ -24,11 +26,13 @@ from duebell.errors import InvalidRequest, Unavailable
 from duebell.logs import log
 from duebell.wire import answers, requests
 from duebell.wire.operations import Operation
-from duebell.wire.payments import LedgerPage
+from duebell.wire.payments import LedgerPage, Reconciliation, Report
 from duebell.wire.reading import read_cursor, read_instant
 from duebell_storage.protocol import Query, Snapshot, Store, StoreError, Unsupported
 from duebell_storage.records import Event, State
 from duebell_storage.tasks import task_group
+
+T = TypeVar("T")
 
 _STUCK_AFTER_S = 15
 
@@ -59,6 +63,7 @@ class Engine:
         self.store = store
         self._random = random
         self._derived = DerivedCalls(actor, random)
+        self.forecast = Forecasts(actor, store).answer
         self.draining = False
 
     async def call(self, operation: Operation, queue: str, request: object, by: str) -> object:
@@ -144,13 +149,16 @@ class Engine:
             Command(queue, lambda t: commands.retry(t, queue, request, by), request.ids or ())
         )
 
+    async def reschedule(self, queue: str, request: requests.Reschedule, by: str) -> answers.Result:
+        run = partial(commands.reschedule, queue=queue, request=request, by=by)
+        return await self.actor.ask(Command(queue, run, [request.id], creates_queue=False))
+
     async def ready(self, queue: str, request: requests.Ready) -> answers.ReadyEvents:
         now_ms = None if request.now_ms is None else read_instant(request.now_ms, "now_ms")
-        return await self.actor.ask(
-            Command(
-                queue, lambda turn: commands.ready(turn, queue, now_ms=now_ms, limit=_capped(request.limit))
-            )
-        )
+        run = partial(commands.ready, queue=queue, now_ms=now_ms, limit=_capped(request.limit))
+        ready = await self.actor.ask(Command(queue, run))
+        self.actor.meters.note_deliveries(queue, ready.events, self.actor.clock.now_ms())
+        return ready
 
     async def claim(self, queue: str, request: requests.Claim) -> answers.Leases:
         claimant = self._new_subscriber(queue, _capped(request.limit), requests.MAX_ITEMS, request.lease_ms)
@@ -234,23 +242,23 @@ class Engine:
 
     async def doubts(self, queue: str, request: requests.Doubts) -> answers.Doubts:
         limit = _capped(request.limit)
-        return await self.actor.ask(
-            Command(queue, lambda t: doubts.hand_out(t, queue, limit), creates_queue=False)
-        )
+        return await self._on_known(queue, lambda turn: doubts.hand_out(turn, queue, limit))
 
     async def resolve(self, queue: str, request: requests.Resolve, by: str) -> answers.Results:
         items, results = request.items, read_results(request.items)
         return await self._settle(queue, items, lambda turn: doubts.resolve(turn, queue, items, results, by))
 
     async def ledger(self, queue: str, request: requests.Period) -> LedgerPage:
-        return await self.actor.ask(
-            Command(queue, lambda t: ledger.page(t, queue, request), creates_queue=False)
-        )
+        return await self._on_known(queue, lambda turn: ledger.page(turn, queue, request))
+
+    async def set_reconciliation(self, queue: str, request: Report, by: str) -> Reconciliation:
+        return await self._on_known(queue, lambda turn: reconciliations.put(turn, queue, request, by))
+
+    async def get_reconciliation(self, queue: str, _: requests.Nothing) -> Reconciliation:
+        return await self._on_known(queue, lambda turn: reconciliations.get(turn, queue))
 
     async def audit(self, queue: str, request: requests.Period) -> answers.AuditPage:
-        return await self.actor.ask(
-            Command(queue, lambda t: audit.page(t, queue, request), creates_queue=False)
-        )
+        return await self._on_known(queue, lambda turn: audit.page(turn, queue, request))
 
     async def pause(self, queue: str, _: requests.Nothing, by: str) -> answers.QueueStatus:
         return await self._set_paused(queue, paused=True, by=by)
@@ -273,17 +281,18 @@ class Engine:
         query = Query(
             states=states, tag=request.tag, start=start, until_ms=request.to_ms, limit=_capped(request.limit)
         )
-        return await self.actor.ask(
-            Command(queue, lambda t: queries.page(t, queue, query), creates_queue=False)
-        )
+        return await self._on_known(queue, lambda turn: queries.page(turn, queue, query))
 
     async def status(self, queue: str, _: requests.Nothing) -> answers.QueueStatus:
-        return await self.actor.ask(Command(queue, lambda t: queries.status(t, queue), creates_queue=False))
+        return await self._on_known(queue, lambda turn: queries.status(turn, queue, self.actor.meters))
 
     async def queues(self, _: str, request: requests.Nothing) -> answers.Queues:
         # A turn for each queue, so that deliveries go on between them.
         names = await self.actor.ask(Command(None, queries.queue_names))
         return answers.Queues([await self.status(name, request) for name in names])
+
+    async def _on_known(self, queue: str, run: Callable[[Turn], Awaitable[T]]) -> T:
+        return await self.actor.ask(Command(queue, run, creates_queue=False))
 
     def _read_events(self, queue: str, asked: Sequence[requests.NewEvent], where: str) -> list[Event]:
         policy = self.config.policy(queue)
@@ -317,7 +326,7 @@ class Engine:
     async def _set_paused(self, queue: str, *, paused: bool, by: str) -> answers.QueueStatus:
         async def run(turn: Turn) -> answers.QueueStatus:
             commands.set_paused(turn, queue, paused=paused, by=by)
-            return await queries.status(turn, queue)
+            return await queries.status(turn, queue, self.actor.meters)
 
         status = await self.actor.ask(Command(queue, run))
         log.info("queue paused" if paused else "queue resumed", queue=queue, by=by)

@@ -1,4 +1,4 @@
-"""What a queue has beside its events: its ledger, audit trail, deadlines and recurrences.
+"""What a queue has beside its events: ledger, reconciliation, audit trail, deadlines and recurrences.
 
 Each is stored as a queue that no call can name, `QUEUE.ledger` and so on, whose events are done from the
 start and carry a record as their payload. So it is ordered by time, written in the same commit as its cause,

@@ -47,15 +47,19 @@ def under_policy(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
     return spread(_gated(new, event, policy) if policy.once else event, policy.spread_ms)
 
 
+def refuse_seconds(due_ms: int) -> None:
+    """On a once queue, that slip would pay at once."""
+    if due_ms in _LOOKS_LIKE_SECONDS:
+        raise InvalidRequest(f"due_ms: {due_ms} is in {show_instant(due_ms):.4}. If it is seconds, add 000")
+
+
 def _gated(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
     if new.delay_ms is not None:
         raise InvalidRequest(
             "delay_ms: a once queue needs a fixed time, `at` or `due_ms`, so that a repeat is the same"
         )
-    if new.due_ms is not None and event.due_ms in _LOOKS_LIKE_SECONDS:
-        raise InvalidRequest(
-            f"due_ms: {event.due_ms} is in {show_instant(event.due_ms):.4}. If it is seconds, add 000"
-        )
+    if new.due_ms is not None:
+        refuse_seconds(event.due_ms)
     if policy.payments:
         read_order(new.payload)
     summary = msgspec.json.encode([event.due_ms, sorted(event.tags), _canonical(new.payload)])

@@ -4,6 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from duebell.wire.answers import Carrier
+
 BOUNDS_MS = (1, 5, 10, 25, 100, 250, 1000, 5000, 30_000, 300_000, 3_600_000)
 
 
@@ -38,3 +40,10 @@ class Meters:
         self.webhooks: Counter[tuple[str, str]] = Counter()
         self.gateways: Counter[tuple[str, str]] = Counter()
         """Both by queue and outcome."""
+
+    def note_deliveries(self, queue: str, in_order: Sequence[Carrier], now_ms: int) -> None:
+        """Get-ready may ask for events ahead of this clock, and those count as on time."""
+        late_ms = [now_ms - event.due_ms for event in reversed(in_order)]
+        early = bisect_left(late_ms, 0)
+        late_ms[:early] = [0] * early
+        self.lateness[queue].add_sorted(late_ms)

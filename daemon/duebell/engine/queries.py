@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from duebell.engine import limits
 from duebell.engine.hidden import is_hidden
+from duebell.engine.meters import Histogram, Meters
 from duebell.engine.turn import Turn
 from duebell.engine.views import view
 from duebell.errors import NotFound
@@ -42,12 +43,13 @@ async def totals(turn: Turn, states: Iterable[State]) -> Counter[State]:
     return Counter({state: sum([each.get(state, 0) for each in counts]) for state in states})
 
 
-async def status(turn: Turn, queue: str) -> answers.QueueStatus:
+async def status(turn: Turn, queue: str, meters: Meters) -> answers.QueueStatus:
     store, now_ms, policy = turn.store, turn.now.wall_ms, turn.policy(queue)
     await store.refresh(queue)
     first_ms = await store.first_due_ms(queue)
     lag_ms = None if first_ms is None or first_ms > now_ms else now_ms - first_ms
     overdue = 0 if lag_ms is None else await store.count_due(queue, until_ms=now_ms, limit=MAX_OVERDUE)
+    lateness = meters.lateness.get(queue) or Histogram()
     return answers.QueueStatus(
         name=queue,
         once=policy.once,
@@ -61,6 +63,9 @@ async def status(turn: Turn, queue: str) -> answers.QueueStatus:
         next_due_ms=first_ms,
         subscribers=len(turn.subscribers.of(queue)),
         blocked_by=_blocked_by(turn, queue) if overdue else None,
+        now_ms=now_ms,
+        delivered=sum(lateness.counts),
+        total_late_ms=round(lateness.sum_ms),
     )
 
 

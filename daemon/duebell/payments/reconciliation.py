@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from duebell.client.encoding import Duration
 from duebell.client.queue import Queue
 from duebell.engine.clock import SystemClock
-from duebell.errors import InvalidRequest
+from duebell.errors import Forbidden, InvalidRequest
 from duebell.payments.gateway import Gateway, Record, payment_of
 from duebell.times import duration_ms, show_duration, show_instant
 from duebell.wire.answers import Event, Outcome
 from duebell.wire.names import is_known_id
-from duebell.wire.payments import LedgerEntry
+from duebell.wire.payments import MAX_FINDING_TEXT, MAX_FINDINGS, Discrepancy, LedgerEntry, Report
 from duebell_storage.records import DOUBTFUL, HELD, State
 
 _LONGEST_SETTLING_MS = 14 * 86_400_000
@@ -43,6 +44,7 @@ async def reconcile(
     """`gateway` may be a statement, and `ledger` the company's own. It never moves money.
 
     The one thing that it mends is a doubt which the live gateway shows to have been paid as ordered.
+    With `mend`, the daemon also keeps the findings as the queue's latest reconciliation.
     """
     if not (await queue.status()).payments:
         raise InvalidRequest(f"queue: {queue.name} is not a payments queue")
@@ -68,7 +70,18 @@ async def reconcile(
         if job is not None and (stuck := _stuck(job, now_ms, stuck_ms)) and not found:
             found = [stuck]
         findings += [await review.mended(finding, job) if mend else finding for finding in found]
+    if mend:
+        with suppress(Forbidden):  # A token that may only read can still reconcile.
+            await queue._report_reconciliation(_report(findings, from_ms, to_ms))
     return findings
+
+
+def _report(findings: list[Finding], from_ms: int, to_ms: int) -> Report:
+    first = sorted(findings, key=lambda finding: finding.mended)[:MAX_FINDINGS]
+    listed = [
+        Discrepancy(f.kind, f.id[:MAX_FINDING_TEXT], f.detail[:MAX_FINDING_TEXT], f.mended) for f in first
+    ]
+    return Report(from_ms, to_ms, len(findings), listed)
 
 
 @dataclass

@@ -10,7 +10,7 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import Match, Route
 from starlette.types import Receive, Scope, Send
 
 from duebell.engine import Engine
@@ -18,10 +18,11 @@ from duebell.errors import DuebellError, InvalidRequest, NotStarted
 from duebell.logs import log
 from duebell.server.access import Caller, Tokens
 from duebell.server.bodies import Allowance, read_body
+from duebell.server.pages import page_routes
 from duebell.server.responses import answer, problem
 from duebell.server.streams import send_backup, stream, while_connected
 from duebell.wire import derived, operations, requests
-from duebell.wire.answers import Queues
+from duebell.wire.answers import Access, Queues
 from duebell.wire.names import check_queue_name
 from duebell.wire.operations import OPERATIONS, Operation
 from duebell.wire.reading import convert, decode
@@ -46,6 +47,7 @@ class Routes:
         routes = [self._route(operation, identify) for operation in OPERATIONS]
         routes += [Route("/healthz", self._health), Route("/readyz", self._readiness)]
         routes.append(Route("/metrics", partial(self._metrics, identify)))
+        routes += page_routes()
         handlers = {HTTPException: _no_route, DuebellError: _refusal, Exception: _fault}
         app = Starlette(routes=routes, exception_handlers=handlers)
         app.router.redirect_slashes = False
@@ -109,6 +111,8 @@ class _Call:
             request = self._read(http, await read_body(http, self._allowance, stack))
             if isinstance(request, requests.Stream):
                 await stream(engine, queue, request, http.receive, send)
+            elif operation is operations.CALLER:
+                return answer(Access(caller.name, caller.scopes, caller.queues))
             elif operation is operations.BACKUP:
                 log.info("a backup was asked for", by=caller.name)
                 await send_backup(engine, http.receive, send)
@@ -135,9 +139,9 @@ class _Call:
             return convert(operation.request, query | named)
         if query:
             raise InvalidRequest(f"{min(query):.100}: {operation.method} takes its fields in a JSON body")
-        if named:  # Such a request is its body's type, with the id added.
+        if named:
             id = convert(derived.Named, named).id
-            return operation.request(id=id, **asdict(decode(operation.request.__bases__[0], body)))
+            return operation.request(id=id, **asdict(decode(operation.sent, body)))
         return decode(operation.request, body)
 
 
@@ -154,7 +158,10 @@ def _read_query(http: Request) -> dict[str, str]:
 async def _no_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     detail = f"there is no route {request.method} {request.scope['path']:.200}"
-    return problem(error.status_code, detail, error.headers)
+    # Starlette would name the methods of only one of the routes on this path.
+    routes = [route for route in request.app.routes if route.matches(request.scope)[0] is not Match.NONE]
+    allowed = ", ".join(sorted({method for route in routes for method in route.methods}))
+    return problem(error.status_code, detail, {"allow": allowed} if error.status_code == 405 else None)
 
 
 async def _refusal(_: Request, error: Exception) -> Response:

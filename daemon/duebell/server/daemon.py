@@ -5,13 +5,16 @@ import resource
 import signal
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import anyio
 
 from duebell.client.background import background
+from duebell.client.bell import Bell
+from duebell.client.embedded import EmbeddedBackend
 from duebell.config import Config
 from duebell.discovery import announce
 from duebell.engine import Engine, open_engine
@@ -33,12 +36,21 @@ _FIXED_KEYS = ("data", "store", "store_env", "listen", "storage", "allow_plain_h
 
 OnReady = Callable[[Sequence[str], Path | None], None]
 """Is given the daemon's URLs, and its token file if it uses one."""
+Companion = Callable[[Bell], Coroutine[Any, Any, None]]
+"""Runs beside the daemon, on its engine."""
 
 
-def serve(data: Path, config: Config, read_again: Callable[[], Config], on_ready: OnReady) -> None:
+def serve(
+    data: Path,
+    config: Config,
+    read_again: Callable[[], Config],
+    on_ready: OnReady,
+    *,
+    companion: Companion | None = None,
+) -> None:
     """Return after SIGTERM or SIGINT."""
     _tune_process()
-    anyio.run(_serve, data, config, read_again, on_ready, backend_options={"use_uvloop": True})
+    anyio.run(_serve, data, config, read_again, on_ready, companion, backend_options={"use_uvloop": True})
 
 
 def _tune_process() -> None:
@@ -52,7 +64,13 @@ def _tune_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
 
 
-async def _serve(data: Path, config: Config, read_again: Callable[[], Config], on_ready: OnReady) -> None:
+async def _serve(
+    data: Path,
+    config: Config,
+    read_again: Callable[[], Config],
+    on_ready: OnReady,
+    companion: Companion | None,
+) -> None:
     with (
         anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
         ExitStack() as gateways,
@@ -69,6 +87,8 @@ async def _serve(data: Path, config: Config, read_again: Callable[[], Config], o
                         workers.change_to(plan, gateways)
                         await daemon.say_ready(on_ready)
                         working.start_soon(daemon.keep_systemd_told)
+                        if companion is not None:
+                            working.start_soon(companion, Bell(EmbeddedBackend(engine), own_tasks))
                         await daemon.obey(signals, workers, read_again)
                         working.cancel_scope.cancel()
                     engine.drain()

@@ -41,7 +41,7 @@ async def render(engine: Engine, data: Path, sees: Callable[[str], bool], *, con
             "duebell_conflicts", "Turns done again because of another daemon.", meters.conflicts
         ),
         _histogram("commit_seconds", "Time to make a commit durable.", [], [([], meters.commits)]),
-        _histogram("lateness_seconds", "From an event's due time to its lease.", ["queue"], lateness),
+        _histogram("lateness_seconds", "From an event's due time to its delivery.", ["queue"], lateness),
     ]
     for name, outcomes in (("webhook_requests", meters.webhooks), ("gateway_sends", meters.gateways)):
         families.append(

@@ -151,7 +151,10 @@ class Doubts(Struct):
 
 
 class QueueStatus(Struct):
-    """A queue at one instant. `overdue` stops counting at 100,000."""
+    """A queue at `now_ms`. `overdue` stops counting at 100,000.
+
+    `delivered` counts what this daemon has handed out since it started, and `total_late_ms` how late.
+    """
 
     name: str
     once: bool
@@ -165,10 +168,21 @@ class QueueStatus(Struct):
     next_due_ms: int | None
     subscribers: int
     blocked_by: str | None
+    now_ms: int
+    delivered: int
+    total_late_ms: int
 
 
 class Queues(Struct):
     queues: list[QueueStatus]
+
+
+class Access(Struct):
+    """What the caller's token allows. In `queues`, "*" stands for any characters."""
+
+    name: str
+    scopes: tuple[str, ...]
+    queues: tuple[str, ...]
 
 
 class Action(Struct):

@@ -8,7 +8,7 @@ from msgspec import Meta, Raw, Struct, field
 
 from duebell.wire.answers import Carrier, Outcome
 from duebell.wire.names import Name
-from duebell.wire.requests import NULL, CatchUp, Instant, Request, Revision
+from duebell.wire.requests import NULL_BY_DEFAULT, CatchUp, Instant, Request, Revision, Rfc3339
 
 MAX_OFFSETS = 32
 MAX_REMINDERS = 50_000
@@ -18,11 +18,11 @@ MAX_REMINDER_BYTES = 32 * 2**20
 
 class PutDeadline(Request, kw_only=True):
     due_ms: Instant | None = None
-    at: str | None = None
-    before: Annotated[list[str], Meta(min_length=1, max_length=MAX_OFFSETS)]
+    at: Rfc3339 | None = None
+    before: Annotated[list[str], Meta(min_length=1, max_length=MAX_OFFSETS, examples=[["3d", "1h"]])]
     zone: str = "UTC"
     time_of_day: str | None = None
-    payload: Raw = NULL
+    payload: Raw = NULL_BY_DEFAULT
     tags: tuple[Name, ...] = ()
     revision: Revision | None = None
 
@@ -45,11 +45,11 @@ class DeleteDeadline(Named):
 
 
 class PutRecurring(Request):
-    cron: Annotated[str, Meta(max_length=500)] | None = None
+    cron: Annotated[str, Meta(max_length=500, examples=["0 9 * * mon-fri"])] | None = None
     every: str | None = None
     zone: str = "UTC"
-    start: str | None = None
-    payload: Raw = NULL
+    start: Rfc3339 | None = None
+    payload: Raw = NULL_BY_DEFAULT
     catch_up: CatchUp = "latest"
 
 

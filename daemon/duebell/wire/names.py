@@ -8,6 +8,7 @@ from msgspec import Meta
 from duebell.errors import InvalidRequest
 
 NAME_RULE = '1 to 100 ASCII letters, digits, "-" and "_"'
+NO_SUCH_QUEUE = "there is no queue named {}"
 
 # The look-ahead is there because Python's "$" also matches before a final newline.
 NAME_PATTERN = r"^[A-Za-z0-9_-]{1,100}$(?!\n)"

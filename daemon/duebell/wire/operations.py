@@ -1,9 +1,9 @@
-"""The table of calls, from which the server makes its routes and the clients their requests."""
+"""The table of calls. The server's routes, the clients' requests and `/openapi.json` are made from it."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from duebell.wire import derived, requests
+from duebell.wire import answers, derived, forecasts, payments, requests
 
 Scope = Literal["read", "schedule", "consume", "admin"]
 
@@ -18,12 +18,15 @@ class Operation:
     """The engine's method."""
     method: str
     path: str
+    summary: str
     request: type[Any]
+    answer: type[Any] | str
+    """Its type; or its media type, if it is not JSON."""
     scope: Scope | None
     """What the caller's token needs. With None, any will do."""
-    repeatable: bool = False
+    repeatable: bool
     """Whether a client may send it again when it cannot know if the first one took effect."""
-    audited: bool = False
+    audited: bool
     """The engine's method is also told who calls."""
 
     @property
@@ -31,73 +34,114 @@ class Operation:
         """Otherwise its fields go in the query string."""
         return self.method in ("POST", "PUT")
 
+    @property
+    def sent(self) -> type[Any]:
+        """The request, less an id that goes in the path. Such a request is its base with the id added."""
+        return self.request.__bases__[0] if self.has_body and "{id}" in self.path else self.request
 
-_QUEUE = "/v1/queues/{queue}"
 
-PUT = Operation("put", "PUT", _QUEUE + "/events/{id}", requests.NewEvent, "schedule")
-GET = Operation("get", "GET", _QUEUE + "/events/{id}", requests.Get, "read", repeatable=True)
-DELETE = Operation("delete", "DELETE", _QUEUE + "/events/{id}", requests.Delete, "schedule")
-SCHEDULE = Operation("schedule", "POST", _QUEUE + "/events", requests.Schedule, "schedule")
-LIST = Operation("page", "GET", _QUEUE + "/events", requests.List, "read", repeatable=True)
-CANCEL = Operation("cancel", "POST", _QUEUE + "/cancel", requests.Cancel, "schedule")
-RETRY = Operation("retry", "POST", _QUEUE + "/retry", requests.RetryDead, "admin", audited=True)
-READY = Operation("ready", "POST", _QUEUE + "/ready", requests.Ready, "consume")
-CLAIM = Operation("claim", "POST", _QUEUE + "/claim", requests.Claim, "consume")
-STREAM = Operation("stream", "GET", _QUEUE + "/stream", requests.Stream, "consume")
-UNSUBSCRIBE = Operation("unsubscribe", "POST", _QUEUE + "/unsubscribe", requests.Unsubscribe, "consume")
-ACK = Operation("ack", "POST", _QUEUE + "/ack", requests.Ack, "consume", repeatable=True)
-FAIL = Operation("fail", "POST", _QUEUE + "/fail", requests.Fail, "consume", repeatable=True)
-EXTEND = Operation("extend", "POST", _QUEUE + "/extend", requests.Extend, "consume", repeatable=True)
-RELEASE = Operation("release", "POST", _QUEUE + "/release", requests.Release, "consume", repeatable=True)
-BEGIN = Operation("begin", "POST", _QUEUE + "/begin", requests.Begin, "consume", repeatable=True)
-DOUBTS = Operation("doubts", "POST", _QUEUE + "/doubts", requests.Doubts, "consume", repeatable=True)
-RESOLVE = Operation("resolve", "POST", _QUEUE + "/resolve", requests.Resolve, "consume", audited=True)
-LEDGER = Operation("ledger", "GET", _QUEUE + "/ledger", requests.Period, "read", repeatable=True)
-AUDIT = Operation("audit", "GET", _QUEUE + "/audit", requests.Period, "read", repeatable=True)
-PAUSE = Operation(
-    "pause", "POST", _QUEUE + "/pause", requests.Nothing, "admin", repeatable=True, audited=True
-)
-RESUME = Operation(
-    "resume", "POST", _QUEUE + "/resume", requests.Nothing, "admin", repeatable=True, audited=True
-)
-STATUS = Operation("status", "GET", _QUEUE, requests.Nothing, None, repeatable=True)
-QUEUES = Operation("queues", "GET", "/v1/queues", requests.Nothing, None, repeatable=True)
-BACKUP = Operation("backup", "GET", "/v1/backup", requests.Nothing, "admin")
+OPERATIONS: list[Operation] = []
+"""The server tries routes in this order, so the busiest come first."""
 
-_DEADLINES, _RECURRING = _QUEUE + "/deadlines", _QUEUE + "/recurring"
 
-SET_DEADLINE = Operation("set_deadline", "PUT", _DEADLINES + "/{id}", derived.NewDeadline, "schedule")
-SET_DEADLINES = Operation("set_deadlines", "POST", _DEADLINES, derived.SetDeadlines, "schedule")
-DELETE_DEADLINE = Operation(
-    "delete_deadline", "DELETE", _DEADLINES + "/{id}", derived.DeleteDeadline, "schedule"
-)
-GET_DEADLINE = Operation("get_deadline", "GET", _DEADLINES + "/{id}", derived.Named, "read", repeatable=True)
-LIST_DEADLINES = Operation("list_deadlines", "GET", _DEADLINES, requests.Period, "read", repeatable=True)
-SET_RECURRING = Operation("set_recurring", "PUT", _RECURRING + "/{id}", derived.NewRecurring, "schedule")
-DELETE_RECURRING = Operation("delete_recurring", "DELETE", _RECURRING + "/{id}", derived.Named, "schedule")
-GET_RECURRING = Operation(
-    "get_recurring", "GET", _RECURRING + "/{id}", derived.Named, "read", repeatable=True
-)
-LIST_RECURRING = Operation("list_recurring", "GET", _RECURRING, requests.Period, "read", repeatable=True)
+def _call(
+    route: str,
+    name: str,
+    summary: str,
+    request: type[Any],
+    answer: type[Any] | str,
+    scope: Scope | None,
+    *,
+    repeatable: bool = False,
+    audited: bool = False,
+) -> Operation:
+    """In a route, "~" stands for a queue's path."""
+    method, path = route.replace("~", "/v1/queues/{queue}").split()
+    repeatable = repeatable or (method == "GET" and not isinstance(answer, str))
+    OPERATIONS.append(Operation(name, method, path, summary, request, answer, scope, repeatable, audited))
+    return OPERATIONS[-1]
 
-# The server tries routes in this order, so the busiest come first.
-OPERATIONS = (
-    *(SCHEDULE, ACK, CLAIM, BEGIN, PUT, GET, DELETE, FAIL, EXTEND, RELEASE, READY, CANCEL),
-    *(
-        DOUBTS,
-        RESOLVE,
-        LEDGER,
-        AUDIT,
-        LIST,
-        RETRY,
-        STREAM,
-        UNSUBSCRIBE,
-        PAUSE,
-        RESUME,
-        STATUS,
-        QUEUES,
-        BACKUP,
-    ),
-    *(SET_DEADLINE, SET_DEADLINES, DELETE_DEADLINE, GET_DEADLINE, LIST_DEADLINES),
-    *(SET_RECURRING, DELETE_RECURRING, GET_RECURRING, LIST_RECURRING),
-)
+
+# fmt: off
+SCHEDULE = _call("POST ~/events", "schedule", "Schedule events, in one commit",
+                 requests.Schedule, answers.Results, "schedule")
+ACK = _call("POST ~/ack", "ack", "Finish leased events",
+            requests.Ack, answers.Results, "consume", repeatable=True)
+CLAIM = _call("POST ~/claim", "claim", "Lease what is due",
+              requests.Claim, answers.Leases, "consume")
+BEGIN = _call("POST ~/begin", "begin", "Pass a once queue's gate, right before the effect",
+              requests.Begin, answers.Results, "consume", repeatable=True)
+PUT = _call("PUT ~/events/{id}", "put", "Schedule or replace one event",
+            requests.NewEvent, answers.Stored, "schedule")
+GET = _call("GET ~/events/{id}", "get", "Read an event",
+            requests.Get, answers.Event, "read")
+DELETE = _call("DELETE ~/events/{id}", "delete", "Cancel one event",
+               requests.Delete, answers.Deleted, "schedule")
+FAIL = _call("POST ~/fail", "fail", "Fail leased events, so that they back off or go dead",
+             requests.Fail, answers.Results, "consume", repeatable=True)
+EXTEND = _call("POST ~/extend", "extend", "Prolong leases",
+               requests.Extend, answers.Results, "consume", repeatable=True)
+RELEASE = _call("POST ~/release", "release", "Give leased events back, at no cost in attempts",
+                requests.Release, answers.Results, "consume", repeatable=True)
+READY = _call("POST ~/ready", "ready", "Remove and return what is due: at most once",
+              requests.Ready, answers.ReadyEvents, "consume")
+CANCEL = _call("POST ~/cancel", "cancel", "Cancel events, by id or by tag",
+               requests.Cancel, answers.Results, "schedule")
+DOUBTS = _call("POST ~/doubts", "doubts", "Take the doubts that are due a look",
+               requests.Doubts, answers.Doubts, "consume", repeatable=True)
+RESOLVE = _call("POST ~/resolve", "resolve", "Say what a look at the gateway found",
+                requests.Resolve, answers.Results, "consume", audited=True)
+LIST = _call("GET ~/events", "page", "List events, by due time and id",
+             requests.List, answers.Page, "read")
+RETRY = _call("POST ~/retry", "retry", "Give dead events a fresh budget of attempts",
+              requests.RetryDead, answers.Results, "admin", audited=True)
+RESCHEDULE = _call("POST ~/reschedule", "reschedule", "Move a scheduled event, and change nothing else",
+                   requests.Reschedule, answers.Result, "admin", audited=True)
+STREAM = _call("GET ~/stream", "stream", "Have batches pushed, as server-sent events",
+               requests.Stream, "text/event-stream", "consume")
+UNSUBSCRIBE = _call("POST ~/unsubscribe", "unsubscribe", "End a stream without stranding a batch",
+                    requests.Unsubscribe, answers.Empty, "consume")
+
+PAUSE = _call("POST ~/pause", "pause", "Stop handing events out",
+              requests.Nothing, answers.QueueStatus, "admin", repeatable=True, audited=True)
+RESUME = _call("POST ~/resume", "resume", "Hand events out again",
+               requests.Nothing, answers.QueueStatus, "admin", repeatable=True, audited=True)
+STATUS = _call("GET ~", "status", "Read a queue's counts, and why its events wait",
+               requests.Nothing, answers.QueueStatus, None)
+FORECAST = _call("GET ~/forecast", "forecast", "See what falls due in the next hour, day or month",
+                 forecasts.Question, forecasts.Forecast, "read")
+AUDIT = _call("GET ~/audit", "audit", "List what operators did",
+              requests.Period, answers.AuditPage, "read")
+LEDGER = _call("GET ~/ledger", "ledger", "List completed payments",
+               requests.Period, payments.LedgerPage, "read")
+GET_RECONCILIATION = _call("GET ~/reconciliation", "get_reconciliation", "Read the latest reconciliation",
+                           requests.Nothing, payments.Reconciliation, "read")
+SET_RECONCILIATION = _call("PUT ~/reconciliation", "set_reconciliation", "Report a reconciliation",
+                           payments.Report, payments.Reconciliation, "consume", repeatable=True, audited=True)
+
+SET_DEADLINE = _call("PUT ~/deadlines/{id}", "set_deadline", "Set or move a deadline and its reminders",
+                     derived.NewDeadline, derived.DeadlineResult, "schedule")
+SET_DEADLINES = _call("POST ~/deadlines", "set_deadlines", "Set deadlines, in one commit",
+                      derived.SetDeadlines, derived.DeadlineResults, "schedule")
+DELETE_DEADLINE = _call("DELETE ~/deadlines/{id}", "delete_deadline", "Remove a deadline and its reminders",
+                        derived.DeleteDeadline, derived.Removed, "schedule")
+GET_DEADLINE = _call("GET ~/deadlines/{id}", "get_deadline", "Read a deadline",
+                     derived.Named, derived.Deadline, "read")
+LIST_DEADLINES = _call("GET ~/deadlines", "list_deadlines", "List deadlines, by time",
+                       requests.Period, derived.DeadlinePage, "read")
+SET_RECURRING = _call("PUT ~/recurring/{id}", "set_recurring", "Set a recurring event",
+                      derived.NewRecurring, derived.RecurringResult, "schedule")
+DELETE_RECURRING = _call("DELETE ~/recurring/{id}", "delete_recurring", "End a recurring event",
+                         derived.Named, derived.Removed, "schedule")
+GET_RECURRING = _call("GET ~/recurring/{id}", "get_recurring", "Read a recurring event",
+                      derived.Named, derived.Recurring, "read")
+LIST_RECURRING = _call("GET ~/recurring", "list_recurring", "List recurring events, oldest first",
+                       requests.Period, derived.RecurringPage, "read")
+
+QUEUES = _call("GET /v1/queues", "queues", "List the queues, each with its status",
+               requests.Nothing, answers.Queues, None)
+CALLER = _call("GET /v1/caller", "caller", "See what this token may do",
+               requests.Nothing, answers.Access, None)
+BACKUP = _call("GET /v1/backup", "backup", "Download the whole store",
+               requests.Nothing, "application/vnd.sqlite3", "admin")
+# fmt: on

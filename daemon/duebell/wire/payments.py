@@ -1,4 +1,4 @@
-"""The payload of a payment, and its entry in the ledger."""
+"""The payload of a payment, its entry in the ledger, and what a reconciliation reports."""
 
 from typing import Annotated, Literal
 
@@ -7,6 +7,10 @@ from msgspec import Meta, Raw, Struct
 
 from duebell.errors import InvalidRequest
 from duebell.wire.reading import explain
+from duebell.wire.requests import Millis, Request
+
+MAX_FINDINGS = 200
+MAX_FINDING_TEXT = 300
 
 Kind = Literal["charge", "transfer", "refund"]
 _Text = Annotated[str, Meta(min_length=1, max_length=255)]
@@ -41,6 +45,29 @@ class LedgerEntry(Struct, frozen=True):
 class LedgerPage(Struct):
     entries: list[LedgerEntry]
     cursor: str | None
+
+
+class Discrepancy(Struct):
+    kind: Annotated[str, Meta(max_length=50)]
+    id: Annotated[str, Meta(max_length=MAX_FINDING_TEXT)]
+    detail: Annotated[str, Meta(max_length=MAX_FINDING_TEXT)]
+    mended: bool = False
+
+
+class Report(Request):
+    """Of the period from `from_ms` to `to_ms`. `total` also counts the findings that are not listed."""
+
+    from_ms: Millis
+    to_ms: Millis
+    total: Annotated[int, Meta(ge=0, le=10**15)]
+    findings: Annotated[list[Discrepancy], Meta(max_length=MAX_FINDINGS)]
+
+
+class Reconciliation(Report, forbid_unknown_fields=False):
+    """A report, with when it came and from whom. It is stored as it is here."""
+
+    at_ms: int
+    by: str
 
 
 def read_order(payload: Raw | str) -> Order:

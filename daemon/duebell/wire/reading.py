@@ -18,6 +18,7 @@ from duebell.wire.requests import (
     MAX_REQUEST_BYTES,
     MAX_TAGS,
     NewEvent,
+    Reschedule,
 )
 from duebell_storage.records import MAX_TIME_MS, Event, Position, State
 
@@ -54,9 +55,13 @@ def decode(kind: type[T], body: bytes) -> T:
 def convert(kind: type[T], fields: Mapping[str, object]) -> T:
     """For values from a path or a query string, where numbers are text."""
     try:
-        return msgspec.convert(fields, kind, strict=False)
+        request = msgspec.convert(fields, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InvalidRequest(explain(error)) from None
+    for name in fields:
+        if getattr(request, name) is None:  # Such as a revision that a caller's bug turned into "null".
+            raise InvalidRequest(f"{name}: give a value, or leave it out")
+    return request
 
 
 def explain(error: msgspec.ValidationError) -> str:
@@ -103,7 +108,7 @@ def read_event(new: NewEvent, key: str, now_ms: int) -> Event:
     """The event that a schedule asks for, at the start of its life."""
     due_ms = new.due_ms
     if type(due_ms) is not int or new.at is not None or new.delay_ms is not None:
-        due_ms = _read_due_time(new, now_ms)
+        due_ms = read_due_time(new, now_ms)
     tags = new.tags
     if tags and len(tags := tuple(dict.fromkeys(tags))) > MAX_TAGS:
         raise TooLarge(f"tags: {len(tags)} are over the limit of {MAX_TAGS}")
@@ -112,7 +117,7 @@ def read_event(new: NewEvent, key: str, now_ms: int) -> Event:
     )
 
 
-def _read_due_time(new: NewEvent, now_ms: int) -> int:
+def read_due_time(new: NewEvent | Reschedule, now_ms: int) -> int:
     match new.due_ms, new.at, new.delay_ms:
         case int() | str() as due_ms, None, None:
             return read_instant(due_ms, "due_ms")

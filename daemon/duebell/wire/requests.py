@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, field
 
 from duebell.wire.names import KnownId, Name
 from duebell_storage.records import MAX_TIME_MS, State
@@ -14,9 +14,12 @@ MAX_DOCUMENT_DEPTH = 64
 MAX_TAGS = 8
 
 NULL = Raw(b"null")
+NULL_BY_DEFAULT: Raw = field(default_factory=lambda: NULL)
+"""msgspec cannot put a plain `Raw` default into a JSON Schema."""
 
 Millis = Annotated[int, Meta(ge=0, le=MAX_TIME_MS)]
-Instant = Millis | Annotated[str, Meta(max_length=20)]
+Rfc3339 = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
+Instant = Millis | Annotated[str, Meta(max_length=20, extra_json_schema={"pattern": "^[0-9]+$"})]
 """Also as a string of digits, for languages whose numbers cannot hold 10^18 exactly."""
 LeaseMillis = Annotated[int, Meta(ge=1, le=MAX_TIME_MS)]
 Count = Annotated[int, Meta(ge=1, le=MAX_ITEMS)]
@@ -34,9 +37,9 @@ class Request(Struct, forbid_unknown_fields=True, gc=False):
 
 class Put(Request):
     due_ms: Instant | None = None
-    at: str | None = None
+    at: Rfc3339 | None = None
     delay_ms: Millis | None = None
-    payload: Raw = NULL
+    payload: Raw = NULL_BY_DEFAULT
     tags: tuple[Name, ...] = ()
     if_absent: bool = False
     revision: Revision | None = None
@@ -90,6 +93,13 @@ class RetryDead(Request):
     cursor: str | None = None
 
 
+class Reschedule(Request):
+    id: KnownId
+    due_ms: Instant | None = None
+    at: Rfc3339 | None = None
+    delay_ms: Millis | None = None
+
+
 class Ready(Request):
     now_ms: Instant | None = None
     limit: Limit = MAX_ITEMS
@@ -117,7 +127,7 @@ class Held(Request):
 
 
 class AckItem(Held):
-    result: Raw = NULL
+    result: Raw = NULL_BY_DEFAULT
 
 
 class FailItem(Held):
@@ -159,7 +169,7 @@ class ResolveItem(Request):
     id: KnownId
     dispatch: str
     finding: Finding
-    result: Raw = NULL
+    result: Raw = NULL_BY_DEFAULT
     error: str | None = None
     permanent: bool = False
 

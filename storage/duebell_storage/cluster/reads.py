@@ -3,7 +3,7 @@
 from functools import cache
 
 from duebell_storage.cluster.schema import HELD_CODES
-from duebell_storage.records import FINISHED, STATE_CODE, State
+from duebell_storage.records import FINISHED, MINUTE_MS, STATE_CODE, State
 
 SEPARATOR = "\x1f"
 """Joins a list into one parameter. No id and no JSON has a control character."""
@@ -58,6 +58,12 @@ TIMERS = f"""
     UNION ALL SELECT name, 0, {_first_timer("0", "name")} FROM unnest({items("awaited")}) AS name
     UNION ALL SELECT name, code, {_first_timer("code", "name")}
     FROM unnest({items("queues")}) AS name, unnest(ARRAY{list(_FINISHED_CODES)}::smallint[]) AS code"""
+
+
+def minutes(table: str) -> str:
+    return f"""
+        SELECT timer_ms / {MINUTE_MS}, count(*) FROM duebell.{table}
+        WHERE state = 0 AND queue = %(queue)s AND timer_ms >= 0 AND timer_ms < %(before_ms)s GROUP BY 1"""
 
 
 @cache

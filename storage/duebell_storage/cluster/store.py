@@ -21,6 +21,7 @@ from duebell_storage.cluster.writes import Writes
 from duebell_storage.documents import stow, stowed_in, with_texts
 from duebell_storage.protocol import Conflict, Query, Snapshot, StoreError, Unsupported
 from duebell_storage.records import (
+    MINUTE_MS,
     ORDINARY,
     STATE_CODE,
     TIMER_OF,
@@ -39,6 +40,7 @@ POLL_S = 0.9
 _SOON_MS = 3000
 """The other daemons' polls find an event that is due later than this, so they are not woken for it."""
 _QUEUES_PER_POLL = 16
+_MOST_COUNTED = 200_000
 _POLLS_TO_FORGET = 300
 """After these, a queue that nobody waits on any longer is no longer polled."""
 _STATE_OF = {code: state for state, code in STATE_CODE.items()}
@@ -299,6 +301,20 @@ class ClusterStore:
 
     async def prepare(self) -> None:
         """The database has nothing put off."""
+
+    async def due_by_minute(self, queue: str, *, before: int, out_of: int) -> tuple[Mapping[int, int], bool]:
+        """On a connection of its own. Ids are hashed over the partitions, so any one is a fair sample."""
+        is_sample = out_of > _MOST_COUNTED
+        table, factor = ("events_0", schema.PARTITIONS) if is_sample else ("events", 1)
+        with anyio.CancelScope(shield=True):
+            session = await Session.open(self._url)
+            try:
+                rows = await session.run(
+                    reads.minutes(table), {"queue": queue, "before_ms": before * MINUTE_MS}
+                )
+            finally:
+                await session.close()
+        return {minute: count * factor for minute, count in rows}, is_sample
 
     def snapshot(self, wake: Callable[[], None]) -> AbstractAsyncContextManager[Snapshot]:
         raise Unsupported("this store is in PostgreSQL: back it up with that database's own tools")

@@ -9,7 +9,7 @@ import shutil
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -23,7 +23,7 @@ from duebell_storage.embedded.rows import Row, insert_rows
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.sorter import Sorter
 from duebell_storage.protocol import StoreError
-from duebell_storage.records import STATE_CODE, Event, QueueSettings, State, Stowed, encode_events
+from duebell_storage.records import MINUTE_MS, STATE_CODE, Event, QueueSettings, State, Stowed, encode_events
 
 OnProgress = Callable[[int, int], None]
 """Is given how many rows are built, and how many there are."""
@@ -98,7 +98,10 @@ def _build(
         built, total = 0, by_id.count + by_time.count + by_tag.count
         tables: dict[str, Iterator[Row]] = {
             "ids": ((queue, *row) for row in _without_repeats(by_id.sorted())),
-            "events": ((queue, _SCHEDULED, ms, id, 0, record) for ms, id, record in by_time.sorted()),
+            "events": (
+                (queue, _SCHEDULED, ms, id, 0, record)
+                for ms, id, record in _counted(database, queue, by_time.sorted())
+            ),
             "tags": ((queue, tag, _SCHEDULED, ms, id) for tag, ms, id in by_tag.sorted()),
         }
         for name, rows in tables.items():
@@ -115,6 +118,15 @@ def _stow(database: sqlite3.Connection, event: Event) -> Event:
     number = database.execute(insert, (event.payload,)).lastrowid
     assert number is not None
     return replace(event, payload=Stowed(number, len(event.payload)))
+
+
+def _counted(database: sqlite3.Connection, queue: int, by_time: Iterator[Row]) -> Iterator[Row]:
+    for minute, rows in groupby(by_time, lambda row: row[0] // MINUTE_MS):
+        count = 0
+        for row in rows:
+            count += 1
+            yield row
+        database.execute("INSERT INTO minutes VALUES (?, ?, ?)", (queue, minute, count))
 
 
 def _without_repeats(by_id: Iterator[Row]) -> Iterator[Row]:

@@ -14,11 +14,17 @@ from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import TABLE_FILE, FolderInUse, locked, open_files
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.protocol import StoreError
-from duebell_storage.records import STATE_CODE, TIMER_OF, Event, State
+from duebell_storage.records import MINUTE_MS, STATE_CODE, TIMER_OF, Event, State
 
 _ROWS = """
     SELECT state, events.due_ms, id, timer_ms, ids.due_ms, record
     FROM events LEFT JOIN ids USING (queue, id) WHERE queue = ?"""
+_MISCOUNTED_MINUTES = f"""
+    SELECT minute FROM (
+        SELECT due_ms / {MINUTE_MS} AS minute, count(*) AS events FROM events
+        WHERE queue = :queue AND state = 0 GROUP BY 1
+        UNION ALL SELECT minute, -events FROM minutes WHERE queue = :queue
+    ) GROUP BY 1 HAVING sum(events) != 0"""
 _HAS_TAG = "SELECT count(*) FROM tags WHERE (queue, tag, state, due_ms, id) = (?, ?, ?, ?, ?)"
 _HAS_DOCUMENT = "SELECT count(*) FROM documents WHERE number = ?"
 
@@ -65,6 +71,8 @@ def _faults(table: TableFile) -> Iterator[str]:
             rows["tags"] += len(event.all_tags())
         if counts != +Counter(queue.counts):
             yield f"queue {name} has {counts.total():,} events, and its counts say otherwise"
+        if any(run(_MISCOUNTED_MINUTES, {"queue": queue.number})):
+            yield f"queue {name} has other due times than its forecast says"
         rows.update(events=counts.total(), ids=counts.total())
     for name, count in rows.items():
         if run(f"SELECT count(*) FROM {name}").fetchone()[0] != count:

@@ -1,6 +1,7 @@
 """Journal, overlay and table together: every stored event, as one sorted collection."""
 
 import logging
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from operator import attrgetter
@@ -11,6 +12,7 @@ import structlog
 from duebell_storage.embedded.fold import fold
 from duebell_storage.embedded.front import END
 from duebell_storage.embedded.journal import Entry, Journal
+from duebell_storage.embedded.minutes import net_change
 from duebell_storage.embedded.overlay import Layer, Overlay
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.table import Table
@@ -159,6 +161,20 @@ class Disk:
             count -= sum(state is scheduled and ms <= until_ms for state, ms, _ in patch.places.values())
             count += sum(e.state is scheduled and e.due_ms <= until_ms for e in patch.events.values() if e)
         return min(count, limit)
+
+    async def due_by_minute(self, queue: str, *, before: int) -> dict[int, int]:
+        overlay = self.overlay(queue)
+        folded, in_table = await self._table.minutes(self.queues[queue].number, before=before)
+        # Copies, since the actor goes on changing the newest patch.
+        patches = [([*p.places.values()], [*p.events.values()]) for p in overlay.patches_after(folded)]
+
+        def add_up() -> dict[int, int]:
+            counts = Counter(in_table)
+            for old, new in patches:
+                counts.update(net_change(old, new))
+            return {minute: count for minute, count in counts.items() if minute < before}
+
+        return await anyio.to_thread.run_sync(add_up)
 
     async def documents(self, numbers: set[int]) -> dict[int, str]:
         found: dict[int, str] = {}

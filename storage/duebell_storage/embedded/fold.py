@@ -10,6 +10,7 @@ from operator import attrgetter, itemgetter
 import msgspec
 
 from duebell_storage.embedded.database import Statement
+from duebell_storage.embedded.minutes import net_change
 from duebell_storage.embedded.overlay import Layer, Patch
 from duebell_storage.embedded.rows import Row, insert_rows
 from duebell_storage.records import STATE_CODE, TIMER_OF, Event, State, encode_events
@@ -40,6 +41,7 @@ def fold(layer: Layer) -> Iterator[Statement]:
     yield insert("OR REPLACE INTO ids", 3, _new_ids)
     yield insert("OR FAIL INTO events", 6, _new_rows)
     yield insert("OR FAIL INTO tags", 5, _new_tags)
+    yield insert("OR FAIL INTO add_to_minutes", 3, _minutes)
 
     if documents := layer.documents.items():
         erased = ((number,) for number, text in documents if text is None)
@@ -106,3 +108,9 @@ def _rows_of_state(queue: int, state: State, events: list[Event]) -> Iterator[Ro
 def _new_tags(queue: int, patch: Patch) -> list[Row]:
     tagged = [event for event in patch.events.values() if event and (event.tags or event.next)]
     return sorted((queue, tag, STATE_CODE[e.state], e.due_ms, e.id) for e in tagged for tag in e.all_tags())
+
+
+def _minutes(queue: int, patch: Patch) -> Iterator[Row]:
+    change = net_change(patch.places.values(), patch.events.values())
+    minutes = sorted(filter(change.__getitem__, change))
+    return zip(repeat(queue), minutes, map(change.__getitem__, minutes))

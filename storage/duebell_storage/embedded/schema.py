@@ -59,6 +59,18 @@ TABLES = (
         PRIMARY KEY (queue, tag, state, due_ms, id)
     ) WITHOUT ROWID""",
     "CREATE TABLE documents (number INTEGER PRIMARY KEY, json TEXT NOT NULL)",
+    # How many scheduled events fall due in each minute since 1970. Changes go in through the view.
+    """CREATE TABLE minutes (
+        queue INTEGER, minute INTEGER,
+        events INTEGER NOT NULL,
+        PRIMARY KEY (queue, minute)
+    ) WITHOUT ROWID""",
+    "CREATE VIEW add_to_minutes AS SELECT * FROM minutes WHERE 0",
+    """CREATE TRIGGER on_add_to_minutes INSTEAD OF INSERT ON add_to_minutes BEGIN
+        INSERT INTO minutes VALUES (new.queue, new.minute, new.events)
+            ON CONFLICT (queue, minute) DO UPDATE SET events = events + new.events;
+        DELETE FROM minutes WHERE new.events < 0 AND queue = new.queue AND minute = new.minute AND events = 0;
+    END""",
     *_eraser("events", "queue", "state", "due_ms", "id"),
     *_eraser("ids", "queue", "id"),
     *_eraser("tags", "queue", "tag", "state", "due_ms", "id"),

@@ -233,6 +233,11 @@ class EmbeddedStore:
         self._staged = Entry()
         return True
 
+    async def due_by_minute(self, queue: str, *, before: int, out_of: int) -> tuple[Mapping[int, int], bool]:
+        if queue not in self._disk.queues:
+            raise StoreError("the store is being opened again")
+        return await self._disk.due_by_minute(queue, before=before), False
+
     def snapshot(self, wake: Callable[[], None]) -> AbstractAsyncContextManager[Snapshot]:
         return self._disk.snapshot(wake)
 

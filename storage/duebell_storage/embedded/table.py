@@ -45,6 +45,9 @@ _BY_TAG = _as_one_row("""
 _COUNT_DUE = """
     SELECT (SELECT folded FROM store), count(*)
     FROM (SELECT 1 FROM events WHERE queue = ? AND state = 0 AND due_ms <= ? LIMIT ?)"""
+_MINUTES = """
+    SELECT (SELECT folded FROM store), json_group_array(minute), json_group_array(events)
+    FROM minutes WHERE queue = ? AND minute < ?"""
 _DOCUMENTS = """
     SELECT json_group_object(CAST(number AS TEXT), documents.json)
     FROM documents WHERE number IN (SELECT value FROM json_each(?))"""
@@ -61,11 +64,13 @@ class Table:
         self._reader = reader
         self._descriptor = descriptor
         self._writing = anyio.Lock()
+        self._guest = anyio.Lock()
+        """Is held by a read that is not the actor's."""
         self._is_frozen = False
 
     async def close(self) -> None:
         """Comes before the connections close, for that writes to the file."""
-        async with self._writing:
+        async with self._writing, self._guest:
             self.closed = True
 
     async def summary(self) -> tuple[int, ClockReading | None, dict[str, QueueRow]]:
@@ -91,6 +96,15 @@ class Table:
         """The last entry that was folded, and the count as of then."""
         [(folded, count)] = await self._reader.run(_COUNT_DUE, (queue, until_ms, limit))
         return folded, count
+
+    async def minutes(self, queue: int, *, before: int) -> tuple[int, dict[int, int]]:
+        """The last entry that was folded, and the counts as of then."""
+        async with self._guest:
+            if self.closed:
+                raise StoreError("the store is being opened again")
+            with anyio.CancelScope(shield=True):
+                [(folded, *columns)] = await self._reader.run(_MINUTES, (queue, before))
+        return folded, dict(zip(*map(msgspec.json.decode, columns), strict=True))
 
     async def documents(self, numbers: Collection[int]) -> dict[int, str]:
         [(text,)] = await self._reader.run(_DOCUMENTS, (msgspec.json.encode(list(numbers)).decode(),))

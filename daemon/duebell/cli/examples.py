@@ -1,0 +1,54 @@
+"""The examples that end each command's help. A test parses every one."""
+
+_EXAMPLES = """
+duebell demo
+duebell serve
+duebell serve --config duebell.toml --data ./data --listen 127.0.0.1:7400
+duebell schedule reminders trial-42 --in 10m --payload '{"user": 42}'
+duebell schedule emails launch --at 2040-03-04T09:00+01:00 --tag spring
+duebell remind reminders trial-42 --at 2040-03-04T17:00Z --before 7d,1d
+duebell remind reminders trial-42 --delete
+duebell recur reports weekly --cron "0 9 * * mon" --zone Europe/Berlin
+duebell recur checks stock --every 15m
+duebell import reminders trials.csv --zone Europe/Berlin --dry-run
+duebell subscribe reminders
+duebell subscribe emails --exec ./send-email --concurrency 4
+duebell ready retries --limit 100 --json
+duebell cancel reminders trial-42
+duebell cancel emails --tag spring
+duebell reschedule emails launch --in 0s
+duebell reschedule emails launch --at 2040-03-05T09:00+01:00
+duebell retry emails launch
+duebell retry emails --all
+duebell show emails launch
+duebell list emails --state dead
+duebell status
+duebell status emails --json
+duebell forecast charges --span month
+duebell forecast emails --rate 200/s
+duebell pause emails
+duebell resume emails
+duebell audit charges --since 7d
+duebell doubts charges
+duebell resolve charges booking-7 5f1c09ab succeeded --reference pi_123
+duebell ledger charges --since 7d
+duebell reconcile charges --config duebell.toml
+duebell reconcile charges --statement march.csv --from 31d
+duebell drill --payments 1000
+duebell relay shop.db
+duebell load reminders events.jsonl --data ./data
+duebell backup duebell.backup
+duebell export events.jsonl
+duebell restore duebell.backup --data ./data
+duebell migrate --data ./data --store postgresql://duebell@db1/duebell
+duebell check --config duebell.toml --data ./data
+duebell completion bash > ~/.local/share/bash-completion/completions/duebell
+duebell completion zsh > ~/.zfunc/_duebell
+duebell completion fish > ~/.config/fish/completions/duebell.fish
+duebell systemd install --user
+"""
+
+
+def epilogue(command: str) -> str:
+    lines = [line for line in _EXAMPLES.strip().splitlines() if line.split()[1] == command]
+    return "Examples:\n\n```\n" + "\n".join(lines) + "\n```"

@@ -1,0 +1,80 @@
+// Calls to the daemon's public API. Paths are relative, so the dashboard works under a proxy's prefix.
+
+const PATIENCE_MS = 15_000;
+const TOKEN_KEY = "duebell-token";
+
+/** Its `status` is 0 if no answer came. */
+export class Refusal extends Error {
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+
+  get isAway() {
+    return this.status === 0 || this.status >= 502;
+  }
+}
+
+/** A number that JavaScript would print differently, such as a 64-bit id in a payload. */
+class Exact {
+  constructor(source) {
+    this.source = source;
+  }
+
+  valueOf() {
+    return Number(this.source);
+  }
+
+  toJSON() {
+    return JSON.rawJSON(this.source);
+  }
+}
+
+function keepExact(_, value, context) {
+  return typeof value === "number" && context && context.source !== String(value) ? new Exact(context.source) : value;
+}
+
+export const hasToken = () => sessionStorage.getItem(TOKEN_KEY) !== null;
+export const setToken = (token) => sessionStorage.setItem(TOKEN_KEY, token.trim());
+export const forgetToken = () => sessionStorage.removeItem(TOKEN_KEY);
+
+export async function call(method, path, fields = {}) {
+  const token = sessionStorage.getItem(TOKEN_KEY) ?? "";
+  if (!/^[!-~]*$/.test(token)) throw new Refusal(401, "A token is printable ASCII, with no spaces.");
+  const given = Object.entries(fields).filter(([, value]) => value != null && value !== "");
+  const hasBody = method === "POST";
+  let response, text;
+  try {
+    response = await fetch(`v1/${path}${hasBody || !given.length ? "" : `?${new URLSearchParams(given)}`}`, {
+      method,
+      headers: token ? { Authorization: `Bearer ${token}` } : {},
+      body: hasBody ? JSON.stringify(Object.fromEntries(given)) : undefined,
+      cache: "no-store",
+      signal: AbortSignal.timeout(PATIENCE_MS),
+    });
+    text = await response.text();
+  } catch {
+    throw new Refusal(0, "The daemon does not answer.");
+  }
+  if (!response.headers.get("content-type")?.includes("json")) {
+    throw new Refusal(response.ok ? 0 : response.status, `Something other than Duebell answered, with ${response.status}.`);
+  }
+  const answer = JSON.parse(text, keepExact);
+  if (!response.ok) throw new Refusal(response.status, answer.detail);
+  return answer;
+}
+
+/** `on(queue).get("events", {limit: 5})`. With `find`, a 404 is null. */
+export function on(queue) {
+  const send = (method) => (path, fields) => call(method, `queues/${queue}/${path}`, fields);
+  const nullIfMissing = (error) => (error.status === 404 ? null : Promise.reject(error));
+  return {
+    get: send("GET"),
+    post: send("POST"),
+    delete: send("DELETE"),
+    find: (path) => send("GET")(path).catch(nullIfMissing),
+  };
+}
+
+export const isName = (text) => /^[\w-]{1,100}$/.test(text);
+export const isId = (text) => /^[\w-]{1,100}(\.[\w.-]{1,150})?$/.test(text);

@@ -1,0 +1,80 @@
+// The pieces that several views are made of.
+
+import { daemon } from "./daemon.js";
+import { h } from "./dom.js";
+import { instant, plain, relative } from "./words.js";
+
+const MOST_CHOICES = 1000;
+
+export function address(view, params = {}) {
+  const given = Object.entries(params).filter(([, value]) => value);
+  return `#/${view}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
+}
+
+export const eventLink = (queue, id) => h("a.id", { href: address("event", { queue, id }) }, id);
+export const badge = (name) => h(`span.badge.is-${name}`, plain(name));
+export const when = (ms) => h("time", { title: instant(ms) }, relative(ms));
+export const whenExactly = (ms) => [instant(ms), " ", h("span.muted.distance", `(${relative(ms)})`)];
+export const preview = (payload) => h("code.preview", JSON.stringify(payload).slice(0, 200));
+
+export function button(label, onclick, kind = "") {
+  return h(`button.${kind}`, { type: "button", onclick }, label);
+}
+
+export function heading(title, ...controls) {
+  return h("div.heading", h("h1", title), controls);
+}
+
+export function empty(title, advice, command) {
+  return h("div.empty", h("strong", title), h("p", advice), command && h("pre", command));
+}
+
+/** On a phone each row becomes a block, and its cells show their headings. */
+export function table(headings, rows) {
+  const row = (cells) => h("tr", cells.map((cell, index) => h("td", { "data-heading": headings[index] }, h("div", cell))));
+  return h("table", h("thead", h("tr", headings.map((name) => h("th", { scope: "col" }, name)))), h("tbody", rows.map(row)));
+}
+
+/** From pairs of a name and a value. Those with no value are left out. */
+export function facts(...pairs) {
+  const given = pairs.filter((pair) => pair[1] !== false && pair[1] != null);
+  return h("dl.facts", given.map(([name, value]) => [h("dt", name), h("dd", value)]));
+}
+
+export function field(label, control) {
+  return h("label.field", h("span", label), control);
+}
+
+/** `choices` are pairs of a value and its label. A choice applies at once. */
+export function select(name, choices, chosen) {
+  const options = choices.map(([value, label]) => h("option", { value, selected: value === (chosen ?? "") }, label));
+  return h("select", { name, id: name, onchange: (event) => event.target.form.requestSubmit() }, options);
+}
+
+export function queueField(chosen, queues = daemon.queues, ...first) {
+  const names = new Set([...queues.slice(0, MOST_CHOICES).map((queue) => queue.name), ...(chosen ? [chosen] : [])]);
+  return field("Queue", select("queue", [...first, ...[...names].map((name) => [name, name])], chosen));
+}
+
+/** A form whose fields become the address, so that every view can be linked to. */
+export function filters(view, ...fields) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    location.hash = address(view, Object.fromEntries(new FormData(event.target)));
+  };
+  return h("form.filters", { onsubmit }, fields);
+}
+
+/** The queue that the address names. Otherwise the one with the most of something, which is then named there. */
+export function chosenQueue(params, amount, queues = daemon.queues) {
+  if (!params.queue && queues.length) {
+    params.queue = queues.reduce((most, queue) => (amount(queue) > amount(most) ? queue : most)).name;
+  }
+  return queues.find((queue) => queue.name === params.queue);
+}
+
+export function noSuchQueue(name) {
+  return name
+    ? empty(`There is no queue named ${name}`, "Or this token may not see it.")
+    : empty("There are no queues yet", "A queue appears with its first event:", "duebell schedule reminders hello --in 10s");
+}

@@ -1,0 +1,41 @@
+"""The request and answer for a forecast."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from duebell.wire.requests import Request
+
+Span = Literal["hour", "day", "month"]
+
+
+class Question(Request):
+    span: Span = "day"
+    rate: Annotated[str, Meta(examples=["200/s"])] | None = None
+
+
+class Spike(Struct):
+    """Minutes in a row, from `from_ms` until `to_ms`, in which far more than usual falls due.
+
+    The last of its events goes out `drain_ms` after its start. That is null if nothing limits the queue.
+    """
+
+    from_ms: int
+    to_ms: int
+    events: int
+    drain_ms: int | None
+
+
+class Forecast(Struct):
+    """`counts` has the scheduled events of each `step_ms` from `from_ms` on.
+
+    Those of minutes that have passed are in `overdue` instead. Spikes drain at `per_second`.
+    """
+
+    from_ms: int
+    step_ms: int
+    counts: list[int]
+    overdue: int
+    spikes: list[Spike]
+    per_second: float | None
+    estimated: bool
