@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run demo test test-vm bench lint format clean
+.PHONY: run demo test test-long test-vm bench lint format clean
 
 run: .venv/.run
 	@exec $(BIN)/duebell serve --data data $(ARGS)
@@ -11,9 +11,12 @@ run: .venv/.run
 demo: .venv/.run
 	@exec $(BIN)/duebell demo
 
-test: .venv/.test
+# Between them these two run every test, and .ci/run runs both.
+test: WHICH = not long
+test-long: WHICH = long
+test test-long: .venv/.test
 	@$(BIN)/python -m compileall -q daemon storage  # The tests start hundreds of processes.
-	$(BIN)/pytest --numprocesses 3 $(ARGS)
+	$(BIN)/pytest --numprocesses 3 -m '$(WHICH)' $(ARGS)
 
 # The service under a real systemd. Needs root, debootstrap, qemu-system-x86 and e2fsprogs.
 test-vm: .venv/.test

@@ -1,11 +1,12 @@
 // A Duebell worker for Node.js 20, with no dependencies. It uses nothing but what http.md describes.
+// It is for ordinary queues. On a once queue a worker must call `begin` before its effect: see once.md.
 //
-//   DUEBELL_URL=http://127.0.0.1:7368 DUEBELL_TOKEN=$(cat data/token) node docs/worker.mjs QUEUE [LEASE_MS]
+//   DUEBELL_TOKEN=$(cat data/token) node docs/worker.mjs QUEUE [LEASE_MS]
 
 import { setTimeout as sleep } from "node:timers/promises";
 
 const [queue, leaseMs = "30000"] = process.argv.slice(2);
-const base = `${process.env.DUEBELL_URL}/v1/queues/${queue}`;
+const base = `${process.env.DUEBELL_URL ?? "http://127.0.0.1:7368"}/v1/queues/${queue}`;
 const headers = { Authorization: `Bearer ${process.env.DUEBELL_TOKEN}` };
 const SILENCE_MS = 45_000; // The daemon writes at least every 15 s.
 
@@ -55,6 +56,8 @@ async function* batches() {
   const hangUp = new AbortController();
   const silence = setTimeout(() => hangUp.abort(), SILENCE_MS);
   try {
+    const status = await fetch(base, { headers, signal: hangUp.signal });
+    if ((await status.json()).once) throw new Refused(`${queue} is a once queue`);
     const response = await request(`/stream?batch_size=10&max_in_flight=10&lease_ms=${leaseMs}`, { signal: hangUp.signal });
     console.error("subscribed");
     let rest = "";
@@ -75,6 +78,7 @@ for (;;) {
     for await (const { events, lease_ms } of batches()) events.forEach((event) => work(event, lease_ms));
   } catch (error) {
     if (error instanceof Refused) throw error;
+    console.error(`reconnecting: ${error.cause?.message ?? error.message}`);
   }
   await sleep(250 + Math.random() * 250);
 }

@@ -165,3 +165,16 @@ async def test_a_cancel_of_a_refund_that_is_not_there_yet_changes_nothing(queue)
     assert [await queue.cancel(id) for id in ("a", "a.refund")] == ["too_late", "not_found"]
     await event.ack()
     assert +Counter((await queue.status()).counts) == {"done": 1, "scheduled": 1}
+
+
+async def test_a_postponement_that_was_lost_can_be_repeated_before_the_look(bell, queue, tmp_path, restored):
+    await queue.schedule("a", due_ms=0, payload=ORDER)
+    await bell.backup(tmp_path / "backup")
+    async with restored() as queue:
+        assert (await queue.reschedule("a", due_ms=LATER_MS), await states(queue)) == (
+            "ok",
+            {"a": "in_doubt"},
+        )
+        await queue.resume()
+        await finding(queue, "a", "absent")
+        assert (await queue.claim(), (await queue.get("a")).due_ms) == ([], LATER_MS)

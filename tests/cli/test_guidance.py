@@ -50,7 +50,7 @@ def test_a_terminal_gets_local_times_and_a_pipe_gets_utc(shared_daemon, queue_na
 def test_forecast_and_reschedule(shared_daemon, queue_name):
     with shared_daemon.connect_sync() as bell:
         bell.queue(queue_name).schedule_many({"id": f"e{n}", "delay": "2h"} for n in range(301))
-    assert shared_daemon.cli("reschedule", queue_name, "e0", "--in", "9d").stdout == "e0: ok\n"
+    assert shared_daemon.cli("reschedule", queue_name, "e0", "--in", "9d").stdout.startswith("e0: ok, due ")
     text = shared_daemon.cli("forecast", queue_name, "--rate", "2/s").stdout
     assert text.startswith(f"300 events fall due in {queue_name} in the next day.")
     assert re.search(r"300 +\S{36} spike\n.*300 +1m +2m30s\n", text, re.DOTALL)
@@ -65,7 +65,7 @@ def test_errors_say_what_to_do_next(daemon):
         return result.stderr
 
     daemon.request("POST", "/v1/queues/emails/resume")
-    assert "no queue named Emial: did you mean emails?" in error("status", "Emial")
+    assert "no queue named Emial; did you mean emails?" in error("status", "Emial")
     assert "`duebell status` lists" in error("show", "zzz", "a")
     assert "set DUEBELL_TOKEN" in error("status", DUEBELL_TOKEN="wrong")
     daemon.stop()

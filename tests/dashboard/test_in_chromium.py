@@ -123,7 +123,10 @@ def test_the_overview_is_live_says_why_a_queue_is_blocked_and_shows_when_the_dae
     expect(card).to_contain_text("2 events overdue. It is paused")
     daemon.kill()
     expect(page.get_by_role("alert")).to_contain_text("Duebell is away")
+    page.get_by_role("navigation").get_by_role("link", name="Dead").click()
+    expect(page.locator("main")).to_have_attribute("inert", "")
     daemon.start()
+    expect(page.get_by_role("heading", name="Dead events")).to_be_visible()
     expect(page.get_by_role("alert")).to_have_text("")
 
 
@@ -140,6 +143,9 @@ def test_an_event_is_found_by_tag_and_shown_exactly_then_moved_and_run(page, bel
     assert main.locator("img, b").count() == 0
 
     main.get_by_role("button", name="Reschedule").click()
+    page.get_by_label("Due at (Europe/Berlin)").fill("2020-07-01T09:00")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("That time has passed")
     page.get_by_label("Due at (Europe/Berlin)").fill("2040-07-01T09:00")
     page.keyboard.press("Enter")
     expect(main).to_contain_text("1 Jul 2040, 09:00:00")
@@ -156,8 +162,11 @@ def test_dead_events_are_grouped_by_error_and_retried_by_the_group(page, bell, v
     expect(main.locator("pre")).to_have_text(["503 for … after … ms", "404"])
     act(page, "Retry 2", "Retry")
     assert [queue.get(id).state for id in ("x1", "x2", "y")] == ["scheduled", "scheduled", "dead"]
-    act(page, "Retry all 1", "Retry")
-    expect(main).to_contain_text("Nothing in q is dead")
+    main.get_by_role("button", name="Retry all 1").click()
+    queue.claim().fail("unseen", permanent=True)
+    page.get_by_role("dialog").get_by_role("button", name="Retry").click()
+    expect(page.get_by_role("status")).to_have_text("Retried 1 event.")
+    assert [queue.get(id).state for id in ("x1", "x2", "y")] == ["dead", "dead", "scheduled"]
 
 
 def test_a_resolve_needs_the_id_typed_and_never_lands_on_a_later_try(page, bell, visit):

@@ -31,12 +31,15 @@ async def test_it_never_starts_a_new_life_or_touches_a_lease(queue):
 
 
 @once
-async def test_a_repeat_of_the_schedule_does_not_undo_it(queue):
+async def test_only_a_schedule_for_another_time_undoes_it(queue):
     await queue.schedule("a", due_ms=START_MS)
     await queue.reschedule("a", delay="1d")
     assert (await queue.schedule("a", due_ms=START_MS), await queue.claim()) == ("exists", [])
+    assert (await queue.schedule("a", due_ms=START_MS, payload=2), await queue.claim()) == ("replaced", [])
     with pytest.raises(duebell.InvalidRequest, match="add 000"):
         await queue.reschedule("a", due_ms=START_MS // 1000)
+    await queue.schedule("a", due_ms=START_MS - 1, payload=3)
+    assert [event.payload for event in await queue.claim()] == [3]
 
 
 async def test_an_occurrence_can_go_early_and_its_series_goes_on(queue):

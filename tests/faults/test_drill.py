@@ -1,7 +1,11 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.support.daemon import DUEBELL
+
+pytestmark = pytest.mark.long
 
 
 def drill(*options):

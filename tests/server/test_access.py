@@ -16,6 +16,8 @@ from tests.support.waiting import wait_until
 
 ALLOWED = {
     "read": {
+        "forecast",
+        "get_reconciliation",
         "get",
         "page",
         "ledger",
@@ -28,7 +30,7 @@ ALLOWED = {
     "schedule": {"put", "schedule", "delete", "cancel", "set_deadline", "set_deadlines", "delete_deadline"}
     | {"set_recurring", "delete_recurring"},
     "consume": {"ready", "claim", "stream", "unsubscribe", "ack", "fail", "extend", "release"}
-    | {"begin", "doubts", "resolve"},
+    | {"begin", "doubts", "resolve", "set_reconciliation"},
     "admin": {operation.name for operation in OPERATIONS},
 }
 
@@ -60,7 +62,7 @@ def let_in(daemon, name, queue):
 
 @pytest.mark.parametrize("scope", ALLOWED)
 def test_each_scope_allows_its_calls_and_no_others(guarded, scope):
-    assert let_in(guarded, scope, "q") == ALLOWED[scope] | {"status", "queues"}
+    assert let_in(guarded, scope, "q") == ALLOWED[scope] | {"status", "queues", "caller"}
     assert (guarded.request("GET", "/metrics", headers=bearer(scope)).status == 200) == (
         scope in ("read", "admin")
     )
@@ -68,7 +70,9 @@ def test_each_scope_allows_its_calls_and_no_others(guarded, scope):
 
 @pytest.mark.parametrize(("queue", "is_its_own"), [("shop-1", 1), ("mail", 1), ("mail2", 0), ("Shop-1", 0)])
 def test_a_token_reaches_only_its_queues_and_so_no_backup(guarded, queue, is_its_own):
-    assert let_in(guarded, "shop", queue) == (ALLOWED["admin"] - {"backup"} if is_its_own else {"queues"})
+    assert let_in(guarded, "shop", queue) == (
+        ALLOWED["admin"] - {"backup"} if is_its_own else {"queues", "caller"}
+    )
 
 
 def test_lists_and_metrics_show_only_a_tokens_queues(guarded):

@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.daemon import ROOT, Daemon
 from tests.support.waiting import killed_at_the_end, needed, wait_until
 
@@ -21,6 +23,7 @@ def test_the_protocol_page_and_the_reference_have_the_same_calls(shared_daemon):
     }
 
 
+@pytest.mark.long
 def test_schemathesis_finds_no_fault_and_no_answer_that_departs_from_the_reference(tmp_path):
     with Daemon(tmp_path, config=CONFIG) as daemon:
         with daemon.connect_sync() as bell:
@@ -74,4 +77,5 @@ def test_the_node_worker_streams_extends_acks_fails_and_reconnects(daemon):
         daemon.start()
         queue.schedule("bad", due_ms=0, payload={"error": "no address"})
         assert ended("bad") == ("failed", "Error: no address")
-        assert [worker.stderr.readline() for _ in range(2)] == ["subscribed\n"] * 2
+        worker.kill()
+        assert worker.stderr.read().count("subscribed\n") == 2

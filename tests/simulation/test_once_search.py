@@ -9,6 +9,8 @@ from duebell.rules import leasing, once
 from duebell_storage.records import State
 from tests.simulation.once_world import MARGIN, WINDOW, World, broken_promise, moves, submitted
 
+pytestmark = pytest.mark.long
+
 LONG = {"last_tick": WINDOW + MARGIN, "most_leases": 2}
 BUSY = {"last_tick": 0, "most_leases": 3}
 

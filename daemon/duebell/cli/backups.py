@@ -21,7 +21,7 @@ from duebell_storage.protocol import StoreError
 _AFTER_A_RESTORE = """\
 These once queues are paused, and their unfinished events are in doubt until each is looked up by its id:
 {queues}
-Start the daemon, repeat the schedules and cancels made since the backup, and only then resume them."""
+Start the daemon, repeat the schedules, reschedules and cancels since the backup, and only then resume."""
 
 
 def backup(file: Path, /, *, data: Path | None = None, json: Json = False) -> None:

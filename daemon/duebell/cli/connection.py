@@ -21,9 +21,9 @@ async def queue_named(name: str) -> AsyncIterator[Queue]:
         try:
             yield bell.queue(name)
         except NotFound as error:
-            if str(error) != NO_SUCH_QUEUE.format(name):
+            if not str(error).startswith(NO_SUCH_QUEUE.format(name)):
                 raise
             names = {status.name.lower(): status.name for status in await bell.queues()}
             close = get_close_matches(name.lower(), names, n=1)
             hint = f"did you mean {names[close[0]]}?" if close else "`duebell status` lists those that exist"
-            raise NotFound(f"{error}: {hint}") from None
+            raise NotFound(f"{error}; {hint}") from None

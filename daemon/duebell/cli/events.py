@@ -109,14 +109,18 @@ async def reschedule(
         Due this long from now. With 0s it runs now.
     at
         Due at this time, with its zone.
+    due_ms
+        Due at this many milliseconds since 1970.
     """
     when = _when(delay, at, due_ms)
     async with queue_named(queue) as target:
         outcome = await target.reschedule(id, **when)
+        event = await target.get(id) if outcome is Outcome.OK else None
     if json:
         print_json({"id": id, "outcome": outcome})
     else:
-        print(f"{id}: {outcome}" + _UNMOVABLE * (outcome is Outcome.WRONG_STATE))
+        due = f", due {show_time(event.due_ms)}" if event else ""
+        print(f"{id}: {outcome}{due}" + _UNMOVABLE * (outcome is Outcome.WRONG_STATE))
     return int(outcome is not Outcome.OK)
 
 

@@ -41,6 +41,8 @@ function navigate() {
   const name = VIEWS.has(path) ? path : "overview";
   document.querySelector("dialog")?.close();
   page = { name, ...VIEWS.get(name), params: Object.fromEntries(new URLSearchParams(query)), isNew: true };
+  page.focused = document.activeElement;
+  main.inert = true; // Until the new view is drawn, the old one's buttons would act on the wrong thing.
   refresh();
 }
 
@@ -54,7 +56,8 @@ async function tick(mine) {
   let restMs = POLL_MS;
   try {
     const startedAt = performance.now();
-    if (!mine.isNew || !daemon.heardAt) await poll();
+    const isKnown = !mine.params.queue || daemon.queues.some((queue) => queue.name === mine.params.queue);
+    if (!mine.isNew || !daemon.heardAt || !isKnown || document.body.classList.contains("is-away")) await poll();
     restMs = Math.max(POLL_MS, REST_FACTOR * (performance.now() - startedAt));
     if (mine === page && performance.now() >= mine.staleAt) await draw(mine);
     if (mine === page) showAway(null);
@@ -81,12 +84,17 @@ async function draw(mine) {
   drawHeader();
   document.title = `${mine.title ?? mine.params.id} · Duebell`;
   if (!mine.isNew) return update(main, content);
-  const focused = document.activeElement;
-  mine.isNew = false;
+  mine.isNew = main.inert = false;
+  history.replaceState(null, "", address(mine.name, mine.params));
   main.replaceChildren();
   update(main, content);
-  if (!focused.isConnected) (document.getElementById(focused.id) ?? main).focus({ preventScroll: true });
+  if (!mine.focused.isConnected) refocus(document.getElementById(mine.focused.id) ?? main);
   scrollTo(0, 0);
+}
+
+function refocus(node) {
+  node.focus({ preventScroll: true });
+  node.setSelectionRange?.(node.value.length, node.value.length);
 }
 
 function drawHeader() {
@@ -115,6 +123,7 @@ function showSignIn() {
   forgetToken();
   Object.assign(daemon, { caller: null, heardAt: null });
   page = { ...page, isNew: true };
+  main.inert = false;
   const onsubmit = (event) => {
     event.preventDefault();
     signIn(input.value);

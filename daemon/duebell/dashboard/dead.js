@@ -16,8 +16,9 @@ export async function dead(params) {
   const queue = chosenQueue(params, (each) => each.counts.dead);
   if (!queue) return [heading("Dead events"), noSuchQueue(params.queue)];
   const events = await readDead(queue.name);
-  const total = Math.max(events.length, queue.counts.dead);
-  const all = events.length > 0 && may("admin") && button(`Retry all ${number(total)}`, () => retry(queue, total, { all: true }));
+  const total = events.isPartial ? queue.counts.dead : events.length;
+  const which = events.isPartial ? { all: true } : { ids: events.map((event) => event.id) };
+  const all = events.length > 0 && may("admin") && button(`Retry all ${number(total)}`, () => retry(queue, which));
   const groups = [...Map.groupBy(events, kindOfError)].sort((a, b) => b[1].length - a[1].length);
   return [
     heading("Dead events", filters("dead", queueField(queue.name), all)),
@@ -52,14 +53,14 @@ function group(queue, error, events) {
     h("div.title",
       h("h2", plural(ids.length, "event")),
       h("span.muted", "latest ", when(latestMs)),
-      may("admin") && button(`Retry ${number(ids.length)}`, () => retry(queue, ids.length, { ids }), "small")),
+      may("admin") && button(`Retry ${number(ids.length)}`, () => retry(queue, { ids }), "small")),
     h("pre.error", error),
     h("p.counts",
       ids.slice(0, IDS_SHOWN).map((id) => eventLink(queue.name, id)),
       ids.length > IDS_SHOWN && h("span", `and ${number(ids.length - IDS_SHOWN)} more`)));
 }
 
-function retry(queue, count, which) {
+function retry(queue, which) {
   async function act() {
     let [retried, answer] = [0, {}];
     do {
@@ -69,5 +70,6 @@ function retry(queue, count, which) {
     return `Retried ${plural(retried, "event")}.`;
   }
   const effect = `Each becomes due at once, with a fresh budget of attempts.${queue.payments ? " Money will move." : ""}`;
-  ask({ title: `Retry ${plural(count, "event")} in ${queue.name}?`, body: h("p", effect), verb: "Retry", isGrave: queue.once, act });
+  const what = which.all ? "every event that is dead by now" : plural(which.ids.length, "event");
+  ask({ title: `Retry ${what} in ${queue.name}?`, body: h("p", effect), verb: "Retry", isGrave: queue.once, act });
 }

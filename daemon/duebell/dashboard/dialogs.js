@@ -14,19 +14,21 @@ let toastTimer;
 export function ask({ title, body, verb, isGrave = false, act }) {
   const problem = h("p.problem", { role: "alert" });
   const submit = h(isGrave ? "button.grave" : "button.primary", verb);
+  const back = button("Back", () => dialog.close());
   async function onsubmit(event) {
     event.preventDefault();
-    submit.disabled = true;
+    submit.disabled = back.disabled = true;
     try {
       toast(await act(Object.fromEntries(new FormData(event.target))));
       dialog.close();
     } catch (error) {
       problem.textContent = error.isAway ? `${error.message} This may still have taken effect.` : error.message;
+      if (!dialog.open) toast(problem.textContent);
     }
-    submit.disabled = false;
+    submit.disabled = back.disabled = false;
     dispatchEvent(new Event("refresh"));
   }
-  const buttons = h("div.actions", button("Back", () => dialog.close()), submit);
+  const buttons = h("div.actions", back, submit);
   const form = h("form", { onsubmit }, h("h2", { id: "question" }, title), body, problem, buttons);
   const dialog = h("dialog", { "aria-labelledby": "question", onclose: () => dialog.remove() }, form);
   document.body.append(dialog);

@@ -9,6 +9,7 @@ import { isDoubtful, knownOf, resolve } from "./resolving.js";
 import { duration } from "./words.js";
 
 const ENDINGS = { acked: "succeeded", failed: "failed", expired: "lost its lease", cancelled: "was cancelled" };
+const LONGEST_INDENTED = 20_000;
 const ENDS = { done: "Done", dead: "Went dead", cancelled: "Cancelled" };
 
 export async function detail(params) {
@@ -39,7 +40,9 @@ export async function detail(params) {
 }
 
 function json(title, value) {
-  return h("section.card", h("h2", title), h("pre", { tabindex: 0 }, JSON.stringify(value, null, 2)));
+  const compact = JSON.stringify(value);
+  const text = compact.length > LONGEST_INDENTED ? compact : JSON.stringify(value, null, 2);
+  return h("section.card", h("h2", title), h("pre", { tabindex: 0 }, text));
 }
 
 function timeline(event) {
@@ -74,7 +77,7 @@ function actions(event, queue) {
 
 function runNow({ id }, queue) {
   ask({
-    title: `Run ${id} now?`,
+    title: `Run ${id} of ${queue.name} now?`,
     body: h("p", queue.once ? "Its effect cannot be taken back." : "It becomes due at once, with the same payload and key."),
     verb: "Run now",
     isGrave: queue.once,
@@ -83,24 +86,23 @@ function runNow({ id }, queue) {
 }
 
 function reschedule({ id, due_ms: dueMs }, queue) {
-  const due = new Date(dueMs < Date.UTC(9999, 0) ? dueMs : now());
-  const value = new Date(due - due.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
+  const due = new Date(dueMs);
+  const value = due < Date.UTC(9999, 0) && new Date(due - due.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   ask({
-    title: `Reschedule ${id}`,
-    body: [
-      field(`Due at (${zone})`, h("input", { type: "datetime-local", name: "at", step: 1, value, required: true })),
-      h("p.muted", "A time that has passed makes it due at once."),
-    ],
+    title: `Reschedule ${id} of ${queue.name}`,
+    body: field(`Due at (${zone})`, h("input", { type: "datetime-local", name: "at", step: 1, value, required: true })),
     verb: "Reschedule",
-    act: async ({ at }) =>
-      expect(await on(queue.name).post("reschedule", { id, at: new Date(at).toISOString() }), `Rescheduled ${id}.`),
+    async act({ at }) {
+      if (new Date(at) <= now()) throw new Error("That time has passed. To make it due at once, use Run now.");
+      return expect(await on(queue.name).post("reschedule", { id, at: new Date(at).toISOString() }), `Rescheduled ${id}.`);
+    },
   });
 }
 
 function retry({ id }, queue) {
   ask({
-    title: `Retry ${id}?`,
+    title: `Retry ${id} of ${queue.name}?`,
     body: h("p", "It becomes due at once, with a fresh budget of attempts."),
     verb: "Retry",
     isGrave: queue.once,
@@ -110,7 +112,7 @@ function retry({ id }, queue) {
 
 function cancel({ id }, queue) {
   ask({
-    title: `Cancel ${id}?`,
+    title: `Cancel ${id} of ${queue.name}?`,
     body: h("p", queue.once ? "Its id can never be scheduled again." : "It will not be handed out again, unless it is scheduled anew."),
     verb: "Cancel event",
     isGrave: true,

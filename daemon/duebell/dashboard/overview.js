@@ -15,19 +15,20 @@ const VIEW_OF = { dead: "dead", in_doubt: "payments", settling: "payments" };
 const ALWAYS_SHOWN = ["scheduled", "leased", "done", "dead"];
 
 const isLate = (queue) => queue.lag_ms >= NOTICEABLE_LAG_MS;
+const trouble = (queue) => (queue.counts.in_doubt ? 3 : isLate(queue) ? 2 : queue.counts.dead || queue.paused ? 1 : 0);
 
 export function overview({ name = "" }) {
   const { queues } = daemon;
   if (!queues.length) return [heading("Overview"), noSuchQueue()];
   const matching = queues.filter((queue) => queue.name.includes(name.trim()));
-  const shown = new Set(matching.toSorted((a, b) => b.lag_ms - a.lag_ms).slice(0, MOST_CARDS));
+  const shown = new Set(matching.toSorted((a, b) => trouble(b) - trouble(a) || b.lag_ms - a.lag_ms).slice(0, MOST_CARDS));
   const search = field("Queues named", h("input", { type: "search", name: "name", id: "name", value: name }));
   return [
     heading("Overview", queues.length > MOST_CARDS && filters("overview", search)),
     totals(queues),
     h("div.cards", matching.filter((queue) => shown.has(queue)).map(card)),
     !matching.length && empty("No queue has such a name", "Case matters."),
-    shown.size < matching.length && h("p.muted", `These are the ${shown.size} most late of ${number(matching.length)} queues.`),
+    shown.size < matching.length && h("p.muted", `Of ${number(matching.length)} queues, these ${shown.size} most need a look.`),
   ];
 }
 

@@ -73,7 +73,10 @@ export function chosenQueue(params, amount, queues = daemon.queues) {
   return queues.find((queue) => queue.name === params.queue);
 }
 
+export const seesAll = () => daemon.caller.queues.includes("*");
+
 export function noSuchQueue(name) {
+  if (!name && !seesAll()) return empty("This token sees no such queue", `It is only for ${daemon.caller.queues.join(", ")}.`);
   return name
     ? empty(`There is no queue named ${name}`, "Or this token may not see it.")
     : empty("There are no queues yet", "A queue appears with its first event:", "duebell schedule reminders hello --in 10s");

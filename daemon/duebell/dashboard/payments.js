@@ -3,7 +3,7 @@
 import { isId, on } from "./api.js";
 import { daemon, may } from "./daemon.js";
 import { h } from "./dom.js";
-import { address, badge, button, chosenQueue, empty, eventLink, filters, heading, noSuchQueue, queueField, table, when } from "./parts.js";
+import { address, badge, button, chosenQueue, empty, eventLink, filters, heading, noSuchQueue, queueField, seesAll, table, when } from "./parts.js";
 import { knownOf, resolve } from "./resolving.js";
 import { instant, money, number, plain, plural } from "./words.js";
 
@@ -13,7 +13,7 @@ export async function payments(params) {
   const queues = daemon.queues.filter((queue) => queue.once);
   if (!queues.length) {
     const advice = "A once queue is for effects that must never happen twice. Name one in the config:";
-    return [heading("Payments"), empty("There is no once queue", advice, "[queues.charges]\nonce = true")];
+    return [heading("Payments"), seesAll() ? empty("There is no once queue", advice, "[queues.charges]\nonce = true") : noSuchQueue()];
   }
   const queue = chosenQueue(params, (each) => each.counts.in_doubt, queues);
   if (!queue) return [heading("Payments"), noSuchQueue(params.queue)];

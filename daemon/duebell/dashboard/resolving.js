@@ -41,7 +41,7 @@ export function resolve(event, queue) {
     return expect((await on(queue.name).post("resolve", { items: [{ id, dispatch, finding, result }] })).results[0], `Resolved ${id}.`);
   }
   ask({
-    title: `Resolve ${id}`,
+    title: `Resolve ${id} of ${queue.name}`,
     body: [
       h("p", "Look it up at the gateway now, with this open."),
       facts(["Key", !event.restored && h("code", event.idempotency_key)], ["Last tried", event.attempts.length > 0 && whenExactly(event.attempts.at(-1).started_ms)]),

@@ -258,7 +258,8 @@ class Actor:
             elif command.queue is None or command.queue in named or self._would_create(command):
                 await command.execute(turn)
             else:
-                command.reply(NotFound(NO_SUCH_QUEUE.format(command.queue)))
+                why = ", and auto_create_queues is off: name it in the config" * command.creates_queue
+                command.reply(NotFound(NO_SUCH_QUEUE.format(command.queue) + why))
 
     def _would_create(self, command: Command[object]) -> bool:
         return command.is_dry_run and self.config.auto_create_queues

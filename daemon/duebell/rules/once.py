@@ -66,6 +66,8 @@ def schedule(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Ev
     if not (only_restored or (stored.state is State.SCHEDULED and gate.dispatch is None)):
         return stored, Outcome.CONFLICT
     gate = replace(gate, fingerprint=gate_of(fresh).fingerprint)
+    if fresh.first_due_ms == stored.first_due_ms:  # A new amount does not undo an operator's postponement.
+        fresh = leasing.due_again(fresh, stored.due_ms)
     event, _ = scheduling.schedule(stored, replace(fresh, key=stored.key, gate=gate), if_absent=False)
     return restored(event) if only_restored else event, Outcome.REPLACED
 

@@ -81,13 +81,14 @@ def reschedule(stored: Event | None, due_ms: int) -> tuple[Event | None, Outcome
     """Its key and attempts stay, and so does the time asked: a repeat of its schedule does not undo this."""
     if stored is None:
         return None, Outcome.NOT_FOUND
-    if stored.state is not State.SCHEDULED:
+    # A postponement that a restore has lost must be repeated while the event is still in doubt.
+    if State.SCHEDULED not in (stored.state, stored.gate and stored.gate.restored_from):
         return stored, Outcome.WRONG_STATE
     # A late reminder would be dropped, and a late occurrence would hold up its series. And a restore could
     # not know that a payment which was still to be derived had been made ahead of its time.
     if stored.origin and (due_ms > stored.due_ms or (stored.gate and due_ms < stored.first_due_ms)):
         return stored, Outcome.WRONG_STATE
-    return due_again(stored, due_ms), Outcome.OK
+    return replace(due_again(stored, due_ms), state=stored.state), Outcome.OK
 
 
 def hand_over(due: Event, now: ClockReading) -> Event:
