@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run demo test test-long test-vm bench lint format clean
+.PHONY: run demo test test-long test-vm simulation kills power-cuts soak bench lint format clean
 
 run: .venv/.run
 	@exec $(BIN)/duebell serve --data data $(ARGS)
@@ -21,6 +21,16 @@ test test-long: .venv/.test
 # The service under a real systemd. Needs root, debootstrap, qemu-system-x86 and e2fsprogs.
 test-vm: .venv/.test
 	$(BIN)/python -m tests.vm
+
+# The long runs behind docs/guarantees.md. power-cuts needs what test-vm does.
+simulation: .venv/.test
+	$(BIN)/python -m tests.simulation $(ARGS)
+
+kills soak: .venv/.test
+	$(BIN)/python -m tests.faults.$@ $(ARGS)
+
+power-cuts: .venv/.test
+	$(BIN)/python -m tests.vm.power_cuts $(ARGS)
 
 # Needs redis-server, beanstalkd and PostgreSQL. `make bench ARGS=--help` lists the parts.
 bench: .venv/.bench

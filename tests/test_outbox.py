@@ -103,19 +103,26 @@ def test_a_row_that_is_refused_stays_with_its_error_and_holds_up_no_other(app, d
         ("pay", "c", 0),
         ("pay", "d", None),
         ("pay", "d", 0),
+        ("pay", "paid", None),
     ):
         outbox.cancel(app, queue, id) if due_ms is None else outbox.schedule(app, queue, id, due_ms=due_ms)
     app.commit()
     with Daemon(tmp_path, config="queues.pay.once = true") as daemon:
-        result = daemon.cli("relay", database, "--once")
-        assert (result.returncode, result.stdout) == (1, "Moved 2 rows; 3 were refused.\n")
+        with daemon.connect_sync() as bell:
+            bell.queue("pay").schedule("paid", due_ms=0)
+            (held := bell.queue("pay").claim()).begin()
+            held.ack()
+        result = daemon.cli("relay", database, "--drain")
+        assert (result.returncode, result.stdout) == (1, "Moved 2 rows; 4 were refused.\n")
     assert [(id, error[:8]) for id, error in left(app)] == [
         ("a", "there is"),
         ("b", "due_ms: "),
         ("d", "conflict"),
+        ("paid", "finished"),
     ]
 
 
+@pytest.mark.long
 def test_nothing_is_lost_or_doubled_when_the_relay_and_the_daemon_are_killed(app, database, daemon):
     random, seen, total = Random(0), Counter(), 0
     with daemon.connect_sync() as bell, ExitStack() as stack:

@@ -13,6 +13,7 @@ from duebell.errors import (
     Forbidden,
     InvalidRequest,
     NotFound,
+    NotStarted,
     Permanent,
     Retry,
     TooLarge,
@@ -20,16 +21,40 @@ from duebell.errors import (
     Unavailable,
 )
 from duebell.scheduler import RetryScheduler
-from duebell.wire.answers import Event, Outcome, Page, QueueStatus, Result
-from duebell.wire.derived import Deadline, DeadlineResult, Recurring, RecurringResult
-from duebell.wire.forecasts import Forecast
+from duebell.wire.answers import (
+    Attempt,
+    AuditEntry,
+    AuditPage,
+    Carrier,
+    Event,
+    Outcome,
+    Page,
+    QueueStatus,
+    Result,
+)
+from duebell.wire.derived import (
+    Deadline,
+    DeadlinePage,
+    DeadlineResult,
+    PlannedReminder,
+    Recurring,
+    RecurringPage,
+    RecurringResult,
+)
+from duebell.wire.forecasts import Forecast, Spike
+from duebell.wire.payments import LedgerEntry, LedgerPage, Reconciliation
 from duebell_storage.records import State
 
 __all__ = [
+    "Attempt",
+    "AuditEntry",
+    "AuditPage",
     "Batch",
     "Bell",
+    "Carrier",
     "ConfigError",
     "Deadline",
+    "DeadlinePage",
     "DeadlineResult",
     "Delivery",
     "DuebellError",
@@ -37,17 +62,24 @@ __all__ = [
     "Forbidden",
     "Forecast",
     "InvalidRequest",
+    "LedgerEntry",
+    "LedgerPage",
     "NotFound",
+    "NotStarted",
     "Outcome",
     "Page",
     "Permanent",
+    "PlannedReminder",
     "Queue",
     "QueueStatus",
+    "Reconciliation",
     "Recurring",
+    "RecurringPage",
     "RecurringResult",
     "Result",
     "Retry",
     "RetryScheduler",
+    "Spike",
     "State",
     "SyncBatch",
     "SyncBell",

@@ -9,6 +9,8 @@ class DuebellError(Exception):
 
     status: ClassVar[int] = 500
     """The HTTP status that stands for it."""
+    type: ClassVar[str] = "about:blank"
+    """In its problem document."""
 
 
 class InvalidRequest(DuebellError, ValueError):
@@ -41,6 +43,10 @@ class NotFound(DuebellError):
     status = 404
 
 
+class NoSuchQueue(NotFound):
+    type = "urn:duebell:no-such-queue"
+
+
 class Unavailable(DuebellError):
     """The daemon is away, overloaded or unable to write. The call may still have taken effect."""
 
@@ -50,8 +56,7 @@ class Unavailable(DuebellError):
 class NotStarted(Unavailable):
     """The call is known to have done nothing."""
 
-    type: ClassVar[str] = "urn:duebell:not-started"
-    """In its problem document."""
+    type = "urn:duebell:not-started"
 
 
 class ConfigError(DuebellError):

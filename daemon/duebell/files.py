@@ -1,5 +1,6 @@
 """Writing a file that is whole or not there at all."""
 
+import codecs
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -34,3 +35,8 @@ def durable_file(path: Path, *, signature: bytes = b"") -> Iterator[BinaryIO]:
             Path(draft).unlink(missing_ok=True)
     except OSError as error:
         raise DuebellError(f"cannot write {path}: {error.strerror}") from None
+
+
+def unicode_encoding(start: bytes) -> str:
+    """Of a file that begins with these bytes. PowerShell's `>` writes UTF-16."""
+    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"

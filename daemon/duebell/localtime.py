@@ -7,13 +7,11 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from duebell.errors import InvalidRequest
-from duebell.times import duration_ms
+from duebell.times import EPOCH, MILLISECOND, duration_ms
 
 LAST_DAY_MS = 253_370_764_800_000
 """The start of the year 9999. Calendars end there."""
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MS = timedelta(milliseconds=1)
 _SPAN = re.compile(r"(?:([0-9]{1,5})w)?(?:([0-9]{1,6})d)?((?:[0-9]{1,12}(?:ms|[hms])){0,4})")
 
 
@@ -58,12 +56,12 @@ def read_time_of_day(text: str) -> time:
 
 
 def to_local(time_ms: int, zone: tzinfo) -> datetime:
-    return (_EPOCH + time_ms * _MS).astimezone(zone)
+    return (EPOCH + time_ms * MILLISECOND).astimezone(zone)
 
 
 def to_ms(moment: datetime) -> int:
     """A local time that does not exist moves forward by the gap. One that occurs twice goes by its `fold`."""
-    return (moment - _EPOCH) // _MS
+    return (moment - EPOCH) // MILLISECOND
 
 
 def days_later(time_ms: int, days: int, zone: tzinfo, at: time | None = None) -> int:

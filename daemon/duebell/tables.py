@@ -84,6 +84,7 @@ class Table:
         self, lines: Lines, source: Iterator[str], columns: Columns, *needed: Collection[str]
     ) -> None:
         self._lines = lines
+        self._row_length = 0
         above = list(islice(source, _LINES_ABOVE_HEADER))
         self._start, self._delimiter, self.headings = _find_header(lines, above, columns, needed)
         self._source = chain(above[self._start :], source)
@@ -96,10 +97,13 @@ class Table:
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, with its first line's number. Cells lose the spaces around them."""
         csv.field_size_limit(LONGEST_LINE)
-        rows = csv.reader(self._source, delimiter=self._delimiter, skipinitialspace=True, strict=True)
+        rows = csv.reader(
+            self._bounded_source(), delimiter=self._delimiter, skipinitialspace=True, strict=True
+        )
         width, line, first = len(self.headings), self._start + 1, self.headings[0].casefold()
         try:
             for row in rows:
+                self._row_length = 0
                 cells = [cell.strip() for cell in row]
                 if any(cells[width:]):
                     raise self._lines.error("has more cells than the header; is one not quoted?", line)
@@ -111,6 +115,14 @@ class Table:
                 line = self._start + 1 + rows.line_num
         except csv.Error as error:
             raise self._lines.error(f"is not valid CSV: {error}", line) from None
+
+    def _bounded_source(self) -> Iterator[str]:
+        """Quoted line breaks let one row run on for any number of lines."""
+        for text in self._source:
+            self._row_length += len(text)
+            if self._row_length > LONGEST_LINE:
+                raise csv.Error("the row is over 1 MiB long; is a quote not closed?")
+            yield text
 
 
 def places_of(headings: list[str], columns: Columns) -> dict[str, int]:

@@ -10,6 +10,10 @@ INLINE_LIMIT = 1200
 """The longest document that stays in its event. A row of this size needs no overflow page."""
 
 
+def document_bytes(event: Event) -> int:
+    return len(event.payload) + len(event.result or "") + (len(event.next.payload) if event.next else 0)
+
+
 def maybe_large(events: Iterable[Event]) -> list[Event]:
     """A quick sieve that passes every event with a document that is stowed or should be."""
     return [e for e in events if len(e.payload) > INLINE_LIMIT or e.result is not None or e.next is not None]

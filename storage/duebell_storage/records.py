@@ -192,11 +192,14 @@ class QueueSettings(Record, frozen=True):
     paused: bool = False
     once: bool = False
     payments: bool = False
-    held_by_clock: bool = False
+    paused_for_clock: bool = False
     """It is paused because the clock leapt."""
-    held_by_restore: bool = False
+    paused_for_restore: bool = False
     """It has been paused since a restore, and so doubts every event that it is given."""
 
+
+RESTORED = "store.restored"
+"""A hidden queue, which is `paused_for_restore` from a restore until the next start."""
 
 STATE_CODE = {
     State.SCHEDULED: 0,

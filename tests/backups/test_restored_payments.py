@@ -2,12 +2,16 @@
 
 from collections import Counter
 from contextlib import asynccontextmanager
+from functools import partial
 
 import anyio
 import pytest
 
 from duebell.backups.restore import restore
 from duebell.payments import Sandbox, StripeGateway, dispatch, dispatcher, reconcile
+from duebell_storage.embedded.bulk import bulk_load
+from duebell_storage.protocol import StoreError
+from duebell_storage.records import QueueSettings
 from tests.support.engine import START_MS, background_tasks, eventually, open_bell
 from tests.support.payments import ORDER, payment
 
@@ -136,10 +140,10 @@ async def test_nothing_that_was_paid_since_the_backup_is_paid_again(
 async def test_a_once_queue_that_is_newer_than_the_backup_is_held_too(bell, tmp_path, clock, config):
     await bell.backup(tmp_path / "backup")
     await anyio.to_thread.run_sync(restore, tmp_path / "backup", tmp_path / "new")
-    for name, held_by in (("newer", "restore"), ("newest", None)):
+    for name, paused_for in (("newer", "restore"), ("newest", None)):
         config["queues"][name] = {"once": True}
         async with open_bell(tmp_path / "new", clock, config) as bell:
-            assert (await bell.queue(name).status()).held_by == held_by
+            assert (await bell.queue(name).status()).paused_for == paused_for
 
 
 async def test_finding_nothing_proves_nothing_once_the_party_has_changed(bell, queue, tmp_path, restored):
@@ -154,7 +158,10 @@ async def test_finding_nothing_proves_nothing_once_the_party_has_changed(bell, q
 async def test_a_look_by_id_settles_nothing_if_another_amount_was_paid():
     with Sandbox() as sandbox, StripeGateway(sandbox.api_key, base_url=sandbox.url) as gateway:
         await gateway.send(payment())
-        found = [await gateway.look_up_by_id(payment(key="new", **change)) for change in ({}, {"amount": 5})]
+        found = [
+            await gateway.look_up_by_id(payment(idempotency_key="new", **change))
+            for change in ({}, {"amount": 5})
+        ]
     assert [answer.status for answer in found] == ["succeeded", "unknown"]
 
 
@@ -178,3 +185,13 @@ async def test_a_postponement_that_was_lost_can_be_repeated_before_the_look(bell
         await queue.resume()
         await finding(queue, "a", "absent")
         assert (await queue.claim(), (await queue.get("a")).due_ms) == ([], LATER_MS)
+
+
+@pytest.mark.parametrize("name", ["q", "newer"])
+async def test_a_load_cannot_bring_in_payments_that_nobody_will_look_up(bell, tmp_path, name):
+    await bell.backup(tmp_path / "backup")
+    await anyio.to_thread.run_sync(restore, tmp_path / "backup", tmp_path / "new")
+    settings = QueueSettings(once=True, payments=True)
+    load = partial(bulk_load, tmp_path / "new", name, [], settings, may_create=True, report=print)
+    with pytest.raises(StoreError, match="may have been paid"):
+        await anyio.to_thread.run_sync(load)

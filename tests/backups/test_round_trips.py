@@ -104,7 +104,7 @@ async def test_an_export_is_plain_json_and_can_be_of_one_queue(backup):
     lines = [json.loads(line) for line in exported(backup, "pay").read_bytes().splitlines()]
     assert [line.get("name") for line in lines if line["type"] == "queue"] == ["pay", "pay.ledger"]
     [paid] = (line for line in lines if (line.get("queue"), line.get("id")) == ("pay", "paid"))
-    assert (paid["state"], paid["payload"], paid["history"][0]["ending"]) == ("done", ORDER, "acked")
+    assert (paid["state"], paid["payload"], paid["attempts"][0]["ending"]) == ("done", ORDER, "acked")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from functools import partial
 
 import anyio
 
-from tests.benchmarks import alone, cluster, peers, scale
+from tests.benchmarks import alone, cluster, parsers, peers, scale
 from tests.benchmarks.measures import OUTPUT
 from tests.support.daemon import ROOT
 
@@ -25,6 +25,7 @@ def main():
     parts = {
         **{name: lambda name=name: run(peers.compare, name, options.runs) for name in peers.WORK},
         "core": alone.core,
+        "parsers": parsers.measure,
         **{name: partial(run, alone.measure, name) for name in alone.WORK},
         **{f"{size}-million": partial(run, scale.measure, size, soak_s) for size, soak_s in SOAK_S.items()},
         **{name: lambda work=work: run(work, options.runs) for name, work in cluster.WORK.items()},

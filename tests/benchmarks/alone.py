@@ -218,7 +218,7 @@ class InstantGateway:
     key_window = timedelta(hours=24)
 
     async def send(self, payment):
-        return Answer("succeeded", payment.key)
+        return Answer("succeeded", payment.idempotency_key)
 
     refund = look_up = list = None
 

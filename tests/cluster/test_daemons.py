@@ -76,7 +76,7 @@ def test_a_failover_to_an_asynchronous_standby_is_treated_as_a_restore(tmp_path)
         cluster.primary.crash()
         cluster.standby.start()
         cluster.promote_the_standby()
-        assert (queue.status().held_by, queue.get("a").restored) == ("restore", True)
+        assert (queue.status().paused_for, queue.get("a").restored) == ("restore", True)
         assert any("has lost commits" in daemon.log for daemon in cluster.daemons)
 
 

@@ -265,7 +265,7 @@ async def test_a_commit_that_has_gone_missing_is_noticed_whoever_connects_first(
     hang_up_on_all(postgres, url)
     await eventually(lambda: works(queues[1]))
     await queues[1].schedule("b", due_ms=0)
-    assert (await eventually(lambda: works(queues[0]))).held_by == "restore"
+    assert (await eventually(lambda: works(queues[0]))).paused_for == "restore"
     assert [event.restored for event in (await queues[1].list_events()).events] == [True, True]
 
 

@@ -221,7 +221,7 @@ def test_on_a_phone_a_read_only_token_sees_everything_and_no_action(page, daemon
         f"event?queue=pay&id={long_id}": "The outcome is unknown",
         "event?queue=limited&id=e1": "Attempt 1 is due",
         "dead": "1 event",
-        "payments": "charge without job",
+        "payments": "charge without event",
         "reminders?queue=limited": "1d before",
         "event?queue=limited&id=nothing": "has no such event",
         "dead?queue=..%2F..": "There is no queue named ../..",

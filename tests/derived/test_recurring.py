@@ -201,3 +201,11 @@ async def test_a_series_outlives_a_step_back_and_setting_it_again_revives_one_th
     assert (hours(await queue.get_ready()), await pending(queue)) == ([-1], [0])
     await queue.get_ready(10**18)
     assert (await queue.set_recurring("r", every="1h")).next_due_ms == START_MS + HOUR
+
+
+@ONCE
+async def test_an_occurrence_that_was_leased_when_its_series_was_deleted_does_not_pass_the_gate(bell, queue):
+    await queue.set_recurring("rent", every="1h", payload=ORDER)
+    await bell.advance("1h")
+    [held] = await queue.claim()
+    assert (await queue.delete_recurring("rent"), await held.begin()) == ("cancelled", "cancelled")

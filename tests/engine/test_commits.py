@@ -148,6 +148,23 @@ async def test_another_process_holding_the_write_lock_makes_calls_wait_or_fail_s
     assert ids(await queue.get_ready()) == ["before", "after"]
 
 
+@pytest.mark.parametrize("name", ["journal.db", "events.db"])
+async def test_a_write_lock_that_is_let_go_in_time_costs_only_a_wait(bell, queue, tmp_path, name):
+    async def write():
+        await queue.schedule("a", due_ms=0)
+        async with bell.engine.backup():  # This needs a fold.
+            written.set()
+
+    written = anyio.Event()
+    with closing(sqlite3.connect(tmp_path / "data" / name, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        bell.spawn(write)
+        await anyio.sleep(0.2)
+        assert not written.is_set()
+    await written.wait()
+    assert ids(await queue.get_ready()) == ["a"]
+
+
 async def test_when_too_many_writers_wait_the_next_is_refused_and_readers_are_not(
     bell, queue, disk, monkeypatch
 ):

@@ -265,6 +265,19 @@ async def test_a_dead_event_is_notified(bell, sending):
     assert await notice.ack() == "ok"
 
 
+async def test_a_notice_can_go_to_a_queue_that_has_a_heartbeat(bell, sending):
+    await bell.queue("alerts").set_recurring("heartbeat", every="1d")
+    await sending.fail(cause="declined", permanent=True)
+    assert await alerts(bell) == ["dead"]
+
+
+async def test_a_repeated_refusal_of_the_credentials_does_not_undo_a_resume(queue, sending):
+    await sending.fail(cause="unauthorized")
+    assert (await queue.status()).paused
+    await queue.resume()
+    assert (await sending.fail(cause="unauthorized"), (await queue.status()).paused) == ("ok", False)
+
+
 async def test_a_success_despite_a_cancel_is_notified(bell, queue, sending):
     await queue.cancel("pay")
     await sending.ack()

@@ -121,9 +121,10 @@ async def test_a_claim_cancelled_at_any_point_loses_no_attempt(queue, steps):
     assert [event.attempt for event in claimed or await queue.claim(wait="30s")] == [1]
 
 
-async def test_a_step_of_the_wall_clock_alone_wakes_the_actor(queue, clock):
+async def test_a_step_of_the_wall_clock_alone_wakes_the_actor_within_a_second(bell, queue, clock):
     await queue.schedule("a", delay="1h")
     async with queue.subscribe() as batches:
+        assert bell.engine.actor.timers.wait_ms(bell.engine.actor.clock.read()) <= 1000
         clock.wall_ms += 2 * HOUR_MS
         assert ids(await next_batch(batches)) == ["a"]
 

@@ -7,10 +7,14 @@ from itertools import count
 from random import Random
 
 import anyio
+import pytest
 
 import duebell
+from tests.faults import kills
 from tests.support.daemon import Daemon
 from tests.support.engine import background_tasks, eventually
+
+pytestmark = pytest.mark.long
 
 CONFIG = """
 defaults = { lease = "1s", max_attempts = 1000 }
@@ -72,3 +76,8 @@ async def test_nothing_answered_is_lost_early_or_run_after_its_cancel(tmp_path):
         assert (len(set(attempts)), len(set(keys))) == (len(seen), 1)
         assert acked.get(id, max(attempts)) == max(attempts)
     assert '"error"' not in daemon.log
+
+
+async def test_nothing_answered_is_lost_by_kills_during_folds_and_recoveries(tmp_path):
+    figures = await kills.run(tmp_path, 12)
+    assert (figures["lost"], sum(figures["kills"].values())) == (0, 12)

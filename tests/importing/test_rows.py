@@ -130,3 +130,5 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
 def test_a_column_that_names_a_time_zone_is_heeded_and_kept(read):
     tokyo, other = read("id,at,Zone\na,2040-03-14 09:00,Asia/Tokyo\nb,2040-03-14 09:00,north\n")
     assert (other["due_ms"] - tokyo["due_ms"], tokyo["payload"]) == (9 * 3_600_000, {"zone": "Asia/Tokyo"})
+    [deadline] = read("id,at,timezone,before\na,2040-03-14 09:00,Asia/Tokyo,1d\n", deadlines=True)
+    assert deadline["zone"] == "Asia/Tokyo"

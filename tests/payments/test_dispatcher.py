@@ -97,7 +97,7 @@ async def test_a_final_decline_is_not_tried_again(queue, sandbox, run):
     )
 
 
-async def test_bad_credentials_pause_the_queue_and_fail_no_job(queue, sandbox, run):
+async def test_bad_credentials_pause_the_queue_and_fail_no_event(queue, sandbox, run):
     async def held_back():
         status = await queue.status()
         return status.paused and status.counts["scheduled"] == 30
@@ -142,7 +142,7 @@ class Counting:
         self.most = max(self.most, self.running)
         await anyio.sleep(0.03)
         self.running -= 1
-        return Answer("succeeded", payment.key)
+        return Answer("succeeded", payment.idempotency_key)
 
 
 async def test_queues_share_a_gateways_limits_and_waiting_costs_no_attempts(bell):

@@ -48,10 +48,10 @@ async def test_reconcile_on_command_and_on_a_timer(daemon, gateway):
     assert (agreed.returncode, agreed.stdout.startswith("Everything agrees")) == (0, True)
     await gateway.send(payment("stranger"))
     found = daemon.cli("reconcile", "q", "--config", "duebell.toml", "--json")
-    assert (found.returncode, json.loads(found.stdout)["kind"]) == (3, "charge_without_job")
+    assert (found.returncode, json.loads(found.stdout)["kind"]) == (3, "charge_without_event")
     daemon.stop()
     [notice] = daemon.start().request("POST", "/v1/queues/alerts/claim", {"wait_ms": 50_000}).json["events"]
-    assert (notice["payload"]["id"], notice["payload"]["reason"]) == ("stranger", "charge_without_job")
+    assert (notice["payload"]["id"], notice["payload"]["reason"]) == ("stranger", "charge_without_event")
 
 
 def test_a_statements_text_stays_text_in_the_csv_report(daemon):
@@ -59,7 +59,7 @@ def test_a_statements_text_stays_text_in_the_csv_report(daemon):
     report = daemon.cli("reconcile", "q", "--statement", "statement.csv", "--csv").stdout
     assert [row[:2] for row in csv.reader(report.splitlines())] == [
         ["kind", "id"],
-        ["charge_without_job", "'=1+1"],
+        ["charge_without_event", "'=1+1"],
     ]
 
 

@@ -14,8 +14,8 @@ ALWAYS = {"from_ms": 0, "to_ms": 10**14}
 
 @pytest.fixture
 def clock(clock):
-    """Reconciliation reads the real time, so the engine starts near it."""
-    clock.wall_ms = time.time_ns() // 10**6 - 2 * 3_600_000
+    """The sandbox goes by the real time, so the engine starts near it."""
+    clock.wall_ms = time.time_ns() // 10**6
     return clock
 
 
@@ -34,7 +34,7 @@ def summary(findings):
     return [(finding.id, finding.kind, finding.mended) for finding in findings]
 
 
-async def test_it_finds_each_kind_of_disagreement_and_moves_no_money(queue, sandbox, gateway, begin):
+async def test_it_finds_each_kind_of_disagreement_and_moves_no_money(bell, queue, sandbox, gateway, begin):
     for id, changes in {
         "fine": {},
         "more": {"amount": 2000},
@@ -59,6 +59,7 @@ async def test_it_finds_each_kind_of_disagreement_and_moves_no_money(queue, sand
     books = sandbox.books()
 
     assert ("doubt", "paid_in_doubt", False) in summary(await reconcile(queue, gateway, **ALWAYS, mend=False))
+    await bell.advance("2h")
     assert summary(await reconcile(queue, gateway, **ALWAYS)) == [
         ("bounced", "failed_after_success", False),
         ("doubt", "paid_in_doubt", True),
@@ -66,7 +67,7 @@ async def test_it_finds_each_kind_of_disagreement_and_moves_no_money(queue, sand
         ("frozen", "stale_lease", False),
         ("more", "amount_differs", False),
         ("overdue", "stuck", False),
-        ("stranger", "charge_without_job", False),
+        ("stranger", "charge_without_event", False),
         ("twice", "duplicate", False),
         ("unknowable", "stuck", False),
         ("unpaid", "done_without_charge", False),
@@ -74,7 +75,7 @@ async def test_it_finds_each_kind_of_disagreement_and_moves_no_money(queue, sand
     assert ((await queue.get("doubt")).state, sandbox.books()) == ("done", books)
 
 
-@pytest.mark.parametrize("changes", [{"amount": 5}, {"key": "another"}, None])
+@pytest.mark.parametrize("changes", [{"amount": 5}, {"idempotency_key": "another"}, None])
 async def test_a_doubt_is_not_mended_unless_that_is_certainly_safe(queue, gateway, begin, changes):
     held = await begin("a")
     await gateway.send(replace(payment_of(held), **changes or {}))
@@ -103,8 +104,8 @@ async def test_a_statement_and_the_companys_own_ledger(queue, begin):
     assert summary(await reconcile(queue, records("a", "b", "c", "not an id"), ledger=ledger, **ALWAYS)) == [
         ("b", "amount_differs", False),
         ("c", "missing_from_ledger", False),
-        ("d", "ledger_without_job", False),
-        ("not an id", "charge_without_job", False),
+        ("d", "ledger_without_event", False),
+        ("not an id", "charge_without_event", False),
     ]
 
 
@@ -114,7 +115,7 @@ async def test_the_daemon_keeps_the_latest_unless_it_was_a_dry_run(queue):
     assert await queue.reconciliation() is None
     await reconcile(queue, strays, **ALWAYS)
     latest = await queue.reconciliation()
-    assert (latest.total, len(latest.findings), latest.findings[0].kind) == (250, 200, "charge_without_job")
+    assert (latest.total, len(latest.findings), latest.findings[0].kind) == (250, 200, "charge_without_event")
     await reconcile(queue, [], **ALWAYS)
     latest = await queue.reconciliation()
     assert (latest.total, latest.by, latest.to_ms) == (0, "embedded", ALWAYS["to_ms"])

@@ -79,6 +79,8 @@ def test_other_headings_can_be_named(read):
     with pytest.raises(InvalidRequest, match="found no header with the columns"):
         read("Order,amount,currency\na,1.00,usd")
     assert read("id,Order,amount,currency\nch_1,a,1.00,usd", columns={"id": "order"})[0][0] == "a"
+    with pytest.raises(InvalidRequest, match="no column Stat"):
+        read("id,amount,currency,State\na,1.00,usd,failed", columns={"status": "Stat"})
 
 
 def test_lines_of_other_queues_are_left_out_and_a_refunded_one_went_back(tmp_path):

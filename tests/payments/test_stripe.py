@@ -30,8 +30,8 @@ async def test_each_answer_is_classed_is_not_retried_and_can_be_looked_up(
     sandbox.inject(fault)
     sent = await gateway.send(payment())
     looked = await gateway.look_up(payment(), 0)
-    assert ((sent.status, sent.final), looked and looked.status) == (answer, found)
-    assert found != "declined" or looked.final == sent.final
+    assert ((sent.status, sent.permanent), looked and looked.status) == (answer, found)
+    assert found != "declined" or looked.permanent == sent.permanent
 
 
 @pytest.mark.parametrize(
@@ -49,14 +49,14 @@ async def test_each_answer_is_classed_is_not_retried_and_can_be_looked_up(
 )
 def test_answers_that_the_sandbox_never_gives(status, error, expected):
     answer = _classify(_Refusal(status, error))
-    assert (answer.status, answer.final) == expected
+    assert (answer.status, answer.permanent) == expected
 
 
 async def test_a_key_is_honoured_for_a_day_and_then_forgotten(sandbox, gateway):
     first = await gateway.send(payment())
     assert await gateway.send(payment()) == first
     changed = await gateway.send(payment(amount=5))
-    assert (changed.status, changed.final, len(paid(sandbox))) == ("unknown", True, 1)
+    assert (changed.status, changed.permanent, len(paid(sandbox))) == ("unknown", True, 1)
     sandbox.advance("24h")
     assert (await gateway.send(payment())).reference != first.reference
 
@@ -71,7 +71,7 @@ async def test_bad_credentials_and_a_bad_request(sandbox, gateway):
         refused = await wrong.send(payment())
     incomplete = await gateway.send(payment(method=None))
     assert (refused.status, "sk_test" in refused.error) == ("unauthorized", False)
-    assert (incomplete.status, incomplete.final, sandbox.books()) == ("not_sent", True, [])
+    assert (incomplete.status, incomplete.permanent, sandbox.books()) == ("not_sent", True, [])
 
 
 @pytest.mark.parametrize(("kind", "undoing"), [("charge", "refund"), ("transfer", "transfer_reversal")])

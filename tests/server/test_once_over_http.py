@@ -1,10 +1,14 @@
 """A worker that has nothing but HTTP, and an operator at the command line."""
 
 import json
+import socket
+import subprocess
+import sys
 
 import pytest
 
 from tests.support.daemon import Daemon
+from tests.support.waiting import killed_at_the_end
 
 CONFIG = 'data = "data"\n[queues.charges]\nonce = true'
 
@@ -51,6 +55,21 @@ def test_a_doubt_survives_a_kill_and_a_person_resolves_it(daemon):
 
 def test_the_subscribe_command_refuses_a_once_queue(daemon):
     assert "is a once queue" in daemon.cli("subscribe", "charges").stderr
+
+
+def test_it_does_so_although_the_daemon_was_away_at_first(daemon):
+    impatient = "import duebell.cli; duebell.cli.subscribe.connect = lambda: duebell.connect(reconnect_for=0)"
+    command = [sys.executable, "-c", f"{impatient}; duebell.cli.main()", "subscribe", "charges"]
+    daemon.kill()
+    with socket.create_server(("127.0.0.1", int(daemon.listen.rpartition(":")[2]))) as stand_in:
+        environment = daemon.environment | {"DUEBELL_URL": daemon.url}
+        subscriber = subprocess.Popen(
+            command, env=environment | {"DUEBELL_TOKEN": daemon.token}, stderr=subprocess.PIPE
+        )
+        stand_in.accept()[0].close()
+    with killed_at_the_end(subscriber):
+        daemon.start()
+        assert b"is a once queue" in subscriber.stderr.readline()
 
 
 def test_a_load_obeys_the_once_rules(tmp_path):

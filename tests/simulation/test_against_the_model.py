@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pytest
 from anyio.from_thread import start_blocking_portal
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -22,6 +23,8 @@ from duebell.engine.clock import ManualClock
 from duebell.wire import requests
 from tests.simulation.model import MAX_ATTEMPTS, RETENTION_MS, Model, Version
 from tests.support.engine import START_MS, ids, open_bell
+
+pytestmark = pytest.mark.long
 
 QUEUES = ("one", "two")
 queues = st.sampled_from((*QUEUES, "one", "one"))

@@ -1,14 +1,17 @@
 """Memory, disk and work do not grow with what is stored."""
 
 import gc
+import shutil
 import sqlite3
 import tracemalloc
 from contextlib import closing
 from random import Random
 
+import anyio
 import pytest
 
 from duebell_storage.heap import DueHeap
+from tests.benchmarks.measures import peak_memory_mb
 from tests.support.engine import configured, ids, numbered, open_bell
 
 SMALL = {"storage": {"heap_events": 200, "fold_bytes": 500_000}}
@@ -60,14 +63,38 @@ async def test_a_restart_replays_only_a_bounded_tail(tmp_path, clock):
         assert (len(bell.store._front), (await bell.queue("q").status()).counts["scheduled"]) == (0, 20_000)
 
 
+@pytest.mark.long
 @configured(SMALL)
-async def test_disk_use_levels_off_as_the_same_events_move_beside_a_slow_listing(queue, tmp_path):
-    random, sizes, cursor = Random(0), [], None
+async def test_disk_use_and_the_wals_level_off_as_the_same_events_move_beside_a_slow_listing(
+    bell, queue, tmp_path
+):
+    async def list_slowly(cursor=None):
+        while True:
+            cursor = (await queue.list_events(limit=5, cursor=cursor)).cursor
+            await anyio.sleep(0.1)
+
+    random, sizes, wals = Random(0), [], []
+    await queue.resume()
+    bell.spawn(list_slowly)
     for _ in range(100):
-        await queue.schedule_many({**event, "due_ms": random.randrange(10**15)} for event in numbered(2000))
-        cursor = (await queue.list_events(limit=5, cursor=cursor)).cursor
+        await queue.schedule_many({**event, "due_ms": random.randrange(10**15)} for event in numbered(10_000))
         sizes.append(size_of(tmp_path / "data"))
+        wals.append(size_of(tmp_path / "data", "*-wal"))
     assert sizes[-1] < 1.3 * sizes[29]
+    assert max(wals) < 32e6
+
+
+@pytest.mark.long
+def test_a_daemon_holds_a_million_events_of_1_kb_in_300_mb_and_hands_out_one_that_is_due_now(daemon):
+    with daemon.connect_sync() as bell:
+        queue = bell.queue("q")
+        for part in range(500):
+            queue.schedule_many(batch(part, 2000, payload="x" * 1000))
+        queue.schedule("now", delay="0s")
+        assert ids(queue.claim()) == ["now"]
+    assert peak_memory_mb(daemon.process.pid) < 300
+    daemon.kill()
+    shutil.rmtree(daemon.data)
 
 
 async def test_purged_events_give_their_space_to_new_ones(tmp_path, clock):

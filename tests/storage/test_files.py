@@ -61,6 +61,12 @@ class TestEitherFile:
         (tmp_path / name).write_bytes(older)
         assert "older copy" in await refusal(tmp_path)
 
+    @pytest.mark.parametrize("cut", [1, 4096, 8192])
+    async def test_one_that_is_cut_short_is_refused(self, tmp_path, fill, name, cut):
+        await fill(tmp_path, "a")
+        (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-cut])
+        assert name in await refusal(tmp_path)
+
     async def test_somebody_elses_file_is_refused(self, tmp_path, name):
         run_sql(tmp_path / name, "CREATE TABLE customers (name)")
         assert f"{name} is not a Duebell file" in await refusal(tmp_path)
@@ -87,6 +93,13 @@ async def test_entry_numbers_never_repeat_after_a_trim(tmp_path, fill, clock):
     assert run_sql(tmp_path / "journal.db", "SELECT number FROM entries") == [(3,), (4,)]
     async with open_bell(tmp_path, clock) as bell:
         assert ids(await bell.queue("q").get_ready()) == ["a", "b", "c", "d"]
+
+
+async def test_a_folder_that_has_lost_both_files_is_not_taken_for_a_new_one(tmp_path, fill):
+    await fill(tmp_path, "a")
+    for path in tmp_path.glob("*.db"):
+        path.unlink()
+    assert "are gone" in await refusal(tmp_path)
 
 
 async def test_a_second_engine_in_the_same_process_is_refused(tmp_path):

@@ -4,7 +4,7 @@ ORDER = {"amount": 1999, "currency": "USD", "party": "cus_1", "method": "pm_1"}
 
 
 def payment(id="a", **changes):
-    return Payment(**{**ORDER, "queue": "q", "id": id, "key": f"key-{id}", **changes})
+    return Payment(**{**ORDER, "queue": "q", "id": id, "idempotency_key": f"key-{id}", **changes})
 
 
 def paid(sandbox):

@@ -1,6 +1,5 @@
 """A whole store as JSON Lines, and back. docs/backups.md describes the lines, which are a data format."""
 
-import codecs
 import io
 from collections.abc import Collection, Generator, Iterator
 from itertools import count
@@ -14,6 +13,7 @@ from msgspec.structs import asdict, astuple, replace
 
 from duebell.engine.views import text_of
 from duebell.errors import InvalidRequest
+from duebell.files import unicode_encoding
 from duebell.wire.names import KnownId
 from duebell.wire.reading import explain, one_line
 from duebell.wire.requests import MAX_REQUEST_BYTES, NULL, Millis
@@ -39,6 +39,7 @@ Item = ClockReading | tuple[str, QueueSettings | Event]
 VERSION = 1
 
 _NAMED: dict[str, Any] = {"array_like": False, "omit_defaults": True, "forbid_unknown_fields": True}
+_AS_IN_HTTP = {"key": "idempotency_key", "history": "attempts"}
 
 
 class _Reading(ClockReading, frozen=True, **_NAMED):
@@ -62,7 +63,7 @@ class _Gate(Gate, frozen=True, **_NAMED):
     window_start: _Reading | None = None
 
 
-class _Successor(Struct, **_NAMED):
+class _Successor(Struct, rename=_AS_IN_HTTP, **_NAMED):
     due_ms: Millis
     key: str
     payload: Raw
@@ -85,7 +86,7 @@ class _Queue(Struct, tag="queue", **_NAMED):
     settings: _Settings
 
 
-class _Event(Struct, tag="event", **_NAMED):
+class _Event(Struct, tag="event", rename=_AS_IN_HTTP, **_NAMED):
     queue: KnownId
     id: KnownId
     state: State
@@ -125,8 +126,7 @@ def read_export(path: Path) -> Generator[Item]:
     decode, numbers = msgspec.json.Decoder(_Start | _Queue | _Event | _End).decode, count(1)
     ended = False
     with path.open("rb") as file:
-        is_utf_16 = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = io.TextIOWrapper(file, "utf-16" if is_utf_16 else "utf-8-sig")
+        text = io.TextIOWrapper(file, unicode_encoding(file.peek(2)))
         place = 0
         try:
             for place, json in enumerate(iter(lambda: text.readline(MAX_REQUEST_BYTES), ""), 1):  # noqa: B007

@@ -9,6 +9,7 @@ import anyio
 from duebell.engine.clock import LeaseClock, SystemClock
 from duebell.engine.hidden import is_hidden
 from duebell.engine.stores import cluster_store
+from duebell_storage.documents import document_bytes
 from duebell_storage.embedded.copies import TableFile, fold_everything, read_table_file, require_store
 from duebell_storage.embedded.files import MIGRATED_FILE, TABLE_FILE, locked, sync_folder
 from duebell_storage.records import Event
@@ -59,6 +60,6 @@ def _next_step(events: Iterable[Event]) -> dict[str, Event | None]:
     size = 0
     for event in events:
         step[event.id] = event
-        if (size := size + len(event.payload) + len(event.result or "")) >= _STEP_BYTES:
+        if (size := size + document_bytes(event)) >= _STEP_BYTES:
             break
     return step

@@ -12,6 +12,7 @@ from duebell.engine.clock import LeaseClock, SystemClock
 from duebell.engine.hidden import is_hidden
 from duebell.engine.restoring import doubt_everything
 from duebell.errors import InvalidRequest
+from duebell_storage.documents import document_bytes
 from duebell_storage.embedded import Sizes, open_store
 from duebell_storage.embedded.checks import check_table
 from duebell_storage.embedded.copies import is_backup, restoring, unpack
@@ -67,7 +68,7 @@ def _in_steps(export: Path) -> Iterator[list[Item]]:
         for item in items:
             step.append(item)
             if isinstance(item, tuple) and isinstance(event := item[1], Event):
-                size += len(event.payload) + len(event.result or "")
+                size += document_bytes(event)
             if len(step) >= _STEP_EVENTS or size >= _STEP_BYTES:
                 yield step
                 step, size = [], 0

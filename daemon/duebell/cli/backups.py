@@ -9,13 +9,14 @@ from tempfile import TemporaryDirectory
 import anyio
 
 from duebell.cli.connection import daemon
-from duebell.cli.output import Json, print_json
+from duebell.cli.output import Json, print_json, progress_bars
 from duebell.cli.serve import data_folder
 from duebell.config import load_config
 from duebell.engine.stores import address_of
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.files import durable_file
-from duebell_storage.embedded.copies import SIGNATURE, copy_stopped_store, read_table_file
+from duebell_storage.embedded.copies import copy_stopped_store, read_table_file
+from duebell_storage.embedded.files import SIGNATURE
 from duebell_storage.protocol import StoreError
 
 _AFTER_A_RESTORE = """\
@@ -117,15 +118,12 @@ def migrate(
     data
         The data folder. Its table is renamed, so that no daemon starts on it again.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     from duebell.backups.migration import migrate
 
     settings = load_config(config)
     if not (url := store or address_of(settings)):
         raise InvalidRequest("say where to, with --store postgresql://...")
-    with _as_errors(), Progress(console=Console(stderr=True), disable=not sys.stderr.isatty()) as bars:
+    with _as_errors(), progress_bars() as bars:
         bar = bars.add_task("Moving")
         count = migrate(
             data_folder(data, settings), url, lambda n, total: bars.update(bar, completed=n, total=total)

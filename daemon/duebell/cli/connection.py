@@ -6,8 +6,7 @@ from difflib import get_close_matches
 
 from duebell.client.bell import Bell, connect
 from duebell.client.queue import Queue
-from duebell.errors import NotFound
-from duebell.wire.names import NO_SUCH_QUEUE
+from duebell.errors import NoSuchQueue
 
 
 def daemon() -> AbstractAsyncContextManager[Bell]:
@@ -20,10 +19,8 @@ async def queue_named(name: str) -> AsyncIterator[Queue]:
     async with daemon() as bell:
         try:
             yield bell.queue(name)
-        except NotFound as error:
-            if not str(error).startswith(NO_SUCH_QUEUE.format(name)):
-                raise
+        except NoSuchQueue as error:
             names = {status.name.lower(): status.name for status in await bell.queues()}
             close = get_close_matches(name.lower(), names, n=1)
             hint = f"did you mean {names[close[0]]}?" if close else "`duebell status` lists those that exist"
-            raise NotFound(f"{error}; {hint}") from None
+            raise NoSuchQueue(f"{error}; {hint}") from None

@@ -1,11 +1,13 @@
 """The commands for a person who settles what a once queue cannot know."""
 
+from contextlib import suppress
+
 from duebell.cli.connection import queue_named
 from duebell.cli.events import Whole, read_json
 from duebell.cli.output import Json, print_json, print_table, shortened, show_time
-from duebell.errors import InvalidRequest, NotFound
+from duebell.errors import Forbidden, InvalidRequest, NotFound
 from duebell.wire.answers import Event, Outcome
-from duebell.wire.requests import Finding
+from duebell.wire.requests import Resolution
 from duebell_storage.records import DOUBTFUL
 
 _HINTS = {
@@ -33,7 +35,7 @@ async def resolve(
     queue: str,
     id: str,
     dispatch: str,
-    finding: Finding,
+    finding: Resolution,
     /,
     *,
     result: str | None = None,
@@ -59,8 +61,9 @@ async def resolve(
         raise InvalidRequest("give only one of --result and --reference")
     async with queue_named(queue) as target:
         await target.status()
-        if await target.get(id) is None:
-            raise NotFound(f"queue {queue} has no event {id}")
+        with suppress(Forbidden):  # A token may resolve without leave to read.
+            if await target.get(id) is None:
+                raise NotFound(f"queue {queue} has no event {id}")
         outcome = await target.resolve(id, dispatch, finding, result=kept, permanent=permanent)
     if json:
         print_json({"id": id, "outcome": outcome})

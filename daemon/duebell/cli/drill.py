@@ -1,9 +1,7 @@
 """`duebell drill`."""
 
-import sys
-
 from duebell.cli.events import Whole
-from duebell.cli.output import Json, print_json, print_table
+from duebell.cli.output import Json, print_json, print_table, progress_bars
 from duebell.errors import InvalidRequest
 
 
@@ -19,15 +17,12 @@ async def drill(
     break_key_rule
         Send each attempt under a new key, to see the drill catch the double charges.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     from duebell.drill.run import run_drill
     from duebell.drill.tally import MUST_BE_ZERO
 
     if not 1 <= payments <= 1_000_000:
         raise InvalidRequest("--payments: expected 1 to 1,000,000")
-    with Progress(console=Console(stderr=True), disable=not sys.stderr.isatty(), transient=True) as bars:
+    with progress_bars(transient=True) as bars:
         bar = bars.add_task("Paying", total=payments)
         counts = await run_drill(
             payments,

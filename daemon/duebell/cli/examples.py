@@ -36,7 +36,7 @@ duebell reconcile charges --config duebell.toml
 duebell reconcile charges --statement march.csv --from 31d
 duebell drill --payments 1000
 duebell relay shop.db
-duebell load reminders events.jsonl --data ./data
+duebell load reminders events.jsonl --config duebell.toml
 duebell backup duebell.backup
 duebell export events.jsonl
 duebell restore duebell.backup --data ./data

@@ -1,6 +1,5 @@
 """`duebell import`."""
 
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -12,7 +11,7 @@ from cyclopts import Parameter
 
 from duebell.cli.connection import queue_named
 from duebell.cli.derived import offsets
-from duebell.cli.output import Json, print_json, print_table
+from duebell.cli.output import Json, print_json, print_table, progress_bars
 from duebell.client.encoding import given
 from duebell.engine.clock import SystemClock
 from duebell.errors import InvalidRequest, NotFound, Unavailable
@@ -71,9 +70,6 @@ async def import_file(
     time_of_day
         When reminders of whole days go out, such as 09:00.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     from duebell.importing.run import check, send
     from duebell.tables import open_lines
 
@@ -91,9 +87,7 @@ async def import_file(
         with suppress(NotFound):
             is_once = (await target.status()).once
         with ExitStack() as stack:
-            bars = stack.enter_context(
-                Progress(console=Console(stderr=True), disable=not sys.stderr.isatty(), transient=True)
-            )
+            bars = stack.enter_context(progress_bars(transient=True))
 
             def bar(title: str, total: int) -> Callable[[int], None]:
                 task = bars.add_task(title, total=total)

@@ -1,10 +1,8 @@
 """`duebell load`."""
 
-import codecs
 import io
 import os
 import secrets
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,13 +10,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from duebell.cli.output import Json, print_json
+from duebell.cli.output import Json, print_json, progress_bars
 from duebell.cli.serve import data_folder
 from duebell.config import load_config
 from duebell.engine.clock import SystemClock
 from duebell.engine.intake import under_policy
 from duebell.engine.setup import settings_of
 from duebell.errors import InvalidRequest, Unavailable
+from duebell.files import unicode_encoding
 from duebell.rules.policy import Policy
 from duebell.wire.names import check_queue_name
 from duebell.wire.reading import decode, read_event
@@ -50,11 +49,8 @@ def load(
     data
         The daemon's data folder.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     settings = load_config(config)
-    if settings.store or settings.store_env:
+    if settings.is_cluster:
         raise InvalidRequest("this config's store is PostgreSQL: use `duebell import`")
     folder = data_folder(data, settings)
     may_create = settings.auto_create_queues or queue in settings.queues
@@ -64,7 +60,7 @@ def load(
             source = stack.enter_context(open(0 if file == "-" else file, "rb"))  # noqa: PTH123
         except OSError as error:
             raise InvalidRequest(f"cannot read {file}: {error.strerror}") from None
-        bars = stack.enter_context(Progress(console=Console(stderr=True), disable=not sys.stderr.isatty()))
+        bars = stack.enter_context(progress_bars())
         size = os.fstat(source.fileno()).st_size if source.seekable() else None
         reading, building = bars.add_task("Reading", total=size), bars.add_task("Building", start=False)
 
@@ -95,8 +91,7 @@ def load(
 
 
 def _read_events(source: io.BufferedReader, policy: Policy, report: Callable[[int], None]) -> Iterator[Event]:
-    is_utf_16 = source.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = io.TextIOWrapper(source, "utf-16" if is_utf_16 else "utf-8-sig", errors="surrogateescape")
+    text = io.TextIOWrapper(source, unicode_encoding(source.peek(2)), errors="surrogateescape")
     now_ms, key_prefix, number = SystemClock().now_ms(), secrets.token_hex(11), 0
     try:
         for number, line in enumerate(iter(lambda: text.readline(MAX_REQUEST_BYTES + 1), ""), 1):

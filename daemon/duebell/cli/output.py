@@ -6,7 +6,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 from cyclopts import Parameter
@@ -15,6 +15,9 @@ from msgspec import Raw
 from duebell.localtime import LAST_DAY_MS
 from duebell.times import show_duration, show_instant
 from duebell.wire.reading import one_line
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON, one value to a line.")]
 
@@ -53,6 +56,14 @@ def show_time(time_ms: int, *, relative: bool = True) -> str:
     distance = show_duration(int(abs(ahead_ms)))
     words = f"in {distance}" if ahead_ms > 0 else f"{distance} ago" if ahead_ms else "now"
     return f"{local} ({words})" if relative else local
+
+
+def progress_bars(*, transient: bool = False) -> "Progress":
+    """They show only on a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    return Progress(console=Console(stderr=True), disable=not sys.stderr.isatty(), transient=transient)
 
 
 def command_name() -> str:

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from duebell.cli.connection import daemon, queue_named
 from duebell.cli.output import Json, print_json, print_table, show_time
 from duebell.client.bell import Bell
-from duebell.client.encoding import milliseconds
 from duebell.engine.clock import SystemClock
 from duebell.engine.queries import MAX_OVERDUE
 from duebell.errors import InvalidRequest
-from duebell.times import show_duration
-from duebell.wire.answers import Action, QueueStatus
+from duebell.times import moment_ms, show_duration
+from duebell.wire.answers import AuditEntry, QueueStatus
 from duebell_storage.records import State
 
 _NOTES = {
@@ -44,7 +43,7 @@ async def resume(queue: str | None = None, /, *, all: bool = False, json: Json =
     """Hand out a paused queue's events again. --all leaves those that a restore or the clock paused."""
     async with daemon() as bell:
         chosen = await _chosen(bell, queue, all)
-        _print([s if all and s.held_by else await bell.queue(s.name).resume() for s in chosen], json)
+        _print([s if all and s.paused_for else await bell.queue(s.name).resume() for s in chosen], json)
 
 
 async def audit(queue: str, /, *, since: str = "30d", json: Json = False) -> None:
@@ -53,10 +52,10 @@ async def audit(queue: str, /, *, since: str = "30d", json: Json = False) -> Non
     Parameters
     ----------
     since
-        How far back to look.
+        A time with its zone, or how long ago.
     """
-    from_ms, cursor = max(0, SystemClock().now_ms() - (milliseconds("--since", since) or 0)), None
-    entries: list[Action] = []
+    from_ms, cursor = moment_ms(since, SystemClock().now_ms()), None
+    entries: list[AuditEntry] = []
     async with queue_named(queue) as target:
         while True:
             page = await target.audit(from_ms=from_ms, limit=1000, cursor=cursor)
@@ -68,7 +67,7 @@ async def audit(queue: str, /, *, since: str = "30d", json: Json = False) -> Non
     elif entries:
         print_table(["at", "by", "action", "events"], map(_action, entries))
     else:
-        print(f"Nothing was recorded in the last {since}.")
+        print(f"Nothing has been recorded since {show_time(from_ms)}.")
 
 
 async def _chosen(bell: Bell, queue: str | None, all: bool) -> list[QueueStatus]:
@@ -81,7 +80,7 @@ async def _chosen(bell: Bell, queue: str | None, all: bool) -> list[QueueStatus]
         return [await target.status()]
 
 
-def _action(entry: Action) -> list[object]:
+def _action(entry: AuditEntry) -> list[object]:
     rest = f" and {len(entry.ids) - _IDS_SHOWN:,} more" if len(entry.ids) > _IDS_SHOWN else ""
     action = f"{entry.action} {entry.finding or ''}"
     return [show_time(entry.at_ms), entry.by, action, ", ".join(entry.ids[:_IDS_SHOWN]) + rest]
@@ -101,7 +100,7 @@ def _print(statuses: list[QueueStatus], json: bool) -> None:
 
 
 def _row(queue: QueueStatus, states: Sequence[State]) -> list[object]:
-    reason = queue.blocked_by or queue.held_by or ("paused" if queue.paused else "")
+    reason = queue.blocked_by or queue.paused_for or ("paused" if queue.paused else "")
     return [
         queue.name,
         *(f"{queue.counts[state]:,}" if state in queue.counts else "-" for state in states),

@@ -3,7 +3,7 @@
 import csv as csv_files
 import sys
 from contextlib import ExitStack
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,10 +15,11 @@ from duebell.config import load_config
 from duebell.engine.clock import SystemClock
 from duebell.errors import InvalidRequest
 from duebell.payments.gateway import Gateway, Record
-from duebell.payments.reconciliation import Finding, reconcile
+from duebell.payments.reconciliation import reconcile
 from duebell.payments.service import open_gateway
 from duebell.payments.statements import COLUMNS, Dialect, read_statement
-from duebell.times import duration_ms, instant_ms
+from duebell.times import moment_ms
+from duebell.wire.payments import Finding
 
 _HEADINGS = ("kind", "id", "detail", "mended")
 
@@ -57,7 +58,7 @@ async def reconcile_queue(
     end
         The period's end, likewise.
     stuck_after
-        Report jobs that are overdue, held or in doubt for longer.
+        Report events that are overdue, held or in doubt for longer.
     column
         Your heading for a column, such as id=Order. May be repeated.
     decimal
@@ -74,7 +75,7 @@ async def reconcile_queue(
         Print CSV.
     """
     now_ms = SystemClock().now_ms()
-    from_ms, to_ms = _moment(start, now_ms), _moment(end, now_ms)
+    from_ms, to_ms = moment_ms(start, now_ms), moment_ms(end, now_ms)
     if from_ms > to_ms:
         raise InvalidRequest("--from: is later than --to")
     dialect = Dialect(
@@ -83,7 +84,7 @@ async def reconcile_queue(
     books = (
         None
         if ledger is None
-        else read_statement(ledger, replace(dialect, units=ledger_units or units), queue)
+        else read_statement(ledger, replace(dialect, units=ledger_units or units, is_ledger=True), queue)
     )
     with ExitStack() as stack:
         gateway: Gateway | list[Record]
@@ -122,7 +123,7 @@ async def ledger(queue: str, /, *, since: str = "24h", json: Json = False) -> No
     since
         A time with its zone, or how long ago.
     """
-    from_ms, cursor = _moment(since, SystemClock().now_ms()), None
+    from_ms, cursor = moment_ms(since, SystemClock().now_ms()), None
     async with queue_named(queue) as target:
         while True:
             page = await target.ledger(from_ms=from_ms, limit=10_000, cursor=cursor)
@@ -138,10 +139,6 @@ async def ledger(queue: str, /, *, since: str = "24h", json: Json = False) -> No
                 return
 
 
-def _moment(text: str, now_ms: int) -> int:
-    return instant_ms(text) if "-" in text or "/" in text else max(0, now_ms - duration_ms(text))
-
-
 def _column(option: str) -> tuple[str, str]:
     name, _, heading = option.partition("=")
     if name not in COLUMNS or not heading:
@@ -150,7 +147,7 @@ def _column(option: str) -> tuple[str, str]:
 
 
 def _row(finding: Finding) -> list[str]:
-    return [*astuple(finding)[:3], "yes" if finding.mended else "no"]
+    return [finding.kind, finding.id, finding.detail, "yes" if finding.mended else "no"]
 
 
 def _as_text(cell: str) -> str:

@@ -11,7 +11,7 @@ from duebell.logs import log_to_stderr
 
 
 def relay(
-    database: str | None = None, /, *, table: str = "duebell_outbox", once: bool = False, json: Json = False
+    database: str | None = None, /, *, table: str = "duebell_outbox", drain: bool = False, json: Json = False
 ) -> int:
     """Move the rows of an application's outbox to Duebell, until SIGTERM or Ctrl-C.
 
@@ -19,7 +19,7 @@ def relay(
     ----------
     database
         An SQLite file, or postgresql://... The default is the secret DUEBELL_OUTBOX_DATABASE.
-    once
+    drain
         Stop when the outbox is empty. The exit status is 1 if a row was refused.
     """
     from duebell.outbox import Relay
@@ -28,7 +28,7 @@ def relay(
         raise InvalidRequest("name the application's database, or set DUEBELL_OUTBOX_DATABASE")
     log_to_stderr("info")
     with connect_sync() as bell, Relay(database, bell, table=table) as mover:
-        if once:
+        if drain:
             mover.drain()
         else:
             stop = threading.Event()
@@ -38,4 +38,4 @@ def relay(
             mover.run(stop)
     counts = {"moved": mover.moved, "refused": mover.refused}
     print_json(counts) if json else print(f"Moved {mover.moved:,} rows; {mover.refused:,} were refused.")
-    return int(once and mover.refused > 0)
+    return int(drain and mover.refused > 0)

@@ -75,7 +75,7 @@ def data_folder(option: Path | None, config: Config) -> Path:
 
 def _greeting(urls: Sequence[str], data: Path, token_file: Path | None, config: Config) -> str:
     command = command_name()
-    place = "PostgreSQL" if config.store or config.store_env else data
+    place = "PostgreSQL" if config.is_cluster else data
     lines = [f"Duebell is listening on {' and '.join(urls)} (process {os.getpid()}). Its data is in {place}."]
     if web := next((url for url in urls if url.startswith("http")), None):
         lines.append(f"The dashboard is at {web}/")

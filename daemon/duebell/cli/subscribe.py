@@ -17,6 +17,7 @@ from duebell.client.encoding import seconds
 from duebell.client.queue import Queue
 from duebell.errors import InvalidRequest, NotFound, Retry, Unavailable
 from duebell.logs import log, log_to_stderr
+from duebell.payments.dispatcher import patient_status
 from duebell_storage.tasks import task_group
 
 _KILLING_S = 5
@@ -49,8 +50,8 @@ async def subscribe(
     timeout_s = seconds("--timeout", timeout)
     async with connect() as bell, task_group() as tasks:
         tasks.start_soon(_cancel_on_signal, tasks.cancel_scope)
-        with suppress(NotFound, Unavailable):
-            if (await bell.queue(queue).status()).once:
+        with suppress(NotFound):
+            if (await patient_status(bell.queue(queue))).once:
                 raise InvalidRequest(
                     f"{queue} is a once queue, whose worker must call begin: see docs/once.md"
                 )

@@ -25,7 +25,7 @@ from duebell.logs import log
 from duebell.wire import operations
 from duebell.wire.answers import Queues, QueueStatus
 from duebell.wire.names import check_queue_name
-from duebell_storage.embedded.copies import SIGNATURE
+from duebell_storage.embedded.files import SIGNATURE
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
@@ -67,7 +67,7 @@ class Bell:
 async def open(data: str | os.PathLike[str], *, config: ConfigSource = None) -> AsyncIterator[Bell]:
     """Run the engine in this process, on a data folder. `config` is a TOML file or a mapping like one."""
     settings = load_config(config)
-    if settings.store or settings.store_env:
+    if settings.is_cluster:
         raise ConfigError("store: only the daemon runs on PostgreSQL: start one, and use connect")
     if unserved := sorted({*settings.webhooks, *settings.gateways}):
         log.warning("only the daemon runs webhooks and gateways", queues=unserved)
@@ -81,7 +81,7 @@ async def connect(
     *,
     token: str | None = None,
     timeout: float | Duration = CALL_TIMEOUT_S,
-    reconnect_for: float = RECONNECT_S,
+    reconnect_for: float | Duration = RECONNECT_S,
 ) -> AsyncIterator[Bell]:
     """Use a daemon: at `url`, or else `DUEBELL_URL`, or else the one that runs on this machine.
 
@@ -94,7 +94,7 @@ async def connect(
         url if url is None or isinstance(url, str) else ",".join(url),
         token,
         timeout_s=seconds("timeout", timeout),
-        reconnect_s=reconnect_for,
+        reconnect_s=seconds("reconnect_for", reconnect_for) if reconnect_for else 0,
     )
     try:
         async with background() as tasks:

@@ -241,7 +241,7 @@ def connect_sync(
     *,
     token: str | None = None,
     timeout: float | Duration = CALL_TIMEOUT_S,
-    reconnect_for: float = RECONNECT_S,
+    reconnect_for: float | Duration = RECONNECT_S,
 ) -> SyncBell:
     """`connect`, for code that blocks."""
     return SyncBell(Loops(lambda: connect(url, token=token, timeout=timeout, reconnect_for=reconnect_for)))

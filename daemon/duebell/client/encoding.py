@@ -9,13 +9,12 @@ import msgspec
 from msgspec import Raw
 
 from duebell.errors import InvalidRequest, TooLarge
-from duebell.times import duration_ms
+from duebell.times import UNIT_MS, duration_ms
 from duebell.wire.requests import MAX_DOCUMENT_DEPTH
 
 Duration = timedelta | str
 """Text has a unit: "90s", "1h30m"."""
 
-_UNITS = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1))
 _encode = msgspec.json.Encoder().encode
 
 
@@ -76,7 +75,11 @@ def span(name: str, value: Duration | None) -> str | None:
         return value
     total_ms = milliseconds(name, value) or 0
     return (
-        next(f"{total_ms // size}{unit}" for unit, size in _UNITS if total_ms % size == 0)
+        next(
+            f"{total_ms // size}{unit}"
+            for unit, size in UNIT_MS.items()
+            if unit != "w" and total_ms % size == 0
+        )
         if total_ms
         else "0s"
     )

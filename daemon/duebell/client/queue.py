@@ -32,7 +32,7 @@ from duebell.wire.answers import (
 from duebell.wire.forecasts import Forecast, Span
 from duebell.wire.operations import Operation
 from duebell.wire.payments import LedgerPage, Reconciliation, Report
-from duebell.wire.requests import MAX_ITEMS, Finding
+from duebell.wire.requests import MAX_ITEMS, Resolution
 from duebell_storage.records import State
 
 HANDLER_TIMEOUT_S = 300
@@ -203,7 +203,7 @@ class Queue(DerivedCalls):
         self,
         id: str,
         dispatch: str | None,
-        finding: Finding,
+        finding: Resolution,
         *,
         result: Any = None,
         error: str | None = None,

@@ -16,7 +16,7 @@ from duebell.client.backend import Feed, Fields
 from duebell.client.encoding import to_json
 from duebell.client.http import LOST, Connection, Origin
 from duebell.discovery import locate
-from duebell.errors import DuebellError, InvalidRequest, Unavailable
+from duebell.errors import DuebellError, InvalidRequest, NotStarted, Unavailable
 from duebell.wire import operations
 from duebell.wire.answers import Problem
 from duebell.wire.operations import HEARTBEAT_S, SUBSCRIPTION_HEADER, Operation
@@ -28,18 +28,17 @@ _TOKEN_HINT = "set DUEBELL_TOKEN to the daemon's, which by default is in the fil
 _CONNECT_S = 2
 """When there is another daemon to try."""
 _MOST_IDLE = 32
+_LONGEST_LINE_BYTES = 32 * 2**20
 _LONGEST_IDLE_S = 50
 """Less than the daemon's limit, so that it never closes a connection just as a request sets out."""
 _FIRST_PAUSE_S = 0.02
 _LONGEST_PAUSE_S = 0.5
-_ERROR_OF = {
-    error.status: error
-    for error in (errors.InvalidRequest, errors.TooLarge, errors.Forbidden, errors.NotFound, Unavailable)
+_ERROR_OF: dict[int | str, type[DuebellError]] = {
+    **{
+        e.status: e for e in (InvalidRequest, errors.TooLarge, errors.Forbidden, errors.NotFound, Unavailable)
+    },
+    **{e.type: e for e in (NotStarted, errors.NoSuchQueue)},
 }
-
-
-class _NotSent(Unavailable):
-    """The daemon saw nothing, so any call may be tried again."""
 
 
 class RemoteBackend:
@@ -61,16 +60,17 @@ class RemoteBackend:
 
     async def call(self, operation: Operation, queue: str, fields: Fields) -> bytes:
         give_up_at, pause_s = time.monotonic() + self._reconnect_s, _FIRST_PAUSE_S
-        tries = 0
+        tries, may_have_landed = 0, False
         while True:
             try:
                 return await self._call_once(operation, queue, fields)
             except Unavailable as error:
-                may_repeat = not self._closed and (operation.repeatable or isinstance(error, _NotSent))
+                may_repeat = not self._closed and (operation.repeatable or isinstance(error, NotStarted))
+                may_have_landed |= not isinstance(error, NotStarted)
                 if may_repeat and (tries := tries + 1) % (len(self._origins) or 1):
                     continue
                 if not may_repeat or time.monotonic() + pause_s > give_up_at:
-                    raise Unavailable(str(error)) from None
+                    raise (Unavailable if may_have_landed else NotStarted)(str(error)) from None
             await anyio.sleep(pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
@@ -143,6 +143,8 @@ class RemoteBackend:
         async with aclosing(self._parts(connection)) as parts:
             async for data in parts:
                 unread += data
+                if len(unread) > _LONGEST_LINE_BYTES:
+                    raise Unavailable(f"{connection.origin.url} sent a longer line than Duebell ever does")
                 if b"\n" in data:
                     *lines, unread = unread.split(b"\n")
                     for line in lines:
@@ -161,7 +163,7 @@ class RemoteBackend:
         try:
             origin = self._locate()
         except Unavailable as error:
-            raise _NotSent(str(error)) from None
+            raise NotStarted(str(error)) from None
         try:
             with anyio.fail_after(
                 min(self._timeout_s, _CONNECT_S) if len(self._origins) > 1 else self._timeout_s
@@ -176,7 +178,7 @@ class RemoteBackend:
         except LOST as error:
             self._leave(origin)
             hint = "start it with `duebell serve`, or check the address"
-            raise _NotSent(f"cannot reach Duebell at {origin.url}: {_cause(error)}; {hint}") from None
+            raise NotStarted(f"cannot reach Duebell at {origin.url}: {_cause(error)}; {hint}") from None
 
     def _locate(self) -> Origin:
         """Once a daemon is found the client stays with it, for another would hold other events."""
@@ -217,9 +219,8 @@ class RemoteBackend:
             return errors.Unauthorized(f"{url} {cause}: {_TOKEN_HINT}")
         try:
             problem = msgspec.json.decode(body, type=Problem)
-            if problem.type == errors.NotStarted.type and len(self._origins) > 1:
-                return _NotSent(problem.detail)
-            return _ERROR_OF.get(status, DuebellError)(problem.detail)
+            kind = _ERROR_OF.get(problem.type) or _ERROR_OF.get(status, DuebellError)
+            return kind(problem.detail)
         except ValueError:
             kind = Unavailable if status in (429, 502, 503, 504) else DuebellError
             return kind(f"{url} answered with status {status}, and not as Duebell does")

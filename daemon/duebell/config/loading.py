@@ -1,6 +1,5 @@
 """From a file to a `Config`."""
 
-import codecs
 import os
 import re
 import tomllib
@@ -13,8 +12,10 @@ from duebell.config.keys import SECRET_NAME, Positive, Text, read_keys, read_pat
 from duebell.config.queues import read_queues
 from duebell.config.settings import Address, Config, LogLevel
 from duebell.errors import ConfigError
+from duebell.files import unicode_encoding
 from duebell_storage.embedded import Sizes
 
+_LARGEST_BYTES = 16 * 2**20
 _HOST_AND_PORT = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_.-]+)):([0-9]{1,5})")
 
 
@@ -30,7 +31,9 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | None) -> Co
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}: line {line} is not UTF-8: save the file as UTF-8") from None
-    except (tomllib.TOMLDecodeError, ConfigError) as error:
+    except RecursionError:
+        raise ConfigError(f"{path}: is nested too deeply") from None
+    except (ValueError, ConfigError) as error:
         raise ConfigError(f"{path}: {error}") from None
 
 
@@ -43,10 +46,10 @@ def read_address(text: str, *, base: Path) -> Address:
 
 
 def _read_text(path: Path) -> str:
-    data = path.read_bytes()
-    return data.decode(
-        "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    )
+    with path.open("rb") as file:
+        if len(data := file.read(_LARGEST_BYTES + 1)) > _LARGEST_BYTES:
+            raise ConfigError("is over the limit of 16 MiB")
+    return data.decode(unicode_encoding(data))
 
 
 def _read_config(document: Mapping[str, Any], *, base: Path) -> Config:

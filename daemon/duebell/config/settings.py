@@ -75,5 +75,9 @@ class Config:
     start_paused: bool = False
     """From `serve --paused`, and not from the file."""
 
+    @property
+    def is_cluster(self) -> bool:
+        return bool(self.store or self.store_env)
+
     def policy(self, queue: str) -> Policy:
         return self.queues.get(queue, self.defaults)

@@ -67,7 +67,7 @@ function card(queue) {
 }
 
 function condition(queue) {
-  const reason = queue.blocked_by ?? queue.held_by ?? (queue.paused ? "paused" : null);
+  const reason = queue.blocked_by ?? queue.paused_for ?? (queue.paused ? "paused" : null);
   const why = BLOCKED[reason] ?? (reason ? plain(reason) : "It is catching up.");
   if (isLate(queue)) {
     const waiting = `${queue.overdue < MOST_OVERDUE ? "" : "Over "}${plural(queue.overdue, "event")} overdue.`;
@@ -79,14 +79,14 @@ function condition(queue) {
   return h("p.condition.is-well", h("strong", "On time."), ` Next due ${next}. ${plural(queue.subscribers, "subscriber")}.`);
 }
 
-function toggle({ name, paused, held_by: heldBy, overdue }) {
+function toggle({ name, paused, paused_for: pausedFor, overdue }) {
   const verb = paused ? "Resume" : "Pause";
   const effect = paused ? `${plural(overdue, "overdue event")} will go out.` : "It will hand out nothing. Scheduling goes on.";
   ask({
     title: `${verb} ${name}?`,
-    body: [heldBy && h("p", BLOCKED[heldBy]), h("p", effect)],
+    body: [pausedFor && h("p", BLOCKED[pausedFor]), h("p", effect)],
     verb,
-    isGrave: Boolean(heldBy),
+    isGrave: Boolean(pausedFor),
     act: () => on(name).post(verb.toLowerCase()).then(() => `${verb}d ${name}.`),
   });
 }

@@ -18,7 +18,7 @@ class _Forgetful(StripeGateway):
     """Breaks the key rule, as code that makes a key for each attempt does."""
 
     async def send(self, payment: Payment) -> Answer:
-        return await super().send(replace(payment, key=secrets.token_hex(16)))
+        return await super().send(replace(payment, idempotency_key=secrets.token_hex(16)))
 
 
 async def _work() -> None:

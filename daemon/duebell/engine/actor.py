@@ -22,9 +22,8 @@ from duebell.engine.restoring import doubt_everything
 from duebell.engine.subscribers import Subscriber, Subscribers
 from duebell.engine.timers import Timers
 from duebell.engine.turn import Turn
-from duebell.errors import NotFound, Unavailable
+from duebell.errors import NoSuchQueue, Unavailable
 from duebell.logs import log
-from duebell.wire.names import NO_SUCH_QUEUE
 from duebell_storage.protocol import Conflict, Store, StoreError
 from duebell_storage.records import ClockReading, State
 
@@ -259,7 +258,7 @@ class Actor:
                 await command.execute(turn)
             else:
                 why = ", and auto_create_queues is off: name it in the config" * command.creates_queue
-                command.reply(NotFound(NO_SUCH_QUEUE.format(command.queue) + why))
+                command.reply(NoSuchQueue(f"there is no queue named {command.queue}{why}"))
 
     def _would_create(self, command: Command[object]) -> bool:
         return command.is_dry_run and self.config.auto_create_queues

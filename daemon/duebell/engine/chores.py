@@ -36,7 +36,7 @@ async def purge(turn: Turn, timers: Timers) -> None:
     allowance = _PURGES_PER_STEP
     for queue in timers.purges.pop_due(turn.now.wall_ms, _QUEUES_PER_STEP):
         policy, settings = turn.policy(queue), turn.store.queues[queue]
-        if settings.held_by_clock:
+        if settings.paused_for_clock:
             continue
         until_ms = turn.now.wall_ms - policy.retention_ms
         for state in FINISHED:

@@ -42,7 +42,7 @@ async def schedule(
     if is_once and events and events[0].gate is None:
         raise Unavailable(f"{queue} became a once queue while this call waited: try again")
     store = once.schedule if is_once else scheduling.schedule
-    if settings is not None and settings.held_by_restore:
+    if settings is not None and settings.paused_for_restore:
         store = once.schedule_again
     compared = [e for new in asked if (new.if_changed or is_once) and (e := turn.event(queue, new.id))]
     whole = {event.id: event for event in await turn.store.unstow(compared)}
@@ -161,9 +161,10 @@ async def fail(turn: Turn, queue: str, items: Sequence[requests.FailItem]) -> Re
             return once.fail(event, item.lease, failure, item.cause, turn.now, policy)
         return leasing.fail(event, item.lease, failure, turn.now, policy)
 
+    refused = {item.id: turn.event(queue, item.id) for item in items if item.cause == "unauthorized"}
     answer = _settle(turn, queue, items, rule)
-    taken = (item for item, result in zip(items, answer.results, strict=True) if result.outcome is Outcome.OK)
-    if policy.once and any(item.cause == "unauthorized" for item in taken):
+    # A repeat changes no event, and must not undo a resume that came in between.
+    if policy.once and any(turn.event(queue, id) is not before for id, before in refused.items()):
         set_paused(turn, queue, paused=True, by="a refusal of the credentials")
     return answer
 
@@ -199,7 +200,7 @@ def set_paused(turn: Turn, queue: str, *, paused: bool, by: str) -> None:
     settings = turn.store.queues[queue]
     if settings.paused != paused:
         turn.store.stage_queue(
-            queue, replace(settings, paused=paused, held_by_clock=False, held_by_restore=False)
+            queue, replace(settings, paused=paused, paused_for_clock=False, paused_for_restore=False)
         )
         audit.record(turn, queue, by, "pause" if paused else "resume")
         turn.touched[queue] = None

@@ -19,6 +19,7 @@ from duebell.rules.spread import spread
 from duebell.wire import derived, requests
 from duebell.wire.answers import Outcome
 from duebell.wire.derived import Deadline, DeadlineResult, NewDeadline, PlannedReminder
+from duebell.wire.names import hidden_name
 from duebell.wire.reading import in_field, read_event
 from duebell_storage.records import Event, Reminder, State
 
@@ -86,8 +87,8 @@ def _read(new: NewDeadline, policy: Policy, random: Random) -> Asked:
 async def set_all(turn: Turn, queue: str, asked: Sequence[Asked], *, dry_run: bool) -> list[DeadlineResult]:
     if turn.policy(queue).once:
         raise InvalidRequest(f"queue: {queue} is a once queue, where an id cannot be armed again")
-    shelf = _shelf(queue)
-    records = await hidden.load(turn, shelf, [deadline.id for deadline in asked])
+    deadlines = hidden_name(queue, "deadlines")
+    records = await hidden.load(turn, deadlines, [deadline.id for deadline in asked])
     ids = [event.id for deadline in asked for event in deadline.reminders.values()]
     ids += [f"{id}.{name}" for id, record in records.items() for name in _times(record)]
     if queue in turn.store.queues:
@@ -102,7 +103,7 @@ async def set_all(turn: Turn, queue: str, asked: Sequence[Asked], *, dry_run: bo
             records[deadline.id] = written[deadline.id] = record
         results.append(DeadlineResult(deadline.id, outcome, *_plan_of(record)))
     if not dry_run:
-        hidden.put(turn, shelf, written)
+        hidden.put(turn, deadlines, written)
         turn.put(queue, changed)
     return results
 
@@ -142,7 +143,7 @@ def _set(
 
 async def delete(turn: Turn, queue: str, request: derived.DeleteDeadline) -> derived.Removed:
     id, now = request.id, turn.now
-    old = (await hidden.load(turn, _shelf(queue), [id])).get(id)
+    old = (await hidden.load(turn, hidden_name(queue, "deadlines"), [id])).get(id)
     if old is None and request.revision is None:
         return derived.Removed(Outcome.NOT_FOUND)
     if old is not None and scheduling.is_stale(request.revision, old):
@@ -154,26 +155,24 @@ async def delete(turn: Turn, queue: str, request: derived.DeleteDeadline) -> der
     marker = Event(
         id, State.CANCELLED, now.wall_ms, "", revision=old.revision if old else None, finished_ms=now.wall_ms
     )
-    hidden.put(turn, _shelf(queue), {id: scheduling.with_revision(marker, request.revision)})
+    hidden.put(
+        turn, hidden_name(queue, "deadlines"), {id: scheduling.with_revision(marker, request.revision)}
+    )
     if any(event and scheduling.may_be_at_work(event, now) for event in ended):
         return derived.Removed(Outcome.CANCELLED_IN_FLIGHT)
     return derived.Removed(Outcome.NOT_FOUND if old is None else Outcome.CANCELLED)
 
 
 async def get(turn: Turn, queue: str, id: str) -> Deadline:
-    record = (await hidden.load(turn, _shelf(queue), [id])).get(id)
+    record = (await hidden.load(turn, hidden_name(queue, "deadlines"), [id])).get(id)
     if record is None or record.state is not State.DONE:
         raise NotFound(f"queue {queue} has no deadline {id}")
     return _view(record)
 
 
 async def page(turn: Turn, queue: str, request: requests.Period) -> derived.DeadlinePage:
-    records, cursor = await hidden.page(turn, _shelf(queue), request)
+    records, cursor = await hidden.page(turn, hidden_name(queue, "deadlines"), request)
     return derived.DeadlinePage([_view(record) for record in records], cursor)
-
-
-def _shelf(queue: str) -> str:
-    return f"{queue}.deadlines"
 
 
 def _times(record: Event | None) -> dict[str, int]:

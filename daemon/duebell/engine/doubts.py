@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from duebell.engine import audit, views
+from duebell.engine import audit, recurring, views
 from duebell.engine.turn import Turn
 from duebell.rules import once
 from duebell.rules.leasing import Failure
 from duebell.wire import answers, requests
 from duebell.wire.answers import Outcome, Results
-from duebell_storage.records import DOUBTFUL, Event
+from duebell_storage.records import DOUBTFUL, Event, Occurrence, State
 
 
 async def begin(turn: Turn, queue: str, items: Sequence[requests.Held]) -> Results:
@@ -22,11 +22,21 @@ async def begin(turn: Turn, queue: str, items: Sequence[requests.Held]) -> Resul
             return None, Outcome.LEASE_LOST
         return once.begin(stored, item.lease, turn.random.randbytes(12).hex(), turn.now, policy)
 
+    if policy.once:
+        await _cancel_orphans(turn, queue, [turn.event(queue, item.id) for item in items])
     results = turn.apply(queue, items, rule)
     for result in results:
         if result.outcome is Outcome.OK and (event := turn.event(queue, result.id)):
             result.dispatch = once.gate_of(event).dispatch
     return Results(results)
+
+
+async def _cancel_orphans(turn: Turn, queue: str, events: list[Event | None]) -> None:
+    """An occurrence that was leased when its series was deleted must not pass the gate."""
+    leased = [e for e in events if e and isinstance(e.origin, Occurrence) and e.state is State.LEASED]
+    series = await recurring.load(turn, queue, list(map(recurring.series_id, leased)))
+    orphans = [event for event in leased if recurring.is_orphan(event, series)]
+    turn.apply(queue, orphans, lambda stored, orphan: once.cancel(stored, orphan.id, None, turn.now))
 
 
 async def hand_out(turn: Turn, queue: str, limit: int) -> answers.Doubts:

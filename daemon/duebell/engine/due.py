@@ -41,7 +41,7 @@ def _obstacle(event: Event, all_series: dict[str, recurring.Series], now_ms: int
     series = all_series.get(recurring.series_id(event))
     if series is not None and event.first_due_ms == series.head_ms:
         return _IS_HEAD
-    return "its series was deleted" if series is None or event.first_due_ms < series.created_ms else None
+    return "its series was deleted" if recurring.is_orphan(event, all_series) else None
 
 
 async def _clear(

@@ -146,7 +146,9 @@ class Engine:
         if (request.ids is not None) + (request.tag is not None) + request.all != 1:
             raise InvalidRequest("ids: give exactly one of `ids`, `tag` and `all`")
         return await self.actor.ask(
-            Command(queue, lambda t: commands.retry(t, queue, request, by), request.ids or ())
+            Command(
+                queue, lambda t: commands.retry(t, queue, request, by), request.ids or (), creates_queue=False
+            )
         )
 
     async def reschedule(self, queue: str, request: requests.Reschedule, by: str) -> answers.Result:
@@ -321,7 +323,7 @@ class Engine:
         items: Sequence[requests.Held | requests.ResolveItem],
         run: Callable[[Turn], Awaitable[answers.Results]],
     ) -> answers.Results:
-        return await self.actor.ask(Command(queue, run, [item.id for item in items]))
+        return await self.actor.ask(Command(queue, run, [item.id for item in items], creates_queue=False))
 
     async def _set_paused(self, queue: str, *, paused: bool, by: str) -> answers.QueueStatus:
         async def run(turn: Turn) -> answers.QueueStatus:

@@ -10,7 +10,7 @@ from duebell.engine.turn import Turn
 from duebell.errors import Unavailable
 from duebell.rules import forecasting
 from duebell.times import Rate, read_rate
-from duebell.wire.forecasts import Forecast, Question
+from duebell.wire.forecasts import Forecast, ForecastRequest
 from duebell.wire.reading import in_field
 from duebell_storage.protocol import Store, StoreError
 from duebell_storage.records import State
@@ -22,7 +22,7 @@ class Forecasts:
         self._store = store
         self._one_at_a_time = anyio.Lock()
 
-    async def answer(self, queue: str, question: Question) -> Forecast:
+    async def answer(self, queue: str, question: ForecastRequest) -> Forecast:
         rate = self._limit(queue) if question.rate is None else in_field("rate", read_rate, question.rate)
 
         async def look(turn: Turn) -> tuple[int, int]:

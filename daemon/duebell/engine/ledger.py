@@ -8,6 +8,7 @@ from duebell.engine.turn import Turn
 from duebell.engine.views import text_of
 from duebell.rules import once
 from duebell.wire import requests
+from duebell.wire.names import hidden_name
 from duebell.wire.payments import LedgerEntry, LedgerPage, Order, read_order
 from duebell_storage.records import MAX_TIME_MS, Event, State
 
@@ -35,12 +36,12 @@ async def record_payments(turn: Turn) -> None:
                 # A refund that was made after the backup is as unknown as its payment was.
                 refunds[refund.id] = once.restored(refund) if once.gate_of(event).restores else refund
         # An event is done only once, so these ids are new.
-        hidden.put(turn, f"{queue}.ledger", entries)
+        hidden.put(turn, hidden_name(queue, "ledger"), entries)
         turn.put(queue, refunds)
 
 
 async def page(turn: Turn, queue: str, request: requests.Period) -> LedgerPage:
-    records, cursor = await hidden.page(turn, f"{queue}.ledger", request)
+    records, cursor = await hidden.page(turn, hidden_name(queue, "ledger"), request)
     return LedgerPage([msgspec.json.decode(text_of(r.payload), type=LedgerEntry) for r in records], cursor)
 
 

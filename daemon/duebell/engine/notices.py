@@ -36,7 +36,7 @@ async def send_notices(turn: Turn) -> None:
         fresh = Event(notice.id, State.SCHEDULED, due_ms, turn.random.randbytes(16).hex(), payload.decode())
         return scheduling.schedule(stored, fresh, if_absent=False)
 
-    for queue, changes in turn.watched.items():
+    for queue, changes in list(turn.watched.items()):
         target, delay_ms = turn.policy(queue).notify_queue, turn.policy(queue).notify_after_ms
         notices = [
             _Notice(queue, new.id, *due) for old, new in changes for due in _reasons(old, new, delay_ms)

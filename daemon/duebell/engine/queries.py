@@ -56,7 +56,7 @@ async def status(turn: Turn, queue: str, meters: Meters) -> answers.QueueStatus:
         payments=policy.payments,
         key_window_ms=policy.key_window_ms if policy.once else None,
         paused=store.queues[queue].paused,
-        held_by=_held_by(turn, queue),
+        paused_for=_paused_for(turn, queue),
         counts={state.value: count for state, count in store.counts(queue).items()},
         overdue=overdue,
         lag_ms=lag_ms or 0,
@@ -69,15 +69,15 @@ async def status(turn: Turn, queue: str, meters: Meters) -> answers.QueueStatus:
     )
 
 
-def _held_by(turn: Turn, queue: str) -> str | None:
+def _paused_for(turn: Turn, queue: str) -> str | None:
     settings = turn.store.queues[queue]
-    return "restore" if settings.held_by_restore else "clock" if settings.held_by_clock else None
+    return "restore" if settings.paused_for_restore else "clock" if settings.paused_for_clock else None
 
 
 def _blocked_by(turn: Turn, queue: str) -> str | None:
     subscribers = turn.subscribers.of(queue).values()
     if turn.store.queues[queue].paused:
-        return _held_by(turn, queue) or "paused"
+        return _paused_for(turn, queue) or "paused"
     if not limits.room_in_rate(turn, queue):
         return "rate_limit"
     if not limits.room_in_flight(turn, queue):

@@ -24,6 +24,7 @@ from duebell.rules.spread import delay_ms, spread
 from duebell.times import instant_ms
 from duebell.wire import derived, requests
 from duebell.wire.answers import Outcome
+from duebell.wire.names import hidden_name
 from duebell.wire.payments import read_order
 from duebell.wire.reading import in_field, read_document
 from duebell_storage.records import FINISHED, MAX_TIME_MS, Event, Occurrence, State
@@ -113,7 +114,7 @@ async def put(turn: Turn, queue: str, id: str, new: Series, *, has_start: bool) 
 async def delete(turn: Turn, queue: str, id: str) -> derived.Removed:
     if (old := (await load(turn, queue, [id])).get(id)) is None:
         return derived.Removed(Outcome.NOT_FOUND)
-    hidden.put(turn, shelf(queue), {id: None})
+    hidden.put(turn, hidden_name(queue, "recurring"), {id: None})
     if head := await _head(turn, queue, id, old):
         _withdraw(turn, queue, head)
     return derived.Removed(Outcome.CANCELLED)
@@ -126,12 +127,15 @@ async def get(turn: Turn, queue: str, id: str) -> derived.Recurring:
 
 
 async def page(turn: Turn, queue: str, request: requests.Period) -> derived.RecurringPage:
-    records, cursor = await hidden.page(turn, shelf(queue), request)
+    records, cursor = await hidden.page(turn, hidden_name(queue, "recurring"), request)
     return derived.RecurringPage([_view(record.id, _series_of(record)) for record in records], cursor)
 
 
 async def load(turn: Turn, queue: str, ids: Sequence[str]) -> dict[str, Series]:
-    return {id: _series_of(record) for id, record in (await hidden.load(turn, shelf(queue), ids)).items()}
+    return {
+        id: _series_of(record)
+        for id, record in (await hidden.load(turn, hidden_name(queue, "recurring"), ids)).items()
+    }
 
 
 async def advance(turn: Turn, queue: str, head: Event, series: Series, now_ms: int) -> int:
@@ -158,8 +162,9 @@ async def carry_on(turn: Turn) -> None:
                 await _extend(turn, queue, id, series, [], event.first_due_ms, parent=event)
 
 
-def shelf(queue: str) -> str:
-    return f"{queue}.recurring"
+def is_orphan(occurrence: Event, all_series: dict[str, Series]) -> bool:
+    series = all_series.get(series_id(occurrence))
+    return series is None or occurrence.first_due_ms < series.created_ms
 
 
 def series_id(occurrence: Event) -> str:
@@ -219,7 +224,7 @@ def _withdraw(turn: Turn, queue: str, head: Event) -> None:
 
 def _store(turn: Turn, queue: str, id: str, series: Series) -> None:
     record = hidden.record(id, series.created_ms, series, keep_until_ms=MAX_TIME_MS)
-    hidden.put(turn, shelf(queue), {id: record})
+    hidden.put(turn, hidden_name(queue, "recurring"), {id: record})
 
 
 def _series_of(record: Event) -> Series:

@@ -8,20 +8,17 @@ from msgspec.structs import replace
 
 from duebell.rules import once
 from duebell_storage.protocol import Conflict, Query, Store
-from duebell_storage.records import DOUBTFUL, HELD, ClockReading, Position, QueueSettings, State
+from duebell_storage.records import DOUBTFUL, HELD, RESTORED, ClockReading, Position, QueueSettings, State
 
 T = TypeVar("T")
-
-RESTORED = "store.restored"
-"""A hidden queue, which is held from a restore until the next start."""
 
 _STEP_EVENTS = 5000
 # In doubt comes first, since the others join it.
 _MAY_HAVE_BEEN_SENT = (*DOUBTFUL, *HELD, State.SCHEDULED, State.DEAD)
 
 
-def held(settings: QueueSettings) -> QueueSettings:
-    return replace(settings, paused=True, held_by_restore=True)
+def paused_for_restore(settings: QueueSettings) -> QueueSettings:
+    return replace(settings, paused=True, paused_for_restore=True)
 
 
 async def doubt_everything(store: Store, reading: ClockReading) -> None:
@@ -49,7 +46,7 @@ async def doubt_everything(store: Store, reading: ClockReading) -> None:
 async def _pause(store: Store) -> list[str]:
     once_queues = [queue for queue, settings in store.queues.items() if settings.once]
     for queue in (*once_queues, RESTORED):
-        store.stage_queue(queue, held(store.queues.get(queue, QueueSettings())))
+        store.stage_queue(queue, paused_for_restore(store.queues.get(queue, QueueSettings())))
     return once_queues
 
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from duebell.config import Config
-from duebell.engine.restoring import RESTORED, held
+from duebell.engine.restoring import paused_for_restore
 from duebell.engine.turn import Turn
 from duebell.errors import ConfigError
 from duebell.logs import log
 from duebell.times import show_duration
 from duebell_storage.protocol import Store
-from duebell_storage.records import ClockReading, QueueSettings
+from duebell_storage.records import RESTORED, ClockReading, QueueSettings
 
 _LEAP_MS = 5 * 60_000
 """Wall time that gains this much on elapsed time has leapt."""
@@ -30,11 +30,11 @@ def check_against(queues: Mapping[str, QueueSettings], config: Config) -> None:
 
 
 def create_queues(store: Store, config: Config) -> None:
-    was_restored = store.queues.get(RESTORED, QueueSettings()).held_by_restore
+    was_restored = store.queues.get(RESTORED, QueueSettings()).paused_for_restore
     for queue in sorted(config.queues.keys() - store.queues.keys()):
         settings = settings_of(queue, config)
         # A once queue that the backup lacks may have been made, and used, since.
-        store.stage_queue(queue, held(settings) if was_restored and settings.once else settings)
+        store.stage_queue(queue, paused_for_restore(settings) if was_restored and settings.once else settings)
     if was_restored:
         store.stage_queue(RESTORED, QueueSettings())
 
@@ -53,6 +53,6 @@ def hold_if_the_clock_leapt(turn: Turn, last: ClockReading | None, elapsed_ms: i
         return
     for queue, settings in list(turn.store.queues.items()):
         if settings.once:
-            turn.store.stage_queue(queue, replace(settings, paused=True, held_by_clock=True))
+            turn.store.stage_queue(queue, replace(settings, paused=True, paused_for_clock=True))
             turn.touched[queue] = None
             log.error("the clock leapt; paused until it is resumed", queue=queue, by=show_duration(moved_ms))

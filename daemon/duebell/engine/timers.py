@@ -29,7 +29,7 @@ class Timers:
         _set(self.deliveries, queue, first_ms(State.SCHEDULED) if deliverable else None)
         _set(self.expiries, queue, first_ms(*HELD))
         _set(self.openings, queue, limits.opens_ms(turn, queue))
-        finished_ms = None if turn.store.queues[queue].held_by_clock else first_ms(*FINISHED)
+        finished_ms = None if turn.store.queues[queue].paused_for_clock else first_ms(*FINISHED)
         _set(
             self.purges, queue, None if finished_ms is None else finished_ms + turn.policy(queue).retention_ms
         )

@@ -8,6 +8,8 @@ from typing import Protocol, TypeVar
 from duebell.config import Config
 from duebell.engine.subscribers import Subscriber, Subscribers
 from duebell.wire.answers import Leases, Outcome, Result
+from duebell.wire.names import hidden_name
+from duebell_storage.documents import document_bytes
 from duebell_storage.protocol import Query, Store
 from duebell_storage.records import ClockReading, Event, Position, State
 
@@ -123,9 +125,7 @@ class Turn:
 
     def fitting(self, events: list[Event]) -> int:
         """How many of these go in one answer. They count against this turn."""
-        sizes = [
-            len(e.payload) + len(e.result or "") + (len(e.next.payload) if e.next else 0) for e in events
-        ]
+        sizes = list(map(document_bytes, events))
         count, total = len(sizes), sum(sizes)
         while total > ANSWER_BYTES:
             count -= 1
@@ -142,7 +142,7 @@ class Turn:
         self.subscribers.note_changes(known, changed)
         self.touched[queue] = None
         policy = self.policy(queue)
-        if policy.payments or policy.notify_queue or f"{queue}.recurring" in self.store.queues:
+        if policy.payments or policy.notify_queue or hidden_name(queue, "recurring") in self.store.queues:
             pairs = ((known.get(id), new) for id, new in changed.items())
             self.watched[queue] += [
                 (old, new) for old, new in pairs if old and new and old.state != new.state

@@ -151,6 +151,8 @@ def _item(layout: _Layout, cells: Sequence[Cell], options: Options) -> dict[str,
     for name in layout.others.keys() & _ZONE_FIELDS:
         with suppress(InvalidRequest):  # It may be another kind of zone.
             own_zone = own_zone or read_zone(_text(cells[layout.others[name]]))
+    if options.deadlines and own_zone:
+        item["zone"] = str(own_zone)
     item["due_ms"] = options.dates.written(at, own_zone) if at else options.dates.number(due_ms or "")
     if item["due_ms"] < 0:
         raise InvalidRequest(f"at: {at!r} is before 1970")

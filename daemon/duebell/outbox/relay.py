@@ -97,6 +97,8 @@ class Relay:
                 return {rows[0].number: str(error).removeprefix("events[0].")}
             return self._send(rows[: len(rows) // 2]) | self._send(rows[len(rows) // 2 :])
         pairs = zip(rows, outcomes, strict=True)
+        if outcomes == [Outcome.FINISHED] and queue.status().once:
+            return {rows[0].number: "finished: the event was done before its cancel"}
         return {row.number: _REFUSALS[outcome] for row, outcome in pairs if outcome in _REFUSALS}
 
 

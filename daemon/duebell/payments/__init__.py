@@ -2,9 +2,10 @@
 
 from duebell.payments.dispatcher import dispatch
 from duebell.payments.gateway import Answer, Gateway, Payment, Record
-from duebell.payments.reconciliation import Finding, reconcile
+from duebell.payments.reconciliation import reconcile
 from duebell.payments.sandbox import Sandbox
 from duebell.payments.stripe import StripeGateway
+from duebell.wire.payments import Finding
 
 __all__ = [
     "Answer",

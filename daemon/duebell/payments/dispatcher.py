@@ -13,14 +13,13 @@ from duebell.client.deliveries import Delivery
 from duebell.client.queue import Queue
 from duebell.errors import ConfigError, Unavailable
 from duebell.logs import log
-from duebell.payments.gateway import Answer, Gateway, payment_of
+from duebell.payments.gateway import LONGEST_CALL_S, Answer, Gateway, payment_of
 from duebell.payments.throttle import Throttle
 from duebell.times import read_rate, show_duration
 from duebell.wire.answers import Event, Outcome, QueueStatus
 from duebell_storage.records import State
 from duebell_storage.tasks import task_group
 
-_CALL_S = 60
 _DOUBTS_PAUSE_S = 0.5
 _RETRY_PAUSE_S = 0.25
 
@@ -36,7 +35,7 @@ async def dispatch(gateway: Gateway, *queues: Queue, rate_limit: str = "25/s", c
     """
     throttle = Throttle(read_rate(rate_limit), concurrency)
     for queue in queues:
-        status = await _status(queue)
+        status = await patient_status(queue)
         check_gateway(queue.name, status.key_window_ms if status.payments else None, gateway)
     await run_dispatchers(gateway, queues, throttle, Counter())
 
@@ -52,7 +51,8 @@ async def run_dispatchers(
             tasks.start_soon(dispatcher.resolve_all)
 
 
-async def _status(queue: Queue) -> QueueStatus:
+async def patient_status(queue: Queue) -> QueueStatus:
+    """It waits for as long as the daemon is away."""
     while True:
         try:
             return await queue.status()
@@ -109,7 +109,7 @@ class _Dispatcher:
                 if await event.begin() is not Outcome.OK:
                     return
                 try:
-                    with anyio.fail_after(_CALL_S):
+                    with anyio.fail_after(LONGEST_CALL_S):
                         answer = await call(payment)
                     if not isinstance(answer, Answer):
                         raise NotAnAnswer
@@ -126,7 +126,7 @@ class _Dispatcher:
         if answer.status == "unauthorized":
             log.error("the gateway refuses the credentials; the queue is paused", queue=event.queue)
         await event.fail(
-            answer.error, retry_in=answer.retry_after, permanent=answer.final, cause=answer.status
+            answer.error, retry_in=answer.retry_in, permanent=answer.permanent, cause=answer.status
         )
 
     async def _resolve(self, doubt: Event) -> None:
@@ -135,7 +135,7 @@ class _Dispatcher:
             return  # Its key says nothing of what was sent after the backup, so it waits for a person.
         try:
             async with self._throttle.turn():
-                with anyio.fail_after(_CALL_S):
+                with anyio.fail_after(LONGEST_CALL_S):
                     if doubt.restored and by_id is not None:
                         found = await by_id(payment_of(doubt))
                     else:
@@ -153,7 +153,7 @@ class _Dispatcher:
         elif found.status == "succeeded":
             await resolve(id, token, "succeeded", result={"reference": found.reference})
         elif found.status == "declined" and not (doubt.restored and doubt.needs_proof):
-            await resolve(id, token, "declined", error=found.error, permanent=found.final)
+            await resolve(id, token, "declined", error=found.error, permanent=found.permanent)
         elif found.status == "pending" and may_resend:
             await resolve(id, token, "resend")  # The gateway repeats its answer, which makes it settling.
 

@@ -1,7 +1,7 @@
 """What the dispatcher needs from a payment gateway."""
 
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import Literal, Protocol, get_args
 
@@ -9,6 +9,8 @@ from msgspec.structs import asdict
 
 from duebell.wire.answers import Event, Leased
 from duebell.wire.payments import Order, read_order
+
+LONGEST_CALL_S = 60
 
 Status = Literal["succeeded", "pending", "declined", "not_sent", "unauthorized", "unknown"]
 
@@ -18,7 +20,7 @@ class Payment(Order, frozen=True, kw_only=True):
 
     queue: str
     id: str
-    key: str
+    idempotency_key: str
     """The idempotency key. A gateway must be sent the very same request each time under it."""
 
 
@@ -29,10 +31,11 @@ class Answer:
     status: Status
     reference: str | None = None
     """The gateway's id for it."""
+    _: KW_ONLY
     error: str | None = None
-    final: bool = False
+    permanent: bool = False
     """Trying again is pointless. With "unknown": finding nothing would not prove that nothing was paid."""
-    retry_after: timedelta | None = None
+    retry_in: timedelta | None = None
 
     def __post_init__(self) -> None:
         if self.status not in get_args(Status):
@@ -49,7 +52,7 @@ class Record:
     currency: str
     status: Literal["succeeded", "pending", "declined"] = "succeeded"
     reference: str | None = None
-    key: str | None = None
+    idempotency_key: str | None = None
 
 
 class Gateway(Protocol):
@@ -70,7 +73,7 @@ class Gateway(Protocol):
     async def refund(self, payment: Payment) -> Answer: ...
 
     async def look_up(self, payment: Payment, since_ms: int) -> Answer | None:
-        """What became of `payment.key`, first sent at `since_ms`. None only if it surely has nothing."""
+        """What became of the payment's key, first sent at `since_ms`. None only if it surely has nothing."""
 
     def list(self, queue: str, from_ms: int, to_ms: int) -> AsyncIterator[Record]:
         """All that it began for this queue in this period."""
@@ -78,4 +81,4 @@ class Gateway(Protocol):
 
 def payment_of(event: Event | Leased) -> Payment:
     order = read_order(event.payload_json)
-    return Payment(**asdict(order), queue=event.queue, id=event.id, key=event.idempotency_key)
+    return Payment(**asdict(order), queue=event.queue, id=event.id, idempotency_key=event.idempotency_key)

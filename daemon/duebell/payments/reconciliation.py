@@ -3,32 +3,24 @@
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+import anyio
+from msgspec.structs import replace
 
 from duebell.client.encoding import Duration
 from duebell.client.queue import Queue
-from duebell.engine.clock import SystemClock
 from duebell.errors import Forbidden, InvalidRequest
-from duebell.payments.gateway import Gateway, Record, payment_of
+from duebell.payments.gateway import LONGEST_CALL_S, Gateway, Record, payment_of
 from duebell.times import duration_ms, show_duration, show_instant
 from duebell.wire.answers import Event, Outcome
 from duebell.wire.names import is_known_id
-from duebell.wire.payments import MAX_FINDING_TEXT, MAX_FINDINGS, Discrepancy, LedgerEntry, Report
+from duebell.wire.payments import MAX_FINDING_TEXT, MAX_FINDINGS, Finding, LedgerEntry, Report
 from duebell_storage.records import DOUBTFUL, HELD, State
 
 _LONGEST_SETTLING_MS = 14 * 86_400_000
 
 Side = defaultdict[str, list[Record]]
-
-
-@dataclass(frozen=True)
-class Finding:
-    """docs/payments.md lists the kinds."""
-
-    kind: str
-    id: str
-    detail: str
-    mended: bool = False
 
 
 async def reconcile(
@@ -49,38 +41,47 @@ async def reconcile(
     if not (await queue.status()).payments:
         raise InvalidRequest(f"queue: {queue.name} is not a payments queue")
     live = None if isinstance(gateway, Iterable) else gateway
-    # The gateway is read first and the jobs last, so that a payment under way is never ahead of its job.
+    # The gateway is read first and the events last, so that a payment under way is never ahead of its event.
     listed = (
         gateway
         if isinstance(gateway, Iterable)
-        else [r async for r in gateway.list(queue.name, from_ms, to_ms)]
+        else await _read_all(gateway.list(queue.name, from_ms, to_ms))
     )
     ours = _side([_record_of(entry) async for entry in _entries(queue, from_ms, to_ms)])
     review = _Review(queue, live, _side(listed), ours if ledger is None else _side(ledger))
-    now_ms, stuck_ms = SystemClock().now_ms(), duration_ms(stuck_after)
-    jobs = {job.id: job async for job in _jobs(queue, from_ms, to_ms, overdue_by_ms=now_ms - stuck_ms)}
+    now_ms, stuck_ms = (await queue.status()).now_ms, duration_ms(stuck_after)
+    events = {
+        event.id: event async for event in _events(queue, from_ms, to_ms, overdue_by_ms=now_ms - stuck_ms)
+    }
 
     findings: list[Finding] = []
-    for id in sorted({*jobs, *ours, *review.charges, *review.ledger}):
-        job = jobs.get(id)
-        if is_known_id(id) and (job is None or job.state is not State.DONE):
-            job = await queue.get(id)
-        ended_in_period = job is not None and from_ms <= (job.finished_ms or -1) <= to_ms
-        found = await review.compare(id, job, ended_in_period)
-        if job is not None and (stuck := _stuck(job, now_ms, stuck_ms)) and not found:
+    for id in sorted({*events, *ours, *review.charges, *review.ledger}):
+        event = events.get(id)
+        if is_known_id(id) and (event is None or event.state is not State.DONE):
+            event = await queue.get(id)
+        ended_in_period = event is not None and from_ms <= (event.finished_ms or -1) <= to_ms
+        found = await review.compare(id, event, ended_in_period)
+        if event is not None and (stuck := _stuck(event, now_ms, stuck_ms)) and not found:
             found = [stuck]
-        findings += [await review.mended(finding, job) if mend else finding for finding in found]
+        findings += [await review.mended(finding, event) if mend else finding for finding in found]
     if mend:
         with suppress(Forbidden):  # A token that may only read can still reconcile.
             await queue._report_reconciliation(_report(findings, from_ms, to_ms))
     return findings
 
 
+async def _read_all(listing: AsyncIterator[Record]) -> list[Record]:
+    records = []
+    with anyio.fail_after(LONGEST_CALL_S) as patience:
+        async for record in listing:
+            records.append(record)
+            patience.deadline = anyio.current_time() + LONGEST_CALL_S
+    return records
+
+
 def _report(findings: list[Finding], from_ms: int, to_ms: int) -> Report:
     first = sorted(findings, key=lambda finding: finding.mended)[:MAX_FINDINGS]
-    listed = [
-        Discrepancy(f.kind, f.id[:MAX_FINDING_TEXT], f.detail[:MAX_FINDING_TEXT], f.mended) for f in first
-    ]
+    listed = [Finding(f.kind, f.id[:MAX_FINDING_TEXT], f.detail[:MAX_FINDING_TEXT], f.mended) for f in first]
     return Report(from_ms, to_ms, len(findings), listed)
 
 
@@ -91,7 +92,7 @@ class _Review:
     charges: Side
     ledger: Side
 
-    async def compare(self, id: str, job: Event | None, ended_in_period: bool) -> list[Finding]:
+    async def compare(self, id: str, event: Event | None, ended_in_period: bool) -> list[Finding]:
         charges, entries = self.charges[id], self.ledger[id]
         paid = [charge for charge in charges if charge.status != "declined"]
         found = [
@@ -99,103 +100,123 @@ class _Review:
             for side, records in (("gateway", paid), ("ledger", entries))
             if len(records) > 1
         ]
-        if job is not None:
-            found += _differences(job, "gateway", paid)
-            found += _differences(job, "ledger", entries)
-        if job is not None and job.state is State.DONE:
+        if event is not None:
+            found += _differences(event, "gateway", paid)
+            found += _differences(event, "ledger", entries)
+        if event is not None and event.state is State.DONE:
             if ended_in_period and not entries:
-                found.append(Finding("missing_from_ledger", id, "the job is done, and the ledger lacks it"))
+                found.append(Finding("missing_from_ledger", id, "the event is done, and the ledger lacks it"))
             if not paid and (charges or ended_in_period):
-                found += await self._unpaid(job, charges)
+                found += await self._unpaid(event, charges)
             return found
-        state = "there is no such job" if job is None else f"the job is {job.state}"
+        state = "there is no such event" if event is None else f"the event is {event.state}"
         if entries:
-            found.append(Finding("ledger_without_job", id, f"the ledger has it, but {state}"))
-        if job is not None and job.state in DOUBTFUL:
+            found.append(Finding("ledger_without_event", id, f"the ledger has it, but {state}"))
+        if event is not None and event.state in DOUBTFUL:
             if any(charge.status == "succeeded" for charge in paid):
                 found.append(
                     Finding("paid_in_doubt", id, f"the gateway has {_references(paid)}, and {state}")
                 )
-        elif paid and not (job and (job.state in HELD or job.maybe_sent)) and not self._has_failed_since(job):
+        elif (
+            paid
+            and not (event and (event.state in HELD or event.maybe_sent))
+            and not self._has_failed_since(event)
+        ):
             found.append(
-                Finding("charge_without_job", id, f"the gateway has {_references(paid)}, but {state}")
+                Finding("charge_without_event", id, f"the gateway has {_references(paid)}, but {state}")
             )
         return found
 
-    async def mended(self, finding: Finding, job: Event | None) -> Finding:
+    async def mended(self, finding: Finding, event: Event | None) -> Finding:
         # With a cancel asked, resolving could set off a refund.
-        if finding.kind != "paid_in_doubt" or self.live is None or job is None or job.cancel_requested:
+        if finding.kind != "paid_in_doubt" or self.live is None or event is None or event.cancel_requested:
             return finding
-        paid = [charge for charge in self.charges[job.id] if charge.status != "declined"]
-        if len(paid) > 1 or paid[0].key != job.idempotency_key or any(_differences(job, "gateway", paid)):
+        paid = [charge for charge in self.charges[event.id] if charge.status != "declined"]
+        if (
+            len(paid) > 1
+            or paid[0].idempotency_key != event.idempotency_key
+            or any(_differences(event, "gateway", paid))
+        ):
             return finding
         outcome = await self.queue.resolve(
-            job.id, job.dispatch, "succeeded", result={"reference": paid[0].reference}
+            event.id, event.dispatch, "succeeded", result={"reference": paid[0].reference}
         )
         return replace(finding, mended=outcome is Outcome.OK)
 
-    async def _unpaid(self, job: Event, charges: list[Record]) -> list[Finding]:
+    async def _unpaid(self, event: Event, charges: list[Record]) -> list[Finding]:
         """The list covers what began in the period, so a payment that began before it is looked up."""
-        failed = [charge for charge in charges if charge.key in (None, job.idempotency_key)]
+        failed = [charge for charge in charges if charge.idempotency_key in (None, event.idempotency_key)]
         if self.live is not None:
-            answer = await self.live.look_up(payment_of(job), job.first_sent_ms or 0)
-            if answer is None and (by_id := getattr(self.live, "look_up_by_id", None)):
-                answer = await by_id(payment_of(job))  # A restore changes a job's key.
+            with anyio.fail_after(2 * LONGEST_CALL_S):
+                answer = await self.live.look_up(payment_of(event), event.first_sent_ms or 0)
+                if answer is None and (by_id := getattr(self.live, "look_up_by_id", None)):
+                    answer = await by_id(payment_of(event))  # A restore changes an event's key.
             if answer is not None and answer.status == "succeeded":
                 return []
             if answer is not None:
-                return [Finding("failed_after_success", job.id, f"{answer.reference} is now {answer.status}")]
+                return [
+                    Finding("failed_after_success", event.id, f"{answer.reference} is now {answer.status}")
+                ]
         elif failed:
             return [
-                Finding("failed_after_success", job.id, f"{_references(failed)} failed, and the job is done")
+                Finding(
+                    "failed_after_success", event.id, f"{_references(failed)} failed, and the event is done"
+                )
             ]
         return [
-            Finding("done_without_charge", job.id, "the job is done, and the gateway has no payment for it")
+            Finding(
+                "done_without_charge", event.id, "the event is done, and the gateway has no payment for it"
+            )
         ]
 
-    def _has_failed_since(self, job: Event | None) -> bool:
-        """A payment that was pending when it was listed may have been declined before its job was read."""
-        if job is None:
+    def _has_failed_since(self, event: Event | None) -> bool:
+        """A payment that was pending when it was listed may have been declined before its event was read."""
+        if event is None:
             return False
-        return all(c.status != "succeeded" and c.key != job.idempotency_key for c in self.charges[job.id])
+        return all(
+            c.status != "succeeded" and c.idempotency_key != event.idempotency_key
+            for c in self.charges[event.id]
+        )
 
 
-def _differences(job: Event, side: str, records: list[Record]) -> Iterator[Finding]:
-    order = payment_of(job)
+def _differences(event: Event, side: str, records: list[Record]) -> Iterator[Finding]:
+    order = payment_of(event)
     for record in records:
         if record.currency.lower() != order.currency.lower():
             yield Finding(
-                "currency_differs", job.id, f"ordered {order.currency}; the {side} has {record.currency}"
+                "currency_differs", event.id, f"ordered {order.currency}; the {side} has {record.currency}"
             )
         elif abs(record.amount) != order.amount:
             detail = (
                 f"ordered {order.amount}; the {side} has {record.amount}, in minor units of {order.currency}"
             )
-            yield Finding("amount_differs", job.id, detail)
+            yield Finding("amount_differs", event.id, detail)
         # Otherwise signs say nothing: books differ on which way a payout, a refund or a credit points.
-        elif record.amount < 0 and (side, order.kind) == ("gateway", "charge") and not job.cancel_requested:
-            yield Finding("went_back", job.id, f"the gateway shows {_references([record])} as refunded")
+        elif record.amount < 0 and (side, order.kind) == ("gateway", "charge") and not event.cancel_requested:
+            yield Finding("went_back", event.id, f"the gateway shows {_references([record])} as refunded")
 
 
-def _stuck(job: Event, now_ms: int, stuck_ms: int) -> Finding | None:
-    if job.state in HELD:
-        since_ms = job.lease_started_ms or now_ms
+def _stuck(event: Event, now_ms: int, stuck_ms: int) -> Finding | None:
+    if event.state in HELD:
+        since_ms = event.lease_started_ms or now_ms
         kind, limit_ms = "stale_lease", stuck_ms
-    elif job.state in DOUBTFUL:
-        since_ms = job.first_sent_ms or now_ms
-        kind, limit_ms = "stuck", _LONGEST_SETTLING_MS if job.state is State.SETTLING else stuck_ms
-    elif job.state is State.SCHEDULED:
-        since_ms, kind, limit_ms = job.due_ms, "stuck", stuck_ms
+    elif event.state in DOUBTFUL:
+        since_ms = event.first_sent_ms or now_ms
+        kind, limit_ms = "stuck", _LONGEST_SETTLING_MS if event.state is State.SETTLING else stuck_ms
+    elif event.state is State.SCHEDULED:
+        since_ms, kind, limit_ms = event.due_ms, "stuck", stuck_ms
     else:
         return None
     if now_ms - since_ms < limit_ms:
         return None
     return Finding(
-        kind, job.id, f"{job.state} for {show_duration(now_ms - since_ms)}, since {show_instant(since_ms)}"
+        kind,
+        event.id,
+        f"{event.state} for {show_duration(now_ms - since_ms)}, since {show_instant(since_ms)}",
     )
 
 
-async def _jobs(queue: Queue, from_ms: int, to_ms: int, *, overdue_by_ms: int) -> AsyncIterator[Event]:
+async def _events(queue: Queue, from_ms: int, to_ms: int, *, overdue_by_ms: int) -> AsyncIterator[Event]:
     """Those that were due in the period and are done, and all that are unfinished and should not be."""
     ranges: dict[State, tuple[int | None, int | None]] = dict.fromkeys((*HELD, *DOUBTFUL), (None, None))
     ranges |= {State.DONE: (from_ms, to_ms), State.SCHEDULED: (None, max(0, overdue_by_ms))}
@@ -207,7 +228,8 @@ async def _jobs(queue: Queue, from_ms: int, to_ms: int, *, overdue_by_ms: int) -
             )
             for event in page.events:
                 yield event
-            if (cursor := page.cursor) is None:
+            # A backlog may be of millions, and its first page says as much as all of it.
+            if (cursor := page.cursor) is None or state is State.SCHEDULED:
                 break
 
 

@@ -15,8 +15,9 @@ from duebell.engine.clock import SystemClock
 from duebell.errors import ConfigError, DuebellError
 from duebell.logs import log
 from duebell.payments.gateway import Gateway
-from duebell.payments.reconciliation import Finding, reconcile
+from duebell.payments.reconciliation import reconcile
 from duebell.payments.stripe import StripeGateway
+from duebell.wire.payments import Finding
 
 _METHODS = ("key_window", "send", "refund", "look_up", "list")
 _MOST_NOTICES = 1000

@@ -45,6 +45,7 @@ class Dialect:
     decimal: Literal[".", ","] | None = None
     units: Literal["major", "minor"] | None = None
     encoding: str | None = None
+    is_ledger: bool = False
 
 
 def read_statement(path: Path, dialect: Dialect, queue: str | None = None) -> list[Record]:
@@ -54,7 +55,7 @@ def read_statement(path: Path, dialect: Dialect, queue: str | None = None) -> li
         for name, usual in COLUMNS.items()
     }
     records, bare_line, has_decimals = [], None, False
-    for line, row in _rows(path, columns, dialect.encoding):
+    for line, row in _rows(path, columns, dialect):
         if not row["currency"] and plain(row["id"]) in TOTALS:
             continue
         if row.get("queue", queue) != queue:
@@ -87,9 +88,12 @@ def read_statement(path: Path, dialect: Dialect, queue: str | None = None) -> li
     return records
 
 
-def _rows(path: Path, columns: Columns, encoding: str | None) -> Iterator[tuple[int, dict[str, str]]]:
-    with open_lines(path, encoding) as lines:
+def _rows(path: Path, columns: Columns, dialect: Dialect) -> Iterator[tuple[int, dict[str, str]]]:
+    with open_lines(path, dialect.encoding) as lines:
         table = Table(lines, iter(lines), columns, ["id"], ["amount"], ["currency"])
+        # Without its statuses, every declined line would count as paid.
+        if "status" in dialect.columns and "status" not in table.places and not dialect.is_ledger:
+            raise InvalidRequest(f"{path}: there is no column {dialect.columns['status']}")
         for line, cells in table:
             yield line, {name: cells[place] for name, place in table.places.items()}
 

@@ -67,7 +67,11 @@ class StripeGateway:
         fields = {"currency": payment.currency.lower(), "description": payment.description}
         if payment.kind == "transfer":
             return await self._create(
-                _TRANSFERS, payment, **fields, destination=payment.party, transfer_group=payment.key
+                _TRANSFERS,
+                payment,
+                **fields,
+                destination=payment.party,
+                transfer_group=payment.idempotency_key,
             )
         return await self._create(
             _INTENTS,
@@ -90,7 +94,7 @@ class StripeGateway:
         if payment.kind == "refund":
             path, fields = _place_of_refund(payment)
         elif payment.kind == "transfer":
-            path, fields = _TRANSFERS, {"transfer_group": payment.key}
+            path, fields = _TRANSFERS, {"transfer_group": payment.idempotency_key}
         else:
             path, fields = _INTENTS, {"customer": payment.party}
         found, since_s = [], None
@@ -101,7 +105,7 @@ class StripeGateway:
                 since_s = since_s or min(since_ms / 1000, item["created"] - age_s) - _MARGIN_S
                 if item["created"] < since_s:
                     break
-                if _ours(item, "key") == payment.key:
+                if _ours(item, "key") == payment.idempotency_key:
                     found.append(item)
         return _best_answer(found)
 
@@ -131,8 +135,12 @@ class StripeGateway:
                                 yield _record_of(reversal)
 
     async def _create(self, path: str, payment: Payment, **fields: object) -> Answer:
-        names = {"duebell_queue": payment.queue, "duebell_id": payment.id, "duebell_key": payment.key}
-        fields |= {"amount": payment.amount, "metadata": names, "idempotency_key": payment.key}
+        names = {
+            "duebell_queue": payment.queue,
+            "duebell_id": payment.id,
+            "duebell_key": payment.idempotency_key,
+        }
+        fields |= {"amount": payment.amount, "metadata": names, "idempotency_key": payment.idempotency_key}
         try:
             return _answer_of(await self._request("post", path, fields))
         except _Refusal as refusal:
@@ -163,24 +171,24 @@ class StripeGateway:
 def _classify(refusal: _Refusal) -> Answer:
     status, error, text = refusal.http_status, refusal.error, str(refusal)
     if not error:  # Not Stripe's own answer, so a proxy may have passed the request on.
-        return Answer("unknown", error=text, final=status == 500)
+        return Answer("unknown", error=text, permanent=status == 500)
     if status in (401, 403):
         return Answer("unauthorized", error=text)
     if status == 429 or error.get("code") == "rate_limit":
         return Answer("not_sent", error=text)
     if status == 402 and error.get("type") == "card_error":
-        return Answer("declined", error=text, final=_is_final(error))
+        return Answer("declined", error=text, permanent=_is_permanent(error))
     if error.get("code") == "balance_insufficient":
         return Answer("declined", error=text)
     if status == 500 or error.get("type") == "idempotency_error":
         # Stripe may complete the payment later by hand; or something else was sent under this key.
-        return Answer("unknown", error=text, final=True)
+        return Answer("unknown", error=text, permanent=True)
     if status in (400, 404):
-        return Answer("not_sent", error=text, final=True)
+        return Answer("not_sent", error=text, permanent=True)
     return Answer("unknown", error=text)
 
 
-def _is_final(decline: Object) -> bool:
+def _is_permanent(decline: Object) -> bool:
     """Card networks fine needless retries, so a decline that is not known to pass is final."""
     if advice := decline.get("advice_code"):
         return bool(advice != "try_again_later")
@@ -205,7 +213,7 @@ def _answer_of(item: Object) -> Answer:
         return Answer(status, item["id"])
     decline = item.get("last_payment_error") or {}
     cause = decline.get("decline_code") or item.get("failure_reason") or item["status"]
-    return Answer(status, item["id"], error=f"Stripe declined it: {cause}", final=_is_final(decline))
+    return Answer(status, item["id"], error=f"Stripe declined it: {cause}", permanent=_is_permanent(decline))
 
 
 def _record_of(item: Object) -> Record:
@@ -215,7 +223,7 @@ def _record_of(item: Object) -> Record:
         currency=item["currency"],
         status=_status_of(item),
         reference=item["id"],
-        key=_ours(item, "key"),
+        idempotency_key=_ours(item, "key"),
     )
 
 

@@ -13,7 +13,7 @@ from duebell.rules import leasing, scheduling
 from duebell.rules.policy import Policy
 from duebell.wire.answers import Outcome
 from duebell.wire.names import is_derived
-from duebell.wire.requests import Cause, Finding
+from duebell.wire.requests import Cause, Resolution
 from duebell_storage.records import DOUBTFUL, ClockReading, Document, Ending, Event, Gate, State
 
 _YEAR_2001_MS = 10**12
@@ -182,7 +182,7 @@ def look(doubtful: Event, now: ClockReading, policy: Policy) -> Event:
 def resolve(
     event: Event,
     dispatch: str,
-    finding: Finding,
+    finding: Resolution,
     result: Document | None,
     failure: leasing.Failure,
     now: ClockReading,
@@ -214,7 +214,7 @@ def resolve(
 
 
 def _resolve_restored(
-    event: Event, finding: Finding, failure: leasing.Failure, now: ClockReading, policy: Policy
+    event: Event, finding: Resolution, failure: leasing.Failure, now: ClockReading, policy: Policy
 ) -> tuple[Event, Outcome]:
     """It was not paid, and goes back to what it was: never earlier than its due time, and dead if it was."""
     gate = gate_of(event)

@@ -14,7 +14,7 @@ from starlette.routing import Match, Route
 from starlette.types import Receive, Scope, Send
 
 from duebell.engine import Engine
-from duebell.errors import DuebellError, InvalidRequest, NotStarted
+from duebell.errors import DuebellError, InvalidRequest
 from duebell.logs import log
 from duebell.server.access import Caller, Tokens
 from duebell.server.bodies import Allowance, read_body
@@ -150,7 +150,7 @@ def _read_query(http: Request) -> dict[str, str]:
     for name, value in http.query_params.multi_items():
         if name in fields:
             raise InvalidRequest(f"{name:.100}: is given twice")
-        if value:
+        if value or name == "revision":  # An empty variable must not make a guarded call an unguarded one.
             fields[name] = value
     return fields
 
@@ -161,14 +161,13 @@ async def _no_route(request: Request, error: Exception) -> Response:
     # Starlette would name the methods of only one of the routes on this path.
     routes = [route for route in request.app.routes if route.matches(request.scope)[0] is not Match.NONE]
     allowed = ", ".join(sorted({method for route in routes for method in route.methods}))
-    return problem(error.status_code, detail, {"allow": allowed} if error.status_code == 405 else None)
+    headers = {"allow": allowed} if error.status_code == 405 else None
+    return problem(error.status_code, detail, headers, type="urn:duebell:no-such-route")
 
 
 async def _refusal(_: Request, error: Exception) -> Response:
     assert isinstance(error, DuebellError)
-    if isinstance(error, NotStarted):
-        return problem(error.status, str(error), type=error.type)
-    return problem(error.status, str(error))
+    return problem(error.status, str(error), type=error.type)
 
 
 async def _fault(_: Request, error: Exception) -> Response:

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import anyio
 from starlette.requests import Request
 
-from duebell.errors import Unavailable
+from duebell.errors import NotStarted
 from duebell.wire.reading import check_request_size
 from duebell.wire.requests import MAX_REQUEST_BYTES
 
@@ -33,7 +33,7 @@ class Allowance:
     @asynccontextmanager
     async def hold(self, size: int) -> AsyncIterator[None]:
         if self._turnstile.statistics().tasks_waiting >= _MOST_WAITING:
-            raise Unavailable("too many calls are waiting: send fewer at once, and try again")
+            raise NotStarted("too many calls are waiting: send fewer at once, and try again")
         async with self._turnstile:
             while self._free < size:
                 self._freed = anyio.Event()
@@ -60,7 +60,7 @@ async def read_body(request: Request, allowance: Allowance, until: AsyncExitStac
         else:
             return b"".join(pieces)
     if silence.cancelled_caught:
-        raise Unavailable(_TOO_SLOW)
+        raise NotStarted(_TOO_SLOW)
     until.push_async_callback(chunks.aclose)
     share = min(_GROWTH * declared, MAX_REQUEST_BYTES) or MAX_REQUEST_BYTES
     await until.enter_async_context(allowance.hold(share))
@@ -71,4 +71,4 @@ async def read_body(request: Request, allowance: Allowance, until: AsyncExitStac
             check_request_size(size)
             silence.deadline = anyio.current_time() + _SILENCE_S
         return b"".join(pieces)
-    raise Unavailable(_TOO_SLOW)
+    raise NotStarted(_TOO_SLOW)

@@ -18,6 +18,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from duebell.config.settings import Limits
+from duebell.errors import NotStarted
 from duebell.server.listeners import BACKLOG
 from duebell.server.responses import problem
 
@@ -27,7 +28,7 @@ _MOST_TOLD_OFF = 64
 """So many connections past the limit are told why. Any more are just closed."""
 _LAST_CALL_S = 0.1
 _GRACE_S = 3
-_CROWDED = problem(503, "too many connections are open", {"retry-after": "1"})
+_CROWDED = problem(503, "too many connections are open", type=NotStarted.type)
 
 
 class _Connection(HttpToolsProtocol):

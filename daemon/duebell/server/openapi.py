@@ -84,7 +84,12 @@ def _parameters(operation: Operation) -> list[Json]:
             parameters.append({"name": name, "in": "path", "required": True, "schema": schema})
         elif not operation.has_body and name != "queue":
             parameters.append(
-                {"name": name, "in": "query", "allowEmptyValue": True, "schema": _without_null(schema)}
+                {
+                    "name": name,
+                    "in": "query",
+                    "allowEmptyValue": name != "revision",
+                    "schema": _without_null(schema),
+                }
             )
     return parameters
 

@@ -51,7 +51,7 @@ class Receiver:
                     return await _read(response, {event.id for event in events})
         except TimeoutError:
             return Reply("no_reply", f"the receiver did not answer within {self._timeout_s:g} s")
-        except httpx2.ConnectError as error:
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             return Reply("unreachable", f"cannot connect to the receiver: {_cause(error)}")
         except Exception as error:  # Whatever a receiver sends, it fails only its own batch.
             return Reply("no_reply", f"the receiver's answer broke off: {type(error).__name__}")
@@ -73,7 +73,7 @@ async def open_receiver(config: WebhookConfig, keys: Sequence[bytes]) -> AsyncIt
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         verify=ssl.create_default_context(),
         limits=limits,
-        timeout=None,
+        timeout=httpx2.Timeout(None, connect=config.timeout_ms / 2000),  # So that it is known not to be sent.
         trust_env=False,
     )
     try:

@@ -161,7 +161,7 @@ class QueueStatus(Struct):
     payments: bool
     key_window_ms: int | None
     paused: bool
-    held_by: str | None
+    paused_for: str | None
     counts: dict[str, int]
     overdue: int
     lag_ms: int
@@ -185,7 +185,7 @@ class Access(Struct):
     queues: tuple[str, ...]
 
 
-class Action(Struct):
+class AuditEntry(Struct):
     """What an operator did. `ids` are the events that it changed."""
 
     at_ms: int
@@ -196,7 +196,7 @@ class Action(Struct):
 
 
 class AuditPage(Struct):
-    entries: list[Action]
+    entries: list[AuditEntry]
     cursor: str | None
 
 

@@ -9,7 +9,7 @@ from duebell.wire.requests import Request
 Span = Literal["hour", "day", "month"]
 
 
-class Question(Request):
+class ForecastRequest(Request):
     span: Span = "day"
     rate: Annotated[str, Meta(examples=["200/s"])] | None = None
 

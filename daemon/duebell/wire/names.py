@@ -1,14 +1,13 @@
 """What ids, queue names and tags may look like."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from duebell.errors import InvalidRequest
 
 NAME_RULE = '1 to 100 ASCII letters, digits, "-" and "_"'
-NO_SUCH_QUEUE = "there is no queue named {}"
 
 # The look-ahead is there because Python's "$" also matches before a final newline.
 NAME_PATTERN = r"^[A-Za-z0-9_-]{1,100}$(?!\n)"
@@ -20,6 +19,13 @@ KnownId = Annotated[str, Meta(pattern=KNOWN_ID_PATTERN)]
 
 is_known_id = re.compile(KNOWN_ID_PATTERN).match
 is_name = re.compile(r"[A-Za-z0-9_-]{1,100}").fullmatch
+
+
+def hidden_name(
+    queue: str, kind: Literal["audit", "deadlines", "ledger", "reconciliation", "recurring"]
+) -> str:
+    """The name under which the store keeps such records of a queue. This is part of the data format."""
+    return f"{queue}.{kind}"
 
 
 def is_derived(id: str) -> bool:

@@ -109,7 +109,7 @@ RESUME = _call("POST ~/resume", "resume", "Hand events out again",
 STATUS = _call("GET ~", "status", "Read a queue's counts, and why its events wait",
                requests.Nothing, answers.QueueStatus, None)
 FORECAST = _call("GET ~/forecast", "forecast", "See what falls due in the next hour, day or month",
-                 forecasts.Question, forecasts.Forecast, "read")
+                 forecasts.ForecastRequest, forecasts.Forecast, "read")
 AUDIT = _call("GET ~/audit", "audit", "List what operators did",
               requests.Period, answers.AuditPage, "read")
 LEDGER = _call("GET ~/ledger", "ledger", "List completed payments",

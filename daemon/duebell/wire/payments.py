@@ -47,7 +47,9 @@ class LedgerPage(Struct):
     cursor: str | None
 
 
-class Discrepancy(Struct):
+class Finding(Struct, frozen=True):
+    """Where the accounts of a payment differ. docs/payments.md lists the kinds."""
+
     kind: Annotated[str, Meta(max_length=50)]
     id: Annotated[str, Meta(max_length=MAX_FINDING_TEXT)]
     detail: Annotated[str, Meta(max_length=MAX_FINDING_TEXT)]
@@ -60,7 +62,7 @@ class Report(Request):
     from_ms: Millis
     to_ms: Millis
     total: Annotated[int, Meta(ge=0, le=10**15)]
-    findings: Annotated[list[Discrepancy], Meta(max_length=MAX_FINDINGS)]
+    findings: Annotated[list[Finding], Meta(max_length=MAX_FINDINGS)]
 
 
 class Reconciliation(Report, forbid_unknown_fields=False):

@@ -10,8 +10,10 @@ from msgspec import Raw
 
 from duebell.errors import InvalidRequest, TooLarge
 from duebell.times import instant_ms
+from duebell.wire.floods import refuse_a_flood
 from duebell.wire.names import KNOWN_ID_PATTERN, NAME_PATTERN, NAME_RULE
 from duebell.wire.requests import (
+    ITEM_LISTS,
     MAX_DOCUMENT_BYTES,
     MAX_DOCUMENT_DEPTH,
     MAX_ITEMS,
@@ -25,7 +27,7 @@ from duebell_storage.records import MAX_TIME_MS, Event, Position, State
 T = TypeVar("T", bound=msgspec.Struct)
 V = TypeVar("V")
 
-_LISTS = frozenset(("events", "items", "ids", "deadlines"))
+_LISTS = frozenset((*ITEM_LISTS, "ids"))
 _CURSOR = re.compile(r"([0-9]{1,19})\.([A-Za-z0-9_.-]{1,251})")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
@@ -39,6 +41,7 @@ def check_request_size(size: int) -> None:
 def decode(kind: type[T], body: bytes) -> T:
     check_request_size(len(body))
     try:
+        refuse_a_flood(body)
         request = msgspec.json.decode(body or b"{}", type=kind)
     except msgspec.ValidationError as error:
         raise InvalidRequest(explain(error)) from None

@@ -12,6 +12,8 @@ MAX_REQUEST_BYTES = 16 * 2**20
 MAX_DOCUMENT_BYTES = 256 * 2**10
 MAX_DOCUMENT_DEPTH = 64
 MAX_TAGS = 8
+ITEM_LISTS = ("events", "items", "deadlines", "findings")
+"""The fields of a request that hold objects."""
 
 NULL = Raw(b"null")
 NULL_BY_DEFAULT: Raw = field(default_factory=lambda: NULL)
@@ -28,7 +30,7 @@ Limit = Annotated[int, Meta(ge=1)]
 Revision = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Cause = Literal["declined", "not_sent", "pending", "unknown", "unauthorized"]
 CatchUp = Literal["latest", "all", "none"]
-Finding = Literal["succeeded", "declined", "resend", "absent"]
+Resolution = Literal["succeeded", "declined", "resend", "absent"]
 
 
 class Request(Struct, forbid_unknown_fields=True, gc=False):
@@ -168,7 +170,7 @@ class Doubts(Request):
 class ResolveItem(Request):
     id: KnownId
     dispatch: str
-    finding: Finding
+    finding: Resolution
     result: Raw = NULL_BY_DEFAULT
     error: str | None = None
     permanent: bool = False

@@ -23,7 +23,16 @@ from duebell_storage.embedded.rows import Row, insert_rows
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.sorter import Sorter
 from duebell_storage.protocol import StoreError
-from duebell_storage.records import MINUTE_MS, STATE_CODE, Event, QueueSettings, State, Stowed, encode_events
+from duebell_storage.records import (
+    MINUTE_MS,
+    RESTORED,
+    STATE_CODE,
+    Event,
+    QueueSettings,
+    State,
+    Stowed,
+    encode_events,
+)
 
 OnProgress = Callable[[int, int], None]
 """Is given how many rows are built, and how many there are."""
@@ -74,6 +83,8 @@ def _empty_queue(
     row = rows.get(queue) or QueueRow.empty(len(rows), settings)
     if (row.settings.once, row.settings.payments) != (settings.once, settings.payments):
         raise StoreError(f"the config disagrees with the store on what kind of queue {queue} is")
+    if settings.once and any(each.settings.paused_for_restore for each in (row, rows.get(RESTORED, row))):
+        raise StoreError(f"after a restore, what goes into {queue} may have been paid: use `duebell import`")
     if count := sum(row.counts.values()):
         raise StoreError(f"queue {queue} already holds {count:,} events, and a load needs one that has none")
     return row

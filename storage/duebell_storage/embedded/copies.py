@@ -17,8 +17,10 @@ from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import (
     IDENTITY,
     JOURNAL_FILE,
+    SIGNATURE,
     TABLE_FILE,
     check_identity,
+    check_length,
     create_private,
     locked,
     open_files,
@@ -28,7 +30,6 @@ from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.protocol import StoreError
 from duebell_storage.records import ClockReading, Document, Event, Stowed
 
-SIGNATURE = b"SQLite format 3\0"
 _DRAFT_FOLDER = "restore.draft"
 
 
@@ -137,6 +138,8 @@ def read_table_file(path: Path, *, live: bool = False) -> Iterator[TableFile]:
     with suppress(OSError):
         if not live and not is_backup(path):
             raise StoreError(f"{path} is not a backup. An export is checked as it is restored")
+        if not live:
+            check_length(path)
     with _errors_of(path), closing(sqlite3.connect(address, uri=True, isolation_level=None)) as database:
         database.executescript("PRAGMA query_only = ON; BEGIN")
         [identity] = database.execute(IDENTITY)

@@ -12,16 +12,19 @@ from anyio.from_thread import BlockingPortal
 from duebell_storage.embedded import journal, migrations, schema
 from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.journal import Journal
+from duebell_storage.embedded.mark import Mark
 from duebell_storage.embedded.table import Table
 from duebell_storage.forks import keep_from_children
 from duebell_storage.protocol import StoreError
 
 JOURNAL_FILE = "journal.db"
+MARK_FILE = "journal.mark"
 TABLE_FILE = "events.db"
 MIGRATED_FILE = "events.db.migrated"
 DRAFT_FILE = "events.draft"
 """The table that a bulk load is building. One that a killed load left behind is deleted."""
 
+SIGNATURE = b"SQLite format 3\0"
 IDENTITY = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
 
 _APPLICATION_ID = int.from_bytes(b"Dueb")
@@ -91,8 +94,11 @@ async def open_files(folder: Path, portal: BlockingPortal | None) -> AsyncIterat
     async with AsyncExitStack() as stack:
         try:
             # SQLite would create them, but aiosqlite's thread outlives a connection that fails to open.
-            for name in (TABLE_FILE, JOURNAL_FILE):
+            for name in (TABLE_FILE, JOURNAL_FILE, MARK_FILE):
                 create_private(folder / name, owned_like=folder)
+                check_length(folder / name)
+            stack.callback(os.close, marking := os.open(folder / MARK_FILE, os.O_RDWR))
+            mark = Mark(folder / MARK_FILE, marking)
             # For backups. It is closed last, since closing it drops SQLite's locks on the file.
             stack.callback(os.close, descriptor := os.open(folder / TABLE_FILE, os.O_RDONLY))
         except OSError as error:
@@ -109,14 +115,15 @@ async def open_files(folder: Path, portal: BlockingPortal | None) -> AsyncIterat
         for database, pragmas in ((table, _TABLE_PRAGMAS), (log, _JOURNAL_PRAGMAS)):
             for pragma in pragmas:
                 await database.run(f"PRAGMA {pragma}")
-        await _pair(table, table_id, log, journal_id)
+        await _pair(table, table_id, log, journal_id, mark)
+        await _make_durable(log)
         await migrations.migrate(table, migrations.TABLE_STEPS)
         await migrations.migrate(log, migrations.JOURNAL_STEPS)
         opened = Table(
             writer=table, reader=await connect(TABLE_FILE, *_READER_PRAGMAS), descriptor=descriptor
         )
         stack.push_async_callback(opened.close)
-        yield Journal(log), opened
+        yield Journal(log, mark), opened
 
 
 def check_identity(path: Path, application: int, version: int) -> None:
@@ -139,13 +146,18 @@ async def _identify(database: Database) -> str | None:
     return str(store_id)
 
 
-async def _pair(table: Database, table_id: str | None, log: Database, journal_id: str | None) -> None:
+async def _pair(
+    table: Database, table_id: str | None, log: Database, journal_id: str | None, mark: Mark
+) -> None:
     """Create the table, then the journal, then mark them paired: a crash between steps is not a loss."""
     if table_id is None:
         if journal_id is not None:
             raise StoreError(f"{table.path} is missing or empty, though its journal is there: restore it")
+        if mark.number:
+            raise StoreError(f"{table.path} and its journal are gone: restore them, or delete {mark.path}")
         table_id = secrets.token_hex(16)
         await table.transact(_creation(schema.TABLES, table_id))
+    mark.bind(table_id)
     [(paired, folded)] = await table.run("SELECT paired, folded FROM store")
     if journal_id is None:
         if paired:
@@ -157,6 +169,25 @@ async def _pair(table: Database, table_id: str | None, log: Database, journal_id
         sync_folder(table.path.parent)
         sync_folder(table.path.parent.parent)
         await table.run("UPDATE store SET paired = 1")
+
+
+async def _make_durable(log: Database) -> None:
+    """The WAL may end in a commit whose fsync failed or never came, and which only the page cache has.
+
+    Nothing may be shown from it or appended to it before it has been written again.
+    """
+    [(busy, _, _)] = await log.run("PRAGMA wal_checkpoint(TRUNCATE)")
+    if busy:
+        raise StoreError(f"another program is using {log.path}")
+
+
+def check_length(path: Path) -> None:
+    """SQLite notices whole pages that are missing, and reads the rest of a partial one as zeros."""
+    with path.open("rb") as file:
+        header, size = file.read(18), file.seek(0, os.SEEK_END)
+    page_bytes = int.from_bytes(header[16:]) if header.startswith(SIGNATURE) else 0
+    if page_bytes and size % page_bytes and not Path(f"{path}-wal").exists():
+        raise StoreError(f"{path} is damaged or cut short: its last page is not whole")
 
 
 def _creation(tables: tuple[str, ...], store_id: str) -> Iterator[Statement]:

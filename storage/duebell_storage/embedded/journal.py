@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from duebell_storage.embedded.database import Database, Statement
+from duebell_storage.embedded.mark import Mark
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.protocol import StoreError
 from duebell_storage.records import ClockReading, Event, State
@@ -50,8 +51,9 @@ def carry_on_from(folded: int) -> list[Statement]:
 
 
 class Journal:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, mark: Mark) -> None:
         self._database = database
+        self._mark = mark
         self.last = 0
         """The number of the latest entry."""
 
@@ -60,6 +62,7 @@ class Journal:
         data = _encode(entry)
         await self._database.run("INSERT INTO entries VALUES (?, ?)", (self.last + 1, data))
         self.last += 1
+        self._mark.set(self.last)
         return len(data)
 
     async def replay(self, *, folded: int) -> AsyncIterator[tuple[Entry, int]]:
@@ -68,6 +71,12 @@ class Journal:
         [(newest,)] = await self._database.run("SELECT coalesce(max(number), 0) FROM entries")
         if newest < folded:
             raise StoreError(f"{path} ends at entry {newest} but the table has {folded}: it is an older copy")
+        if newest < self._mark.number:
+            raise StoreError(
+                f"{path} ends at entry {newest} but had reached {self._mark.number}: it is an older copy, "
+                f"or its WAL is missing or cut short. To go on without them, delete {self._mark.path}. "
+                "Then run `duebell backup --data` and `duebell restore`, or a once queue may pay again"
+            )
         self.last = folded
         while self.last < newest:
             rows = await self._database.run(

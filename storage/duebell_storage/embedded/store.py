@@ -69,7 +69,7 @@ class EmbeddedStore:
         self._front = Front(self._sizes.heap_events)
         self._staged = Entry()
         self._settings = {name: row.settings for name, row in disk.queues.items()}
-        self._draining: set[str] = set()
+        self._draining: dict[str, None] = {}
         self._is_open = True
 
     async def close(self) -> None:
@@ -151,7 +151,7 @@ class EmbeddedStore:
         if state is not State.SCHEDULED:
             line.in_demand = bool(events)
         elif events:
-            self._draining.add(queue)
+            self._draining[queue] = None
         return events
 
     def put_back(self, queue: str, events: Sequence[Event]) -> None:
@@ -245,7 +245,7 @@ class EmbeddedStore:
         if sealed := await self._disk.make_room():
             self._tasks.start_soon(self._disk.fold, sealed)
         while self._draining:
-            queue = self._draining.pop()
+            queue, _ = self._draining.popitem()
             line = self._lines(queue)[State.SCHEDULED]
             if line.horizon < END and len(line.events) < self._front.share // 4:
                 await self._refill(queue, State.SCHEDULED, 1)

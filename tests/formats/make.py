@@ -1,0 +1,92 @@
+"""Makes the sample folder of the current data format: python -m tests.formats.make
+
+Once a format is released, its folder is never made again.
+"""
+
+import shutil
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import anyio
+import msgspec
+
+from duebell.engine.clock import ManualClock
+from duebell.payments import Record, reconcile
+from duebell_storage.embedded.migrations import FORMAT_VERSION
+from tests.support.daemon import DUEBELL
+from tests.support.engine import START_MS, open_bell
+
+CONFIG = {
+    "defaults": {"backoff": {"jitter": 0}},
+    "queues": {"work": {}, "paused": {}, "pay": {"once": True, "payments": True}},
+}
+ORDER = {"amount": 1999, "currency": "usd", "party": "cus_1"}
+
+
+async def fill(bell, prefix):
+    work, pay = bell.queue("work"), bell.queue("pay")
+
+    async def held(queue, id, payload, *, begun=False):
+        await queue.schedule(prefix + id, due_ms=0, payload=payload, tags=[prefix], revision=1)
+        [event] = await queue.claim(lease="1h")
+        assert not begun or await event.begin() == "ok"
+        return event
+
+    await (await held(work, "done", 2**70)).ack("r" * 1500)
+    await (await held(work, "dead", "é" * 1500)).fail("oops", permanent=True)
+    await (await held(work, "retrying", None)).fail("later", retry_in="2h")
+    await held(work, "leased", 1)
+    await work.schedule(prefix + "leased", delay="3h", payload="next")
+    await work.cancel((await held(work, "cancelled", 1)).id)
+    await work.set_deadline(
+        prefix + "trial", due_ms=START_MS + 9 * 86_400_000, before=["7d", "1h"], zone="Europe/Berlin"
+    )
+    await work.set_recurring(prefix + "daily", cron="0 9 * * *", payload=[1])
+
+    await (await held(pay, "done", ORDER, begun=True)).ack({"reference": "pi_1"})
+    await (await held(pay, "declined", ORDER, begun=True)).fail("no", cause="declined", retry_in="2h")
+    await (await held(pay, "in_doubt", ORDER, begun=True)).fail("silence", cause="unknown")
+    await (await held(pay, "settling", ORDER, begun=True)).fail(cause="pending")
+    await pay.cancel((await held(pay, "dispatching", ORDER, begun=True)).id)
+    await pay.cancel(prefix + "tombstone")
+    await reconcile(pay, [Record(id="stray", amount=1, currency="usd")], from_ms=0, to_ms=1)
+    await bell.queue("paused").pause()
+
+
+async def contents(bell):
+    """All that the public interface shows of it, as JSON."""
+    shown = {}
+    for status in await bell.queues():
+        queue = bell.queue(status.name)
+        shown[status.name] = {
+            "paused": status.paused,
+            "counts": status.counts,
+            "events": (await queue.list_events()).events,
+            "deadlines": (await queue.list_deadlines()).deadlines,
+            "recurring": (await queue.list_recurring()).recurring,
+            "ledger": (await queue.ledger()).entries,
+            "audit": (await queue.audit()).entries,
+            "reconciliation": await queue.reconciliation(),
+            "due in a month": sum((await queue.forecast("month")).counts),
+        }
+    return msgspec.json.format(msgspec.json.encode(shown), indent=1)
+
+
+async def main():
+    shutil.rmtree(folder := Path(__file__).with_name(str(FORMAT_VERSION)), ignore_errors=True)
+    async with open_bell(folder, ManualClock(START_MS), CONFIG) as bell:
+        await fill(bell, "table-")
+    async with open_bell(folder, ManualClock(START_MS), CONFIG) as bell:
+        await fill(bell, "journal-")
+        (folder / "contents.json").write_bytes(await contents(bell) + b"\n")
+        bell.leave_as_a_crash_would()
+    with TemporaryDirectory() as copy:
+        shutil.copytree(folder, copy, dirs_exist_ok=True)
+        export = [*DUEBELL, "export", "--data", copy]
+        (folder / "export.jsonl").write_bytes(subprocess.check_output(export))
+    (folder / "lock").unlink()
+
+
+if __name__ == "__main__":
+    anyio.run(main)

@@ -1,0 +1,113 @@
+"""Checks the promises after every commit, fold and answer, against its own copy of what is on the disk."""
+
+from collections import Counter, defaultdict
+
+import msgspec
+
+from duebell_storage.embedded.journal import Entry
+from duebell_storage.records import FINISHED, HELD, MINUTE_MS, Ending, Event, State
+
+_decode_entry, _decode_event = (msgspec.json.Decoder(kind).decode for kind in (Entry, Event))
+
+
+class Auditor:
+    def __init__(self):
+        self.story = []
+        self.clock = None
+        self.stored = defaultdict(dict)
+        self._numbers = {}
+        self._at_entry = [{}]
+        self._versions = defaultdict(list)
+        """Every record that an id has had on the disk."""
+        self._called_off = {}
+        """The highest revision of each id that a caller was told would not run."""
+
+    def note(self, *words):
+        self.story.append((self.clock.elapsed_ms(), *words))
+
+    def committed(self, number, data):
+        entry = _decode_entry(data)
+        assert number == len(self._at_entry), "an entry's number was repeated or skipped"
+        for changes in entry.changes:
+            events = self.stored[changes.queue]
+            self._check_leases(changes.queue, changes.written, entry.reading)
+            for event in changes.written:
+                self.note("commit", number, changes.queue, event.id, event.state.value, event.revision)
+                self._check_ending(events.get(event.id), event, entry.reading)
+                self._versions[changes.queue, event.id].append(event)
+                events[event.id] = event
+            for id in changes.deleted:
+                assert events.pop(id).state in FINISHED, f"{id} was deleted unfinished"
+        for queue, row in entry.queues.items():
+            self._numbers[queue] = row.number
+            assert Counter(row.counts) == Counter(e.state for e in self.stored[queue].values()), (
+                "wrong counts"
+            )
+        self._at_entry.append({queue: dict(events) for queue, events in self.stored.items()})
+
+    def folded(self, table):
+        [(number,)] = table.execute("SELECT folded FROM store")
+        self.note("fold", number)
+        wanted = {
+            (self._numbers[q], id): e
+            for q, events in self._at_entry[number].items()
+            for id, e in events.items()
+        }
+        rows = table.execute("SELECT queue, id, record FROM events NATURAL JOIN ids").fetchall()
+        assert {(q, id): _decode_event(record) for q, id, record in rows} == wanted, "the fold is wrong"
+        assert table.execute("SELECT count(*) FROM events").fetchone() == (len(wanted),), "a row was left"
+        minutes = Counter(
+            (q, e.due_ms // MINUTE_MS) for (q, _), e in wanted.items() if e.state is State.SCHEDULED
+        )
+        assert {(q, minute): n for q, minute, n in table.execute("SELECT * FROM minutes")} == minutes
+
+    def answered(self, method, queue, request, answer):
+        """Answered means on disk."""
+
+        def was_stored(id, matches):
+            assert any(map(matches, self._versions[queue, id])), (
+                f"{method} of {id} was answered, and not stored"
+            )
+
+        if method == "schedule":
+            for new, result in zip(request.events, answer.results, strict=True):
+                if result.outcome in ("created", "replaced", "exists"):
+                    was_stored(new.id, lambda event, new=new: event.revision == new.revision)
+        elif method == "claim":
+            for held in answer.events:
+                was_stored(held.id, lambda event, held=held: event.lease and event.lease.token == held.lease)
+        elif method == "begin" and (result := answer.results[0]).outcome == "ok":
+            was_stored(result.id, lambda event: event.gate.dispatch == result.dispatch)
+        elif method == "ack" and answer.results[0].outcome == "ok":
+            [item] = request.items
+            was_stored(
+                item.id,
+                lambda e: e.state is State.DONE or (e.ending is Ending.ACKED and e.lease.token == item.lease),
+            )
+        elif method == "delete" and answer.outcome in ("cancelled", "cancelled_in_flight", "not_found"):
+            was_stored(request.id, lambda event: event.state in (State.CANCELLED, State.TOMBSTONE))
+            self._called_off[queue, request.id] = max(
+                request.revision, self._called_off.get((queue, request.id), 0)
+            )
+
+    def is_called_off(self, queue, id, revision):
+        return revision <= self._called_off.get((queue, id), 0)
+
+    def _check_leases(self, queue, written, reading):
+        events = self.stored[queue]
+        granted = [e for e in written if e.state is State.LEASED and _token(e) != _token(events.get(e.id))]
+        if not granted:
+            return
+        waiting = sorted((e.due_ms, e.id) for e in events.values() if e.state is State.SCHEDULED)
+        assert [(e.due_ms, e.id) for e in granted] == waiting[: len(granted)], "out of order, or held twice"
+        for event in granted:
+            assert event.due_ms <= reading.wall_ms, f"{event.id} is early"
+            assert not self.is_called_off(queue, event.id, event.revision), f"{event.id} was cancelled"
+
+    def _check_ending(self, old, new, reading):
+        if old is not None and old.state in HELD and new.ending is Ending.EXPIRED:
+            assert reading.lease_ms >= old.lease.ends_ms, f"the lease of {new.id} was cut short"
+
+
+def _token(event):
+    return event and event.lease and event.lease.token

@@ -1,0 +1,151 @@
+"""Clients, workers and a gateway, which keep to the documented rules and to nothing more."""
+
+import asyncio
+from contextlib import aclosing, suppress
+
+from msgspec import Raw
+
+from duebell.wire import requests
+from tests.simulation.machine import Lost
+
+KEY_WINDOW_S = 5
+KEY_MEMORY_S = 7.4
+LONGEST_SEND_S = 1.2
+"""From asking for `begin` to reaching the gateway. With the clock's steps, this fits the margin."""
+LEASE_MS = 300
+
+
+class Gateway:
+    def __init__(self, machine):
+        self.machine = machine
+        self.charged = {}
+        self._replies = {}
+
+    def send(self, event, revision):
+        machine, key = self.machine, event.idempotency_key
+        at_s, reply = self._replies.get(key, (-KEY_MEMORY_S, None))
+        if machine.loop.now - at_s < KEY_MEMORY_S:
+            return reply
+        reply = machine.random.choice(["succeeded"] * 4 + ["declined", "not_sent"])
+        machine.auditor.note("gateway", event.id, reply)
+        if reply == "succeeded":
+            assert event.id not in self.charged, f"{event.id} was charged twice"
+            assert not machine.auditor.is_called_off("pay", event.id, revision), f"{event.id} was cancelled"
+            self.charged[event.id] = key
+        if reply != "not_sent":
+            self._replies[key] = machine.loop.now, reply
+        return reply
+
+    def look_up(self, event):
+        """It may fail to find a decline, and always finds a charge."""
+        if self.charged.get(event.id) == event.idempotency_key:
+            return "succeeded"
+        at_s, reply = self._replies.get(event.idempotency_key, (0, None))
+        # A decline whose key is about to be forgotten no longer rules out a charge under that key.
+        return reply if self.machine.loop.now - at_s < KEY_WINDOW_S else None
+
+
+class Cast:
+    def __init__(self, machine):
+        self.machine, self.random = machine, machine.random
+        self.gateway = Gateway(machine)
+        self.wanted = {}
+        """The revision of each id whose last word was a schedule that was accepted."""
+        self.handled = set()
+
+    async def insist(self, *call):
+        while True:
+            with suppress(Lost):
+                return await self.machine.call(*call)
+            await asyncio.sleep(0.2)
+
+    async def client(self, queue, ids):
+        random = self.random
+        for revision in range(1, random.randint(3, 7)):
+            if random.random() < 0.3:
+                id = random.choice(ids)
+                answer = await self.insist("delete", queue, requests.Delete(id, revision))
+                if answer.outcome != "finished":
+                    self.wanted.pop((queue, id), None)
+            else:
+                events = [self._new_event(id, revision) for id in random.sample(ids, random.randint(1, 3))]
+                for result in (await self.insist("schedule", queue, requests.Schedule(events))).results:
+                    if result.outcome != "conflict":
+                        self.wanted[queue, result.id] = revision
+            await asyncio.sleep(random.choice([0, 0.01, 0.1, 0.4]))
+
+    def _new_event(self, id, revision):
+        due_ms = self.machine.now_ms() // 100 * 100 + self.random.choice([-500, 0, 100, 400, 1500])
+        payload = Raw(b"%d" % revision + b" " * self.random.choice([0, 0, 0, 1300]))
+        return requests.NewEvent(due_ms, payload=payload, revision=revision, if_changed=True, id=id)
+
+    async def claimer(self, queue):
+        while True:
+            batch = await self.insist("claim", queue, requests.Claim(2, LEASE_MS, wait_ms=60_000))
+            for event in batch.events:
+                await self._work(queue, event)
+            if not batch.events:
+                await asyncio.sleep(0.2)
+
+    async def subscriber(self, queue):
+        while True:
+            stream = self.machine.batches(queue, requests.Stream(2, 3, LEASE_MS), self.random.randint(1, 9))
+            async with aclosing(stream):
+                async for batch in stream:
+                    for event in batch.events:
+                        self.machine.spawn(self._work(queue, event))
+            await asyncio.sleep(0.3)
+
+    async def _work(self, queue, event):
+        """It never sends a call twice, and may freeze past its lease or die."""
+        revision, held = int(bytes(event.payload_json)), (event.id, event.lease)
+        whim = self.random.choice(["", "", "", "", "", "freeze", "die", "extend", "release", "fail"])
+        whim = whim if self.machine.chances else ""
+        call = self.machine.call
+        with suppress(Lost):
+            if whim == "extend":
+                await call("extend", queue, requests.Extend([requests.ExtendItem(*held, 2 * LEASE_MS)]))
+            if whim == "release":
+                return await call("release", queue, requests.Release([requests.Held(*held)]))
+            if queue == "pay":
+                reply = await self._pay(event, revision, whim)
+            else:
+                await asyncio.sleep(0.45 if whim in ("freeze", "extend") else 0.005)
+                self.handled.add((event.id, revision))
+                reply = "unknown" if whim == "fail" else "succeeded"
+            if reply is None or whim == "die":
+                return None
+            if reply == "succeeded":
+                return await call("ack", queue, requests.Ack([requests.AckItem(*held)]))
+            await call("fail", queue, requests.Fail([requests.FailItem(*held, cause=reply)]))
+        return None
+
+    async def _pay(self, event, revision, whim):
+        machine, asked_at = self.machine, self.machine.loop.now
+        answer = await machine.call("begin", "pay", requests.Begin([requests.Held(event.id, event.lease)]))
+        if answer.results[0].outcome != "ok":
+            return None
+        await asyncio.sleep(self.random.uniform(0.3, 1.1) if whim == "freeze" else 0.005)
+        with suppress(Lost):
+            await machine.travel()
+            if machine.loop.now - asked_at < LONGEST_SEND_S:
+                reply = self.gateway.send(event, revision)
+                await machine.travel()
+                return "unknown" if whim == "fail" else reply
+        return "unknown"
+
+    async def resolver(self):
+        async def resolve(doubt, finding):
+            request = requests.Resolve([requests.ResolveItem(doubt.id, doubt.dispatch, finding)])
+            return (await self.machine.call("resolve", "pay", request, "resolver")).results[0].outcome
+
+        # Some gateways cannot find a fresh charge, and some resolvers are slow to look.
+        is_blind, pause_s = self.random.random() < 0.3, self.random.choice([0.3, 0.6, 4, 8])
+        while True:
+            with suppress(Lost):
+                for doubt in (await self.machine.call("doubts", "pay", requests.Doubts())).events:
+                    found = self.gateway.look_up(doubt)
+                    if (found is None or is_blind) and await resolve(doubt, "resend") != "wrong_state":
+                        continue
+                    await resolve(doubt, self.gateway.look_up(doubt) or "absent")
+            await asyncio.sleep(pause_s)

@@ -1,0 +1,257 @@
+"""The real engine and embedded store, on simulated time and a simulated disk, behind a faulty network.
+
+Nothing here uses a thread, a real clock or an unseeded choice, so a seed always gives the same run.
+"""
+
+import asyncio
+import selectors
+import sqlite3
+from collections import Counter
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from functools import cache
+from itertools import count
+from unittest.mock import patch
+
+from duebell.engine import open_engine
+from duebell.errors import Unavailable
+from duebell_storage.embedded import journal, schema, store
+from duebell_storage.embedded.table import Table
+from duebell_storage.protocol import StoreError
+
+START_MS = 2_000_000_000_000
+LONGEST_DELAY_S = 0.25
+LONGEST_STALL_S = 0.4
+FAULTS = ("crash", "failed write", "stall", "clock step", "lost message", "repeated message", "late message")
+
+
+class Loop(asyncio.SelectorEventLoop):
+    """Time leaps to the next timer."""
+
+    def __init__(self):
+        self.now = 0.0
+        selector = selectors.SelectSelector()
+        selector.select = self._leap
+        super().__init__(selector)
+
+    def time(self):
+        return self.now
+
+    def _leap(self, timeout):
+        assert timeout is not None, "every task waits for ever"
+        self.now += timeout
+        return []
+
+
+class Lost(Exception):
+    """The caller got no answer, or a 503."""
+
+
+class Machine:
+    """It is also the engine's clock."""
+
+    def __init__(self, random, config, auditor):
+        self.random, self.config, self.auditor = random, config, auditor
+        self.loop = asyncio.get_running_loop()
+        self.happened = Counter()
+        self.life = None
+        self.tasks = set()
+        self.fault = self.loop.create_future()
+        self.files = _emptied_files()
+        self.mark = Mark()
+        # Each run has some faults and lacks others, since one kind can hide another.
+        self.chances = {fault: random.choice([0, 0.004, 0.02]) for fault in FAULTS}
+        self.chances |= {fault: 5 * self.chances[fault] for fault in FAULTS if "message" in fault}
+        self._left = {"stall": 2, "clock step": 3}
+        self._skew_ms = 0
+
+    def elapsed_ms(self):
+        return int(self.loop.now * 1000 + 0.001)
+
+    def now_ms(self):
+        return START_MS + self._skew_ms + self.elapsed_ms()
+
+    def spawn(self, work):
+        """An exception in any task ends the run."""
+
+        def ended(task):
+            self.tasks.discard(task)
+            if not task.cancelled() and task.exception() and not self.fault.done():
+                self.fault.set_result(task.exception())
+
+        self.tasks.add(task := self.loop.create_task(work))
+        task.add_done_callback(ended)
+        return task
+
+    def strikes(self, fault, where=""):
+        if self.random.random() >= self.chances.get(fault, 0) or self._left.get(fault) == 0:
+            return False
+        if fault in self._left:
+            self._left[fault] -= 1
+        self.happened[f"{fault} {where}".strip()] += 1
+        self.auditor.note(fault, where)
+        return True
+
+    def step_the_clock(self):
+        # Across a restart a step cannot be told from an outage, so it must fit the key window's margin.
+        most_ms = 200 if self.chances["crash"] else 10_000
+        self._skew_ms += self.random.randint(-most_ms, most_ms)
+
+    async def supervise(self):
+        """Like systemd, until `life.end()` is called with no faults left."""
+        for _ in count():
+            life = self.life = Life(self)
+            with suppress(Unavailable):
+                async with open_engine(life, self.config, clock=self, random=self.random) as engine:
+                    life.engine = engine
+                    await life.ended.wait()
+            if life.is_last:
+                return
+            await asyncio.sleep(self.random.choice([0.001, 0.05, 0.5, 6 if self.chances else 0]))
+
+    async def travel(self):
+        if self.strikes("lost message"):
+            raise Lost
+        await asyncio.sleep(
+            self.random.uniform(0, LONGEST_DELAY_S) if self.strikes("late message") else 0.001
+        )
+
+    async def call(self, method, queue, request, *rest):
+        async def send():
+            await self.travel()
+            if (life := self.life).is_dead or life.engine is None:
+                raise Lost
+            try:
+                answer = await getattr(life.engine, method)(queue, request, *rest)
+            except Unavailable:
+                raise Lost from None
+            if life.is_dead:
+                raise Lost
+            self.auditor.answered(method, queue, request, answer)
+            return answer
+
+        async def repeat():
+            await asyncio.sleep(self.random.uniform(0, LONGEST_DELAY_S))
+            with suppress(Lost):
+                await send()
+
+        if self.strikes("repeated message"):
+            self.spawn(repeat())
+        answer = await send()
+        await self.travel()
+        return answer
+
+    async def batches(self, queue, request, most):
+        """A stream, from which its reader hangs up after `most`."""
+        if (life := self.life).is_dead or life.engine is None:
+            return
+        with suppress(Unavailable, Lost):
+            async with life.engine.stream(queue, request) as subscriber:
+                for _ in range(most):
+                    if (batch := await life.engine.next_batch(subscriber)) is None or life.is_dead:
+                        return
+                    self.auditor.answered("claim", queue, request, batch)
+                    await self.travel()
+                    yield batch
+
+
+class Life:
+    """One run of the daemon's process. Once it is dead, nothing that it does reaches the disk or a caller."""
+
+    def __init__(self, machine):
+        self.machine = machine
+        self.engine = None
+        self.is_dead = self.is_last = False
+        self.ended = asyncio.Event()
+
+    async def pause(self, where):
+        machine = self.machine
+        if not self.is_dead:
+            if machine.strikes("clock step"):
+                machine.step_the_clock()
+            is_stalled = machine.strikes("stall")
+            longest_s = LONGEST_STALL_S if is_stalled else 0.03 if "fold" in where else 0.001
+            await asyncio.sleep(machine.random.uniform(0, longest_s))
+        if not self.is_dead and machine.strikes("crash", where):
+            self.is_dead = True
+            self.ended.set()
+        if self.is_dead:
+            raise StoreError("the process is dead")
+
+    @asynccontextmanager
+    async def open_files(self, _):
+        log, table = (Disk(self, name) for name in ("journal", "table"))
+        opened = Table(writer=table, reader=table, descriptor=-1)
+        try:
+            yield journal.Journal(log, self.machine.mark), opened
+        finally:
+            await opened.close()
+
+
+class Mark:
+    path, number = "the mark", 0
+
+    def set(self, number):
+        self.number = number
+
+
+class Disk:
+    """Stands in for a connection. Each transaction is atomic, as SQLite promises."""
+
+    _WRITES = (("INSERT", "commit"), ("DELETE", "trim"), ("PRAGMA", "checkpoint"))
+
+    def __init__(self, life, name):
+        self.path, self._life, self._file = name, life, life.machine.files[name]
+
+    async def run(self, sql, parameters=()):
+        step = next((step for word, step in self._WRITES if sql.startswith(word)), "read")
+
+        def work():
+            rows = self._file.execute(sql, parameters).fetchall()
+            if step == "commit":
+                self._life.machine.auditor.committed(*parameters)
+            return rows
+
+        return await self._do(step, work)
+
+    async def transact(self, statements):
+        def work():
+            for sql, executions in statements:
+                self._file.executemany(sql, executions)
+            self._life.machine.auditor.folded(self._file)
+
+        await self._do("fold", work)
+
+    async def _do(self, step, work):
+        life = self._life
+        await life.pause(f"before {step}")
+        if life.machine.strikes("failed write", f"before {step}"):
+            raise StoreError("it failed")
+        result = work()
+        await life.pause(f"after {step}")
+        if step != "read" and life.machine.strikes("failed write", f"after {step}"):
+            raise StoreError("it failed, and has landed")
+        return result
+
+
+@contextmanager
+def simulated_files():
+    """An engine's folder is then a `Life`."""
+    with patch.object(store, "locked", nullcontext), patch.object(store, "open_files", Life.open_files):
+        yield
+
+
+@cache
+def _files():
+    files = {name: sqlite3.connect(":memory:", isolation_level=None) for name in ("journal", "table")}
+    files["journal"].executescript(";".join(journal.TABLES))
+    files["table"].executescript(";".join(schema.TABLES))
+    return files
+
+
+def _emptied_files():
+    """They are kept from run to run, since compiling their statements takes longer than a run."""
+    for file in _files().values():
+        for (name,) in file.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            file.execute(f"DELETE FROM {name}")
+        file.execute("INSERT INTO store (id) VALUES ('simulated')")
+    return _files()

@@ -1,0 +1,86 @@
+import logging
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from duebell.engine.actor import Actor
+from duebell.rules import once
+from duebell_storage.embedded.disk import Disk
+from duebell_storage.embedded.overlay import Overlay
+from duebell_storage.embedded.store import EmbeddedStore
+from tests.simulation.run import BrokenPromise, simulate
+from tests.support.daemon import ROOT
+
+pytestmark = pytest.mark.long
+
+
+@pytest.fixture(autouse=True)
+def quiet(caplog):
+    caplog.set_level(logging.CRITICAL, "duebell")
+
+
+def test_no_seed_breaks_a_promise_and_each_step_meets_each_fault():
+    faults = sum((simulate(seed)[1] for seed in range(300)), Counter())
+    steps = [
+        f"{side} {step}" for side in ("before", "after") for step in ("commit", "fold", "checkpoint", "trim")
+    ]
+    assert faults.keys() >= {f"{fault} {step}" for fault in ("crash", "failed write") for step in steps}
+
+
+def test_a_replay_tells_the_same_story_in_any_process():
+    def story(hash_seed):
+        command = [sys.executable, "-m", "tests.simulation", "--replay", "7"]
+        return subprocess.check_output(command, cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": hash_seed})
+
+    assert story("1") == story("2") != b""
+
+
+def trim_before_the_fold(original):
+    async def fold(self, layer):
+        self.journal._database._file.execute("DELETE FROM entries WHERE number < ?", (layer.last,))
+        await original(self, layer)
+
+    return fold
+
+
+def answer_before_the_commit(original):
+    async def work(self, turn, leaving, taken):
+        await original(self, turn, leaving, taken)
+        for command in taken:
+            command.reply()
+
+    return work
+
+
+async def do_nothing(_):
+    pass
+
+
+BUGS = {
+    "a trim before its fold": (Disk, "fold", trim_before_the_fold, "never finish"),
+    "an answer before its commit": (Actor, "_work", answer_before_the_commit, "not stored"),
+    "no reload after a failed commit": (
+        EmbeddedStore,
+        "reload",
+        lambda _: do_nothing,
+        "UNIQUE|not stored|finish",
+    ),
+    "a refill that ignores the overlay": (
+        Overlay,
+        "unchanged",
+        lambda _: lambda _, rows: rows,
+        "order|counts|differs",
+    ),
+    "a resend past the key window": (once, "_key_is_remembered", lambda _: lambda *_: True, "charged twice"),
+}
+
+
+@pytest.mark.parametrize("bug", BUGS)
+def test_it_finds(bug, monkeypatch):
+    owner, name, spoil, symptom = BUGS[bug]
+    monkeypatch.setattr(owner, name, spoil(getattr(owner, name)))
+    with pytest.raises(BrokenPromise, match=symptom):
+        list(map(simulate, range(500)))
