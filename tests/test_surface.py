@@ -6,6 +6,7 @@ To add to it: python -m tests.test_surface > tests/surface.txt
 import dataclasses
 import inspect
 import json
+import re
 from enum import Enum
 from importlib import import_module
 from pathlib import Path
@@ -43,6 +44,8 @@ def members(name, kind):
         return
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
     own = [key for base in kind.__mro__ if base.__module__.startswith("duebell") for key in vars(base)]
+    if inspect.isfunction(kind.__init__) and not fields and kind.__module__.startswith("duebell"):
+        fields = re.findall(r"self\.(\w+)(?:: .*)? = ", inspect.getsource(kind))
     for key in {*fields, *own}:
         member = inspect.getattr_static(kind, key, None)
         if key == "__init__" and kind.__name__ in MADE_BY_USERS:

@@ -15,7 +15,11 @@ from tests.vm.images import FOR_THE_GUEST, PIP, WORK, debian, make_disk, new_roo
 
 TOKEN = "only-for-this-machine"
 INIT = f"""#!/usr/bin/python3
-import os, sys
+import fcntl, os, socket, struct, sys
+card, handle = socket.if_nameindex()[-1][1].encode(), socket.socket()
+address = struct.pack("16sH2x4s16x", card, socket.AF_INET, bytes([10, 0, 2, 15]))
+fcntl.ioctl(handle, 0x8916, address)  # SIOCSIFADDR
+fcntl.ioctl(handle, 0x8914, struct.pack("16sH22x", card, 1))  # SIOCSIFFLAGS: up
 sys.path.insert(0, "/site")
 os.environ["DUEBELL_TOKEN"] = "{TOKEN}"
 from duebell_storage.embedded import files
@@ -42,7 +46,7 @@ def booted(base, disk, flag):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     network = f"user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:7368"
-    command = qemu(base, disk, network, f"init=/serve ip=10.0.2.15::10.0.2.2:255.255.255.0 {flag}")
+    command = qemu(base, disk, network, f"init=/serve {flag}")
     with (
         (WORK / "console.log").open("wb") as console,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=console) as machine,
