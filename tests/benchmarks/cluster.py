@@ -185,7 +185,7 @@ def fill(server, total, first_ms):
 
 
 async def soak(_, *, total=10_000_000, minutes=10):
-    """A minute at a time, so that any slowing from dead rows shows."""
+    """A tenth at a time, so that any slowing from dead rows shows."""
     with Postgres(*SETTINGS) as server:
         async with OnPostgres.on(server.url()) as contender:
             await contender.queue.resume()
@@ -194,11 +194,9 @@ async def soak(_, *, total=10_000_000, minutes=10):
             await anyio.sleep(max(0, first_ms - now_ms()) / 1000)
             late_ms, took_s = await scale.soak_samples(contender, 60 * minutes)
             [(size_gb,)] = server.ask("SELECT round(pg_database_size('postgres') / 1e9, 1)::float")
-            by_minute = [
-                spread(part)["p99"] for part in measures.in_parts(late_ms, len(late_ms) // minutes + 1)
-            ]
+            by_tenth = [spread(part)["p99"] for part in measures.in_parts(late_ms, len(late_ms) // 10 + 1)]
             figures = scale.summary(late_ms, took_s, 60 * minutes) | {
-                "p99 by minute": by_minute,
+                "p99 by tenth": by_tenth,
                 "GB": size_gb,
             }
             return figures | await scale.forecasts(contender)
