@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run demo test test-long test-vm simulation kills power-cuts soak bench lint format clean
+.PHONY: run demo test test-long test-vm simulation kills power-cuts soak mutants bench lint format clean
 
 run: .venv/.run
 	@exec $(BIN)/duebell serve --data data $(ARGS)
@@ -29,6 +29,9 @@ simulation: .venv/.test
 kills soak: .venv/.test
 	$(BIN)/python -m tests.faults.$@ $(ARGS)
 
+mutants: .venv/.mutants
+	$(BIN)/python -m tests.mutants $(ARGS)
+
 power-cuts: .venv/.test
 	$(BIN)/python -m tests.vm.power_cuts $(ARGS)
 
@@ -47,7 +50,7 @@ format: .venv/.lint
 	$(BIN)/ruff format
 
 clean:
-	rm -rf .venv dist .vm .hypothesis .*_cache
+	rm -rf .venv dist .vm .mutants .hypothesis .*_cache
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Duebell needs Python 3.11 or later: try make PYTHON=python3.11")'

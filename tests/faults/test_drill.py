@@ -18,7 +18,9 @@ def drill(*options):
 
 def test_nothing_is_lost_or_wrongly_charged():
     status, counts = drill("--payments", "1200")
-    assert [counts[name] for name in ("lost", "charged_twice", "charged_after_cancelled")] == [0, 0, 0]
+    harms = ("lost", "charged_twice", "charged_after_cancelled", "refunds_missing_or_extra")
+    assert [counts[name] for name in harms] == [0, 0, 0, 0]
+    assert counts.keys() >= {"refunded", "declined", "cancelled", "left_in_doubt"}
     assert (status, counts["charged"] > 800) == (0, True)
 
 

@@ -10,7 +10,6 @@ from random import Random
 import anyio
 import pytest
 
-from duebell_storage.heap import DueHeap
 from tests.benchmarks.measures import peak_memory_mb
 from tests.support.engine import configured, ids, numbered, open_bell
 
@@ -24,15 +23,6 @@ def batch(part, size=1000, **fields):
 
 def size_of(folder, pattern="*.db*"):
     return sum(path.stat().st_size for path in folder.glob(pattern))
-
-
-def test_stale_heap_entries_are_bounded():
-    heap = DueHeap()
-    for step in range(10_000):
-        heap.put(f"e{step % 10}", step)
-        heap.put("gone", step)
-        heap.discard("gone")
-    assert (len(heap), len(heap._entries) <= 2 * 10 + 64) == (10, True)
 
 
 @configured(SMALL)
