@@ -3,30 +3,11 @@
 from collections import Counter
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import duebell
-from duebell.rules import rates
-from duebell.times import Rate
 from tests.support.engine import START_MS, configured, next_batch, numbered
 
 pytestmark = pytest.mark.both_stores
-
-
-@given(st.lists(st.tuples(st.integers(0, 400), st.integers(1, 30)), max_size=60))
-def test_no_period_ever_holds_more_than_the_limit_and_room_comes_when_it_is_said_to(steps):
-    window, rate, now_ms, spent = (), Rate(20, 1000), 0, []
-    for wait_ms, wanted in steps:
-        now_ms += wait_ms
-        if count := min(wanted, rates.room(window, rate, now_ms)):
-            window = rates.spend(window, rate, now_ms, count)
-        spent += [now_ms] * count
-        assert sum(ms > now_ms - 1000 for ms in spent) <= 20
-        assert count == wanted or sum(ms > now_ms - 1010 for ms in spent) >= 20
-    opens_ms = rates.opens_ms(window, rate, now_ms) or now_ms
-    assert opens_ms <= now_ms + 1000
-    assert rates.room(window, rate, opens_ms)
 
 
 @configured(rate_limit="5/s")

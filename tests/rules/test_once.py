@@ -44,7 +44,12 @@ RESENDING = begun(RESENT, "u", 2)
 def test_a_key_is_the_same_in_every_version():
     keys = [new().key, failed(begun(new()), "declined").key, once.restored(new()).key]
     keys.append(failed(begun(ok(resolved(once.restored(new()), "absent"))), "declined").key)
-    assert keys == ["919d6018509b37b496ac6cfc5ef72b5f307bddcfaf99a24b","fc2607bcc26c3392a280edf9077ea0fea08258b68d2c7046","4bdcff4b84de519bafe24e7e77f26fb135f434df19d33ff9","c532cc38f56fcb7813f7ad458577ae244c1ef9450b2207ee",]
+    assert keys == [
+        "919d6018509b37b496ac6cfc5ef72b5f307bddcfaf99a24b",
+        "fc2607bcc26c3392a280edf9077ea0fea08258b68d2c7046",
+        "4bdcff4b84de519bafe24e7e77f26fb135f434df19d33ff9",
+        "c532cc38f56fcb7813f7ad458577ae244c1ef9450b2207ee",
+    ]
 
 
 def test_a_doubt_keeps_its_error_and_its_warning_through_a_resend():

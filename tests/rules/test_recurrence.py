@@ -116,3 +116,8 @@ def test_catching_up_does_not_walk_through_a_dense_burst(monkeypatch):
     first_ms, now_ms = instant_ms("2040-03-01T00:00Z"), instant_ms("2040-03-19T00:00Z")
     latest = catch_up(Timing("* * * 1-5 * *", None, "UTC", 0), "latest", first_ms, now_ms)
     assert (latest, next(steps) < 500) == ([instant_ms("2040-03-05T23:59:59Z")], True)
+
+
+def test_without_catching_up_an_occurrence_may_be_one_minute_late():
+    hourly = Timing(None, "1h", "UTC", 0)
+    assert [catch_up(hourly, "none", 0, now_ms) for now_ms in (60_000, 60_001)] == [[0], []]

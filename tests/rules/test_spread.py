@@ -1,0 +1,16 @@
+import pytest
+
+from duebell.rules import spread
+from duebell_storage.records import MAX_TIME_MS
+from tests.support.rules import fresh
+
+
+@pytest.mark.parametrize("id", ["renewal-42", "renewal-42.3d", "renewal-42.3d.more"])
+def test_an_ids_delay_stays_the_same_in_every_version(id):
+    """From `printf renewal-42 | b2sum -l 64`, modulo ten minutes."""
+    assert spread.spread(fresh(5, id=id), 600_000) == fresh(5 + 465_694, id=id, asked_ms=5)
+
+
+def test_no_spread_changes_nothing_and_none_goes_past_the_last_time():
+    assert spread.spread(fresh(), 0) == fresh()
+    assert spread.spread(fresh(MAX_TIME_MS), 600_000).due_ms == MAX_TIME_MS
