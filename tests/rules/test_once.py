@@ -190,3 +190,49 @@ def test_a_restored_event_can_be_changed_afterwards_only_if_it_was_never_tried()
 def test_after_a_restore_a_repeat_that_changes_nothing_raises_no_new_doubt():
     assert once.schedule_again(new(), new(), if_absent=False) == (new(), "exists")
     assert once.schedule_again(new(), new("other"), if_absent=True) == (new(), "exists")
+
+
+def test_a_schedule_heeds_revisions_also_when_nothing_else_changes():
+    def scheduled(fingerprint, revision):
+        event, outcome = once.schedule(new(revision=5), new(fingerprint, revision=revision), if_absent=False)
+        return outcome, event.revision
+
+    assert [scheduled("other", 4), scheduled("f", 6), scheduled("other", None)] == [
+        ("stale", 5),
+        ("exists", 6),
+        ("replaced", 5),
+    ]
+
+
+def test_a_change_after_a_restore_keeps_the_doubt_and_never_goes_back_to_the_first_key():
+    def changed(stored):
+        return once.schedule(stored, new("other", payload="2"), if_absent=False)[0]
+
+    restored = once.restored(new())
+    doubted = changed(restored)
+    assert (doubted.state, doubted.payload, doubted.gate.restores) == (State.IN_DOUBT, "2", 2)
+    assert doubted.gate.dispatch != restored.gate.dispatch
+    cleared = changed(ok(resolved(restored, "absent")))
+    assert (cleared.state, cleared.key, cleared.gate.restores) == (State.SCHEDULED, restored.key, 1)
+
+
+def test_skipping_what_may_have_been_sent_leaves_it_in_doubt():
+    event = once.skip(RESENT, "too late", at(9))
+    assert (event.state, event.gate.cancel_requested) == (State.IN_DOUBT, True)
+
+
+def test_skipping_anything_else_cancels_it_and_says_why():
+    event = once.skip(failed(begun(new()), "not_sent"), "too late", at(9))
+    why = Attempt(1, WALL_MS + 9, WALL_MS + 9, Ending.CANCELLED, "too late")
+    assert (event.state, event.history[-1]) == (State.CANCELLED, why)
+
+
+def test_a_new_doubt_is_to_be_looked_up_at_once_and_carries_its_senders_warning():
+    gate = failed(begun(new()), "unknown", 7, permanent=True).gate
+    assert (gate.look_ms, gate.needs_proof) == (WALL_MS + 7, True)
+
+
+def test_a_decline_that_waits_exactly_until_the_time_asked_does_not_lose_a_postponement():
+    postponed = once.restored(new(due_ms=WALL_MS + 99, asked_ms=WALL_MS + 72))
+    event = ok(resolved(postponed, "declined", retry_in_ms=70))
+    assert (event.due_ms, event.first_due_ms) == (WALL_MS + 99, WALL_MS + 72)

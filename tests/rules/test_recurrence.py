@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from duebell.localtime import LAST_DAY_MS
 from duebell.rules import recurrence
 from duebell.rules.recurrence import MOST_CAUGHT_UP, Timing, catch_up, occurrences
 from duebell.times import instant_ms
@@ -121,3 +122,19 @@ def test_catching_up_does_not_walk_through_a_dense_burst(monkeypatch):
 def test_without_catching_up_an_occurrence_may_be_one_minute_late():
     hourly = Timing(None, "1h", "UTC", 0)
     assert [catch_up(hourly, "none", 0, now_ms) for now_ms in (60_000, 60_001)] == [[0], []]
+
+
+@pytest.mark.parametrize(
+    ("every", "step_ms"), [("3d", 3 * DAY), ("1d12h", DAY * 3 // 2), ("5h", DAY * 5 // 24)]
+)
+@pytest.mark.parametrize("passed", [0, 1, 1000])
+def test_an_interval_counts_from_its_start_and_loses_none(every, step_ms, passed):
+    next_ms = 7 + passed * step_ms
+    found = list(islice(occurrences(Timing(None, every, "UTC", 7), next_ms - 1), 2))
+    assert found == [next_ms, next_ms + step_ms]
+
+
+def test_nothing_occurs_before_the_start_or_at_the_end_of_the_calendar():
+    assert next(occurrences(Timing("* * * * *", None, "UTC", 60_001), 0)) == 120_000
+    assert list(occurrences(Timing(None, "1s", "UTC", LAST_DAY_MS - 1000), 0)) == [LAST_DAY_MS - 1000]
+    assert list(occurrences(Timing("0 0 1 1 *", None, "UTC", 0), LAST_DAY_MS - DAY)) == []

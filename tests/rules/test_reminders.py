@@ -16,10 +16,10 @@ def plan(deadline_ms, *offsets, at=None):
 
 
 def test_each_lasts_until_the_next_and_the_last_until_the_deadline():
-    assert plan(DAY, "1h", "1d", "24h", "25h", "99999w", "1h") == {
+    assert plan(DAY, "1h", "1d", "24h", "25h", "999999d", "1h") == {
         "1d": (0, 23 * HOUR - 1),
         "1h": (23 * HOUR, DAY),
-        **dict.fromkeys(["24h", "25h", "99999w"]),
+        **dict.fromkeys(["24h", "25h", "999999d"]),
     }
     assert plan(DAY, "0s") == {"0s": (DAY, DAY + 60_000)}
 
