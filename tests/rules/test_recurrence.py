@@ -138,3 +138,10 @@ def test_nothing_occurs_before_the_start_or_at_the_end_of_the_calendar():
     assert next(occurrences(Timing("* * * * *", None, "UTC", 60_001), 0)) == 120_000
     assert list(occurrences(Timing(None, "1s", "UTC", LAST_DAY_MS - 1000), 0)) == [LAST_DAY_MS - 1000]
     assert list(occurrences(Timing("0 0 1 1 *", None, "UTC", 0), LAST_DAY_MS - DAY)) == []
+
+
+@pytest.mark.parametrize(("zone", "day_ms"), DAYS)
+def test_a_search_that_starts_just_before_a_daily_occurrence_finds_it(zone, day_ms):
+    daily = Timing(None, "1d", zone, day_ms - 5 * DAY)
+    times = around(daily, day_ms)
+    assert [next(occurrences(daily, time_ms - 1)) for time_ms in times] == times
