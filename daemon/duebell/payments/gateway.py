@@ -53,6 +53,8 @@ class Record:
     status: Literal["succeeded", "pending", "declined"] = "succeeded"
     reference: str | None = None
     idempotency_key: str | None = None
+    refunded: int = 0
+    """How much of `amount` the same line shows as given back."""
 
 
 class Gateway(Protocol):

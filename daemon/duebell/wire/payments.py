@@ -1,11 +1,13 @@
 """The payload of a payment, its entry in the ledger, and what a reconciliation reports."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
 from duebell.errors import InvalidRequest
+from duebell.wire.names import KnownId
 from duebell.wire.reading import explain
 from duebell.wire.requests import Millis, Request
 
@@ -14,11 +16,24 @@ MAX_FINDING_TEXT = 300
 
 Kind = Literal["charge", "transfer", "refund"]
 _Text = Annotated[str, Meta(min_length=1, max_length=255)]
+# These are Stripe's limits, less the three keys that Duebell adds.
+_Metadata = Annotated[dict[str, Annotated[str, Meta(max_length=500)]], Meta(max_length=47)]
+_METADATA_KEY = re.compile(r"(?!duebell_)[^\[\]]{1,40}")
+# With brackets, a name could address a part of another parameter.
+_PARAM_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+
+_ALWAYS_SET = ("amount", "currency", "description", "metadata", "idempotency_key")
+SET_BY_DUEBELL: dict[Kind, tuple[str, ...]] = {
+    "charge": (*_ALWAYS_SET, "customer", "payment_method", "confirm", "off_session"),
+    "transfer": (*_ALWAYS_SET, "destination", "transfer_group"),
+    "refund": (*_ALWAYS_SET, "payment_intent", "charge"),
+}
+"""The parameters of a gateway's request that `params` may not name."""
 
 
 class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     amount: Annotated[int, Meta(ge=1, le=10**15)]
-    """In the currency's minor unit."""
+    """In the gateway's smallest unit of the currency. It goes to the gateway unchanged."""
     currency: str
     party: _Text
     """The gateway's name for whoever pays or is paid."""
@@ -27,6 +42,11 @@ class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
     description: _Text | None = None
     refunds: _Text | None = None
     """The gateway's reference for the payment that a refund undoes."""
+    refunds_event: KnownId | None = None
+    """The id of that payment's event, in the same queue, in place of its reference."""
+    metadata: _Metadata | None = None
+    params: dict[str, Any] | None = None
+    """Further parameters, which go to the gateway as they are."""
 
 
 class LedgerEntry(Struct, frozen=True):
@@ -81,6 +101,23 @@ def read_order(payload: Raw | str) -> Order:
         raise InvalidRequest(f"payload: is not a payment: {cause}{hint}") from None
     if not (len(order.currency) == 3 and order.currency.isascii() and order.currency.isalpha()):
         raise InvalidRequest('payload: currency: expected three letters, such as "usd"')
-    if (order.kind == "refund") != (order.refunds is not None):
-        raise InvalidRequest("payload: refunds: a refund, and nothing else, names the payment that it undoes")
+    if (order.kind == "refund") != (order.refunds is not None) + (order.refunds_event is not None):
+        raise InvalidRequest(
+            'payload: refunds: a payment with "kind": "refund", and no other, names the payment that it '
+            "undoes, with exactly one of `refunds` and `refunds_event`"
+        )
+    for key in order.metadata or ():
+        if not _METADATA_KEY.fullmatch(key):
+            raise InvalidRequest(
+                f"payload: metadata: {key!r:.60} cannot be a key, which has 1 to 40 characters, "
+                'no square brackets, and does not begin with "duebell_"'
+            )
+    for name in order.params or ():
+        if not _PARAM_NAME.fullmatch(name):
+            raise InvalidRequest(
+                f'payload: params: {name!r:.60} cannot be a name, which has letters, digits and "_": '
+                "write a nested parameter as an object"
+            )
+        if name in SET_BY_DUEBELL[order.kind]:
+            raise InvalidRequest(f"payload: params: Duebell sets {name} itself, so it cannot be given here")
     return order
