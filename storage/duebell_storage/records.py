@@ -141,6 +141,9 @@ class Gate(Record, frozen=True):
     restores: int = 0
     restored_from: State | None = None
     """Set while it is in doubt because of a restore: scheduled or dead, whichever it was."""
+    amends: int = 0
+    amended: str | None = None
+    """The fingerprint of a schedule that says the same as the latest amend."""
 
 
 class Event(Record, frozen=True):

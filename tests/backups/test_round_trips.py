@@ -102,7 +102,11 @@ async def test_a_backup_stays_as_of_its_start_while_folds_go_on(bell, queue, tmp
 
 async def test_an_export_is_plain_json_and_can_be_of_one_queue(backup):
     lines = [json.loads(line) for line in exported(backup, "pay").read_bytes().splitlines()]
-    assert [line.get("name") for line in lines if line["type"] == "queue"] == ["pay", "pay.ledger"]
+    assert sorted(line["name"] for line in lines if line["type"] == "queue") == [
+        "pay",
+        "pay.ledger",
+        "pay.ledger_end",
+    ]
     [paid] = (line for line in lines if (line.get("queue"), line.get("id")) == ("pay", "paid"))
     assert (paid["state"], paid["payload"], paid["attempts"][0]["ending"]) == ("done", ORDER, "acked")
 
@@ -115,7 +119,7 @@ async def test_an_export_is_plain_json_and_can_be_of_one_queue(backup):
         (lambda lines: lines + lines, "is out of place"),
         (lambda lines: [*lines[:6], lines[5], *lines[7:]], "twice"),
         (
-            lambda lines: [lines[0].replace(b'"version":1', b'"version":2'), *lines[1:]],
+            lambda lines: [lines[0].replace(b'"version":', b'"version":9'), *lines[1:]],
             "needs a newer Duebell",
         ),
         (lambda lines: [line.replace(b'"scheduled"', b'"leased"') for line in lines], "lacks a field"),

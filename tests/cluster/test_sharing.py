@@ -80,14 +80,15 @@ async def test_a_migration_is_one_transaction_and_an_older_daemon_then_stops(
 
     url = postgres.new_database()
     await start()
+    later = schema.FORMAT_VERSION + 1
     with monkeypatch.context() as newer:
-        newer.setattr(schema, "FORMAT_VERSION", 2)
-        newer.setattr(schema, "STEPS", {2: ["CREATE TABLE duebell.added ()", "SELECT no_such_column"]})
+        newer.setattr(schema, "FORMAT_VERSION", later)
+        newer.setattr(schema, "STEPS", {later: ["CREATE TABLE duebell.added ()", "SELECT no_such_column"]})
         with pytest.raises(duebell.Unavailable, match="no_such_column"):
             await start()
-        schema.STEPS[2].pop()
+        schema.STEPS[later].pop()
         await together(start(), start())
-    with pytest.raises(duebell.Unavailable, match=r"data format 2.*upgrade Duebell"):
+    with pytest.raises(duebell.Unavailable, match=rf"data format {later}.*upgrade Duebell"):
         await start()
 
 

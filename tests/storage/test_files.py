@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 import duebell
+from duebell_storage.embedded.migrations import FORMAT_VERSION
 from tests.support.engine import ids, open_bell
 
 
@@ -37,9 +38,12 @@ async def refusal(folder):
 class TestEitherFile:
     async def test_a_newer_format_is_refused_untouched(self, tmp_path, fill, name):
         await fill(tmp_path, "a")
-        run_sql(tmp_path / name, "PRAGMA user_version = 2")
+        run_sql(tmp_path / name, f"PRAGMA user_version = {FORMAT_VERSION + 1}")
         before = (tmp_path / name).read_bytes()
-        assert "has data format 2, and this Duebell reads up to format 1" in await refusal(tmp_path)
+        message = (
+            f"has data format {FORMAT_VERSION + 1}, and this Duebell reads up to format {FORMAT_VERSION}"
+        )
+        assert message in await refusal(tmp_path)
         assert (tmp_path / name).read_bytes() == before
 
     async def test_a_missing_one_is_not_taken_for_a_new_store(self, tmp_path, fill, name):

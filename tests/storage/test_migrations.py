@@ -7,7 +7,9 @@ from duebell import Unavailable
 from duebell_storage.embedded import migrations
 from tests.support.engine import open_bell
 
-STEPS = {2: ["ALTER TABLE store ADD COLUMN two"], 3: ["ALTER TABLE store ADD COLUMN three"]}
+NOW = migrations.FORMAT_VERSION
+LAST = NOW + 2
+STEPS = {NOW + 1: ["ALTER TABLE store ADD COLUMN next"], LAST: ["ALTER TABLE store ADD COLUMN last"]}
 
 
 def shapes(folder):
@@ -24,14 +26,14 @@ async def test_a_migration_that_fails_leaves_its_file_as_it_was_and_the_next_sta
     async with open_bell(tmp_path, clock) as bell:
         await bell.queue("q").schedule("a", due_ms=0)
         bell.leave_as_a_crash_would()
-    monkeypatch.setattr(migrations, "FORMAT_VERSION", 3)
+    monkeypatch.setattr(migrations, "FORMAT_VERSION", LAST)
     monkeypatch.setattr(migrations, "TABLE_STEPS", STEPS)
-    monkeypatch.setattr(migrations, "JOURNAL_STEPS", STEPS | {3: ["SELECT no_such_column"]})
+    monkeypatch.setattr(migrations, "JOURNAL_STEPS", STEPS | {LAST: ["SELECT no_such_column"]})
     with pytest.raises(Unavailable, match="no_such_column"):
         async with open_bell(tmp_path, clock):
             pass
-    assert list(shapes(tmp_path)) == [(3, "three"), (1, "id")]
+    assert list(shapes(tmp_path)) == [(LAST, "last"), (NOW, "id")]
     monkeypatch.setattr(migrations, "JOURNAL_STEPS", STEPS)
     async with open_bell(tmp_path, clock) as bell:
         assert (await bell.queue("q").get("a")).state == "scheduled"
-    assert list(shapes(tmp_path)) == [(3, "three")] * 2
+    assert list(shapes(tmp_path)) == [(LAST, "last")] * 2

@@ -36,7 +36,7 @@ from duebell_storage.records import (
 T = TypeVar("T")
 Item = ClockReading | tuple[str, QueueSettings | Event]
 
-VERSION = 1
+VERSION = 2
 
 _NAMED: dict[str, Any] = {"array_like": False, "omit_defaults": True, "forbid_unknown_fields": True}
 _AS_IN_HTTP = {"key": "idempotency_key", "history": "attempts"}

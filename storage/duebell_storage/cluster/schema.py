@@ -6,7 +6,7 @@ from duebell_storage.cluster.session import Session
 from duebell_storage.protocol import StoreError
 from duebell_storage.records import HELD, STATE_CODE, State
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PARTITIONS = 16
 LOCKS = int.from_bytes(b"Dueb")
 """The first key of every advisory lock. The second is a stripe's number, or `SETTING_UP`."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from duebell_storage.embedded.database import Database, Statement
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Steps = Mapping[int, Sequence[str]]
 """For each format, the statements that make it from the one before. A file that needs none has no entry."""
