@@ -29,6 +29,13 @@ groups:
         annotations:
           summary: "{{ $labels.queue }} has {{ $value }} dead. See `duebell list {{ $labels.queue }} --state dead`."
 
+      - alert: DuebellReconciliationFailing
+        expr: duebell_reconciliation_failing == 1
+        for: 30m
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.queue }} cannot be reconciled. `duebell status {{ $labels.queue }}` says why."
+
       - alert: DuebellDiskFilling
         expr: predict_linear(duebell_disk_free_bytes[6h], 24 * 3600) < 0 or duebell_disk_free_bytes < 1e9
         for: 15m

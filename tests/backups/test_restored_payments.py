@@ -195,3 +195,16 @@ async def test_a_load_cannot_bring_in_payments_that_nobody_will_look_up(bell, tm
     load = partial(bulk_load, tmp_path / "new", name, [], settings, may_create=True, report=print)
     with pytest.raises(StoreError, match="may have been paid"):
         await anyio.to_thread.run_sync(load)
+
+
+async def test_an_amend_that_is_repeated_after_a_restore_is_looked_up_before_it_is_sent(
+    bell, queue, tmp_path, restored
+):
+    await queue.schedule("a", due_ms=0, payload=ORDER)
+    await bell.backup(tmp_path / "backup")
+    async with restored() as queue:
+        assert await finding(queue, "a", "absent") == "ok"
+        key = (await queue.get("a")).idempotency_key
+        assert await queue.amend("a", idempotency_key=key, payload=ORDER | {"party": "cus_2"}) == "ok"
+        event = await queue.get("a")
+        assert (event.state, event.restored, event.payload["party"]) == ("in_doubt", True, "cus_2")

@@ -209,3 +209,14 @@ async def test_an_occurrence_that_was_leased_when_its_series_was_deleted_does_no
     await bell.advance("1h")
     [held] = await queue.claim()
     assert (await queue.delete_recurring("rent"), await held.begin()) == ("cancelled", "cancelled")
+
+
+@ONCE
+@pytest.mark.parametrize(("catch_up", "amounts"), [("all", [100, 100, 100, 999]), ("latest", [100, 999])])
+async def test_a_new_price_leaves_what_was_due_before_it_as_it_was(bell, queue, catch_up, amounts):
+    await queue.set_recurring("r", every="1h", catch_up=catch_up, payload=ORDER | {"amount": 100})
+    await bell.advance("3h30m")
+    changed = await queue.set_recurring("r", every="1h", catch_up=catch_up, payload=ORDER | {"amount": 999})
+    assert (changed.outcome, changed.next_due_ms) == ("replaced", START_MS + 4 * HOUR)
+    await bell.advance("30m")
+    assert [event.payload["amount"] for event in await queue.claim()] == amounts

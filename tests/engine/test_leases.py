@@ -158,3 +158,14 @@ async def test_a_poison_event_dies_alone(queue, clock):
             await batch.ack()
     states = {event.id: event.state for event in (await queue.list_events()).events}
     assert states == dict.fromkeys("abyz", State.DONE) | {"poison": State.DEAD}
+
+
+async def test_a_release_with_a_delay_keeps_the_key_and_uses_no_attempt(bell, queue):
+    await queue.schedule("a", due_ms=0)
+    [first] = await queue.claim()
+    assert [await first.release(delay="30s"), await first.release(delay="1h")] == ["ok", "ok"]
+    await bell.advance("29999ms")
+    assert await queue.claim() == []
+    await bell.advance("1ms")
+    [second] = await queue.claim()
+    assert (second.attempt, second.idempotency_key) == (1, first.idempotency_key)

@@ -261,7 +261,7 @@ async def alerts(bell):
 async def test_a_dead_event_is_notified(bell, sending):
     await sending.fail(cause="declined", permanent=True)
     [notice] = await bell.queue("alerts").claim()
-    assert notice.payload == {"queue": "q", "id": "pay", "reason": "dead"}
+    assert notice.payload.items() >= {"queue": "q", "id": "pay", "reason": "dead"}.items()
     assert await notice.ack() == "ok"
 
 

@@ -21,7 +21,7 @@ def test_nothing_is_lost_or_wrongly_charged():
     harms = ("lost", "charged_twice", "charged_after_cancelled", "refunds_missing_or_extra")
     assert [counts[name] for name in harms] == [0, 0, 0, 0]
     assert counts.keys() >= {"refunded", "declined", "cancelled", "left_in_doubt"}
-    assert (status, counts["charged"] > 800) == (0, True)
+    assert (status, counts["charged"] > 800, counts["amended"] > 0) == (0, True, True)
 
 
 def test_it_catches_the_double_charges_of_a_broken_key_rule():

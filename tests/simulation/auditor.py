@@ -84,6 +84,8 @@ class Auditor:
                 item.id,
                 lambda e: e.state is State.DONE or (e.ending is Ending.ACKED and e.lease.token == item.lease),
             )
+        elif method == "amend" and answer.outcome == "ok":
+            was_stored(request.id, lambda event: event.gate.amends and event.key != request.idempotency_key)
         elif method == "delete" and answer.outcome in ("cancelled", "cancelled_in_flight", "not_found"):
             was_stored(request.id, lambda event: event.state in (State.CANCELLED, State.TOMBSTONE))
             self._called_off[queue, request.id] = max(

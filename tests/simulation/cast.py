@@ -20,9 +20,12 @@ class Gateway:
         self.machine = machine
         self.charged = {}
         self._replies = {}
+        self._orders = {}
 
     def send(self, event, revision):
         machine, key = self.machine, event.idempotency_key
+        order = bytes(event.payload_json)
+        assert self._orders.setdefault(key, order) == order, f"{event.id} changed under one key"
         at_s, reply = self._replies.get(key, (-KEY_MEMORY_S, None))
         if machine.loop.now - at_s < KEY_MEMORY_S:
             return reply
@@ -79,6 +82,18 @@ class Cast:
         payload = Raw(b"%d" % revision + b" " * self.random.choice([0, 0, 0, 1300]))
         return requests.NewEvent(due_ms, payload=payload, revision=revision, if_changed=True, id=id)
 
+    async def amender(self):
+        """It may be slow, so that its amend meets the event in any state. Only the padding changes."""
+        for _ in range(self.random.randint(0, 8)):
+            await asyncio.sleep(self.random.choice([0, 0.05, 0.3]))
+            if events := (await self.insist("page", "pay", requests.List())).events:
+                event = self.random.choice(events)
+                await asyncio.sleep(self.random.choice([0, 0, 0.01, 0.4]))
+                payload = Raw(b" " * self.random.choice([1, 1300]) + bytes(event.payload_json))
+                await self.insist(
+                    "amend", "pay", requests.Amend(event.id, event.idempotency_key, payload), ""
+                )
+
     async def claimer(self, queue):
         while True:
             batch = await self.insist("claim", queue, requests.Claim(2, LEASE_MS, wait_ms=60_000))
@@ -106,7 +121,8 @@ class Cast:
             if whim == "extend":
                 await call("extend", queue, requests.Extend([requests.ExtendItem(*held, 2 * LEASE_MS)]))
             if whim == "release":
-                return await call("release", queue, requests.Release([requests.Held(*held)]))
+                delay_ms = self.random.choice([0, 200])
+                return await call("release", queue, requests.Release([requests.ReleaseItem(*held, delay_ms)]))
             if queue == "pay":
                 reply = await self._pay(event, revision, whim)
             else:

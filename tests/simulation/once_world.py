@@ -68,6 +68,9 @@ def broken_promise(world):
         return "charged twice"
     if charges and (world.told_cancelled or state in (State.CANCELLED, State.DEAD)):
         return "charged though it is cancelled or dead"
+    paid_keys = {request.key for request in world.books if request.outcome != "declined"}
+    if world.event.gate.amends and paid_keys - {world.event.key}:
+        return "charged as it was before an amend"
     if state is State.DONE and "charged" not in outcomes:
         return "done with no charge"
     return None
@@ -111,6 +114,9 @@ def _daemon_and_callers(world, most_leases):
     )
     yield "retry", world.having(scheduling.retry(event, now)[0])
     yield "replace", world.having(once.schedule(event, submitted("another"), if_absent=False)[0])
+    if not event.gate.amends:
+        change = once.Amendment(event.key, event.payload, "amended", None)
+        yield "amend", world.having(once.amend(event, change, now, POLICY)[0])
 
 
 def _work(world, worker):

@@ -70,7 +70,7 @@ async def _run(random, auditor):
 async def _play(machine):
     cast, stored = Cast(machine), machine.auditor.stored
     clients = [cast.client("work", "abcd"), cast.client("work", "WXYZ"), cast.client("pay", "pqrst")]
-    clients = list(map(machine.spawn, clients))
+    clients = list(map(machine.spawn, [*clients, cast.amender()]))
     for work in (
         *(role(q) for q in ("work", "pay") for role in (cast.claimer, cast.subscriber)),
         cast.resolver(),

@@ -39,6 +39,7 @@ def test_no_order_charges_twice_or_cancels_falsely(bounds):
     worlds, story = search(bounds)
     assert story is None
     assert {world.event.state for world in worlds} == set(State)
+    assert any(world.event.gate.amends and world.event.state is State.DONE for world in worlds)
 
 
 def test_it_finds_the_double_charge_of_a_key_made_from_the_attempt(monkeypatch):
@@ -55,3 +56,14 @@ def test_it_finds_the_double_charge_of_a_resend_past_the_window(monkeypatch):
 def test_it_finds_the_false_ending_of_an_event_that_may_have_been_sent(monkeypatch):
     monkeypatch.setattr(once, "_guarded", lambda event, _: event)
     assert search(LONG)[1][-1] == "charged though it is cancelled or dead"
+
+
+def test_it_finds_the_wrong_charge_of_an_amend_that_overlooks_a_possible_send(monkeypatch):
+    amend = once.amend
+
+    def careless(event, *rest):
+        amended, outcome = amend(replace(event, gate=replace(event.gate, maybe_sent=False)), *rest)
+        return amended if outcome == "ok" else event, outcome
+
+    monkeypatch.setattr(once, "amend", careless)
+    assert search(LONG)[1][-1] == "charged as it was before an amend"

@@ -93,7 +93,7 @@ def test_whatever_is_not_a_clear_success_fails_until_it_is_dead_and_can_be_repla
         reaches(queue, "dead")
         assert [attempt.error for attempt in queue.get("a").attempts] == list(replies)
         [notice] = daemon.request("POST", "/v1/queues/alerts/ready").json["events"]
-        assert notice["payload"] == {"queue": "q", "id": "a", "reason": "dead"}
+        assert notice["payload"].items() >= {"queue": "q", "id": "a", "reason": "dead"}.items()
         queue.retry(all=True)
         reaches(queue, "done")
     assert len({(post.path, post.headers["webhook-id"]) for post in receiver.posts}) == 1

@@ -9,6 +9,7 @@ from typing import Literal
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from duebell.cli import (
+    amend,
     backups,
     check,
     demo,
@@ -63,6 +64,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
         "resume": queues.resume,
     },
     "Payments": {
+        "amend": amend.amend,
         "doubts": doubts.doubts,
         "resolve": doubts.resolve,
         "ledger": reconcile.ledger,

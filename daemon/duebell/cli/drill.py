@@ -8,7 +8,7 @@ from duebell.errors import InvalidRequest
 async def drill(
     *, payments: Whole = 10_000, seed: Whole = 0, break_key_rule: bool = False, json: Json = False
 ) -> int:
-    """Run payments on a scratch daemon and a sandbox gateway, under kills, freezes and racing cancels.
+    """Run payments on a scratch daemon and a sandbox gateway, under kills, freezes, cancels and amends.
 
     It touches no daemon or gateway of yours. It exits with 3 if a payment is lost or wrongly charged.
 

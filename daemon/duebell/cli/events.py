@@ -12,14 +12,15 @@ from msgspec import Raw
 
 from duebell.cli.connection import queue_named
 from duebell.cli.output import Json, print_json, print_table, shortened, show_time, text_of
-from duebell.client.encoding import milliseconds
+from duebell.client.encoding import given, milliseconds
 from duebell.errors import Forbidden, InvalidRequest, NotFound
 from duebell.wire.answers import Event, Outcome, Result
 from duebell.wire.requests import MAX_ITEMS
 from duebell_storage.records import State
 
 _HINTS = {
-    Outcome.CONFLICT: " (a once queue uses an id once, and this one was tried or cancelled)",
+    Outcome.CONFLICT: " (a once queue uses an id once, and this one was tried, amended or cancelled: "
+    "use a new id, or `duebell amend`)",
     Outcome.WRONG_STATE: " (it is not dead)",
     Outcome.CANCELLED_IN_FLIGHT: " (a consumer may be at work)",
 }
@@ -70,25 +71,24 @@ async def schedule(
     """
     when = _when(delay, at, due_ms)
     async with queue_named(queue) as target:
-        outcome = await target.schedule(
-            id,
-            **when,
-            payload=None if payload is None else read_json("--payload", payload),
-            tags=tag or (),
-            if_absent=if_absent,
-            revision=revision,
+        document = None if payload is None else read_json("--payload", payload)
+        result = await target._schedule(
+            given(id=id, **when, payload=document, tags=tag, if_absent=if_absent, revision=revision)
         )
         event = None
         with suppress(Forbidden):  # A token may schedule without leave to read.
             event = await target.get(id)
-    due = (event.next or event).due_ms if event else None
+    outcome, due = result.outcome, (event.next or event).due_ms if event else None
+    will_not_run = outcome is Outcome.EXISTS and result.warning is not None
     if json:
-        print_json({"id": id, "outcome": outcome, "due_ms": due})
+        print_json({"id": id, "outcome": outcome, "due_ms": due, **given(warning=result.warning)})
+    elif will_not_run:
+        print(f"{id}: {outcome}, and is {result.state}: nothing was scheduled")
     else:
         print(
             f"{id}: {outcome}" + ("" if due is None else f", due {show_time(due)}") + _HINTS.get(outcome, "")
         )
-    return int(outcome is Outcome.CONFLICT)
+    return int(outcome is Outcome.CONFLICT or will_not_run)
 
 
 async def reschedule(

@@ -1,5 +1,6 @@
 """`duebell import`."""
 
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -113,6 +114,8 @@ async def import_file(
                     tally = await run(checked, dry_run=False, report=bar("Scheduling", checked.count))
                 except Unavailable as error:
                     raise Unavailable(f"{error}; run the same import again to finish it") from None
+    for warning, count in tally.warnings.items() if dry_run else ():  # Otherwise the client has logged them.
+        print(f"queue {queue}, {count:,} of the rows: {warning}", file=sys.stderr)
     _print(checked, tally, dry_run=dry_run, deadlines=deadlines, json=json)
     return int("conflict" in tally.outcomes)
 

@@ -47,7 +47,7 @@ async def resume(queue: str | None = None, /, *, all: bool = False, json: Json =
 
 
 async def audit(queue: str, /, *, since: str = "30d", json: Json = False) -> None:
-    """Show who retried, rescheduled, resolved, paused and resumed.
+    """Show who retried, rescheduled, amended, resolved, paused and resumed.
 
     Parameters
     ----------
@@ -101,6 +101,7 @@ def _print(statuses: list[QueueStatus], json: bool) -> None:
 
 def _row(queue: QueueStatus, states: Sequence[State]) -> list[object]:
     reason = queue.blocked_by or queue.paused_for or ("paused" if queue.paused else "")
+    failing = queue.reconciliation_error and f"cannot reconcile: {queue.reconciliation_error}"
     return [
         queue.name,
         *(f"{queue.counts[state]:,}" if state in queue.counts else "-" for state in states),
@@ -108,5 +109,5 @@ def _row(queue: QueueStatus, states: Sequence[State]) -> list[object]:
         show_duration(queue.lag_ms) if queue.overdue else "-",
         "-" if queue.next_due_ms is None else show_time(queue.next_due_ms),
         queue.subscribers,
-        _NOTES.get(reason, reason),
+        "; ".join(filter(None, [_NOTES.get(reason, reason), failing])),
     ]

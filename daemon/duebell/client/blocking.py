@@ -109,6 +109,7 @@ class SyncQueue:
     cancel_many = _blocking(Queue.cancel_many)
     retry = _blocking(Queue.retry)
     reschedule = _blocking(Queue.reschedule)
+    amend = _blocking(Queue.amend)
     get_ready = _blocking(Queue.get_ready)
     set_deadline = _blocking(Queue.set_deadline)
     set_deadlines = _blocking(Queue.set_deadlines)

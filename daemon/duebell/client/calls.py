@@ -1,7 +1,9 @@
 """Calls on one queue. Single items from concurrent tasks travel together."""
 
+import logging
 import re
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -13,11 +15,12 @@ from duebell.client.backend import Backend, Fields
 from duebell.client.background import Background
 from duebell.client.encoding import to_json
 from duebell.errors import DuebellError, InvalidRequest, Unavailable
-from duebell.wire.answers import Outcome, Results
+from duebell.wire.answers import Result, Results
 from duebell.wire.operations import Operation
 
 T = TypeVar("T")
 
+_logger = logging.getLogger("duebell")
 _GROUP_ITEMS = 1000
 _GROUP_BYTES = 2**20
 _INDEX = re.compile(r"^(events|items)\[0\](\.|: )")
@@ -41,12 +44,22 @@ class Calls:
     async def call(self, operation: Operation, fields: Fields, answer: type[T]) -> T:
         return read_answer(answer, await self.backend.call(operation, self.queue, fields))
 
-    async def send_one(self, operation: Operation, item: Fields) -> Outcome:
+    def log_warnings(self, results: Iterable[Result]) -> None:
+        """Through `logging`, which prints them unless the application says otherwise. It never raises."""
+        ids: defaultdict[str, list[str]] = defaultdict(list)
+        for result in results:
+            if result.warning is not None:
+                ids[result.warning].append(result.id)
+        for warning, (first, *others) in ids.items():
+            subject = f"{first} and {len(others):,} more" if others else first
+            _logger.warning("queue %s, %s: %s", self.queue, subject, warning)
+
+    async def send_one(self, operation: Operation, item: Fields) -> Result:
         """A lone caller is sent at once. Those who come meanwhile share the next request."""
         json = to_json(item)
         if (line := self._lines.get(operation.name)) is not None:
             line.append(waiter := _Waiter(json))
-            return await waiter.outcome()
+            return await waiter.result()
         line = self._lines[operation.name] = deque()
         try:
             return (await self._send(operation, [json]))[0]
@@ -75,7 +88,7 @@ class Calls:
         if not group:
             return
         try:
-            outcomes = await self._send(operation, [waiter.json for waiter in group])
+            results = await self._send(operation, [waiter.json for waiter in group])
         except DuebellError as error:
             if isinstance(error, InvalidRequest) and len(group) > 1:
                 # Nothing was changed. One caller's mistake must not fail the others, so find it by halves.
@@ -85,13 +98,13 @@ class Calls:
                 for waiter in group:
                     waiter.settle(type(error)(str(error)))
         else:
-            for waiter, outcome in zip(group, outcomes, strict=True):
-                waiter.settle(outcome)
+            for waiter, result in zip(group, results, strict=True):
+                waiter.settle(result)
 
-    async def _send(self, operation: Operation, items: list[Raw]) -> list[Outcome]:
+    async def _send(self, operation: Operation, items: list[Raw]) -> list[Result]:
         name = operation.request.__struct_fields__[0]
         try:
-            return [result.outcome for result in (await self.call(operation, {name: items}, Results)).results]
+            return (await self.call(operation, {name: items}, Results)).results
         except InvalidRequest as error:
             raise type(error)(_INDEX.sub("", str(error))) from None
 
@@ -101,19 +114,19 @@ class _Waiter:
     json: Raw
     abandoned: bool = False
     _settled: anyio.Event = field(default_factory=anyio.Event)
-    _answer: Outcome | DuebellError | None = None
+    _answer: Result | DuebellError | None = None
 
-    def settle(self, answer: Outcome | DuebellError) -> None:
+    def settle(self, answer: Result | DuebellError) -> None:
         if self._answer is None:
             self._answer = answer
             self._settled.set()
 
-    async def outcome(self) -> Outcome:
+    async def result(self) -> Result:
         try:
             await self._settled.wait()
         finally:
             self.abandoned = True
-        if isinstance(self._answer, Outcome):
+        if isinstance(self._answer, Result):
             return self._answer
         assert self._answer is not None
         raise self._answer

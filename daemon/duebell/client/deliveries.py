@@ -43,9 +43,9 @@ class Hold:
         return time.monotonic() >= self.renewed_at + self.lease_ms / 1000
 
     async def send_one(self, operation: Operation, id: str, fields: Fields) -> Outcome:
-        outcome = await self.calls.send_one(operation, {"id": id, "lease": self.lease, **fields})
-        self.note(operation, [Result(id, outcome)])
-        return outcome
+        result = await self.calls.send_one(operation, {"id": id, "lease": self.lease, **fields})
+        self.note(operation, [result])
+        return result.outcome
 
     async def send_all(self, operation: Operation, fields: Fields, ids: Iterable[str] = ()) -> list[Result]:
         """For these ids, or else for all that are open."""
@@ -111,9 +111,9 @@ class Delivery(Leased):
         """The lease now ends this long from now. The default is the length that it began with."""
         return await self._hold.send_one(operations.EXTEND, self.id, _extension(self._hold, lease))
 
-    async def release(self) -> Outcome:
-        """Give it back untried. The attempt does not count."""
-        return await self._hold.send_one(operations.RELEASE, self.id, {})
+    async def release(self, *, delay: Duration | None = None) -> Outcome:
+        """Give it back untried, to come again at once or after `delay`. The attempt does not count."""
+        return await self._hold.send_one(operations.RELEASE, self.id, _postponement(delay))
 
 
 class _Deliveries(Struct):
@@ -166,8 +166,8 @@ class Batch(Sequence[Delivery]):
     async def extend(self, lease: Duration | None = None) -> list[Result]:
         return await self._hold.send_all(operations.EXTEND, _extension(self._hold, lease))
 
-    async def release(self) -> list[Result]:
-        return await self._hold.send_all(operations.RELEASE, {})
+    async def release(self, *, delay: Duration | None = None) -> list[Result]:
+        return await self._hold.send_all(operations.RELEASE, _postponement(delay))
 
 
 def read_batch(calls: Calls, json: bytes, *, leased_at: float) -> tuple[list[Delivery], Hold]:
@@ -186,6 +186,10 @@ def failure(
     # The daemon keeps no more than this, and an exception's text may be vast or not even Unicode.
     text = None if error is None else str(error)[:_ERROR_CHARACTERS].encode(errors="replace").decode()
     return given(error=text, retry_in_ms=milliseconds("retry_in", retry_in), permanent=permanent, cause=cause)
+
+
+def _postponement(delay: Duration | None) -> Fields:
+    return given(delay_ms=milliseconds("delay", delay))
 
 
 def _extension(hold: Hold, lease: Duration | None) -> Fields:

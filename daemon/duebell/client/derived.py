@@ -8,7 +8,7 @@ from duebell.client.calls import Calls
 from duebell.client.encoding import Duration, deadline_fields, given, instant, listed, span
 from duebell.errors import NotFound
 from duebell.wire import operations
-from duebell.wire.answers import Outcome
+from duebell.wire.answers import Outcome, Result
 from duebell.wire.derived import (
     Deadline,
     DeadlinePage,
@@ -89,7 +89,9 @@ class DerivedCalls:
         """Give `cron` or `every`. A repeat changes nothing, so a program may call this whenever it starts."""
         fields = given(id=id, cron=cron, every=span("every", every), zone=zone, start=instant("start", start))
         fields |= given(payload=payload, catch_up=catch_up)
-        return await self._calls.call(operations.SET_RECURRING, fields, RecurringResult)
+        answer = await self._calls.call(operations.SET_RECURRING, fields, RecurringResult)
+        self._calls.log_warnings([Result(id, answer.outcome, warning=answer.warning)])
+        return answer
 
     async def get_recurring(self, id: str) -> Recurring | None:
         try:

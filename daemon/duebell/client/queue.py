@@ -70,14 +70,23 @@ class Queue(DerivedCalls):
             event["if_absent"] = if_absent
         if if_changed:
             event["if_changed"] = if_changed
-        return await self._calls.send_one(operations.SCHEDULE, event_fields(event))
+        return (await self._schedule(event)).outcome
+
+    async def _schedule(self, event: Mapping[str, Any]) -> Result:
+        result = await self._calls.send_one(operations.SCHEDULE, event_fields(event))
+        if result.warning is not None:
+            self._calls.log_warnings([result])
+        return result
 
     async def schedule_many(
         self, events: Iterable[Mapping[str, Any]], *, dry_run: bool = False
     ) -> list[Result]:
         """Up to 10,000 events, all or none. Each is a mapping with the arguments of `schedule` as keys."""
         fields = {"events": to_json([event_fields(event) for event in events]), "dry_run": dry_run}
-        return (await self._calls.call(operations.SCHEDULE, fields, Results)).results
+        results = (await self._calls.call(operations.SCHEDULE, fields, Results)).results
+        if not dry_run:
+            self._calls.log_warnings(results)
+        return results
 
     async def get(self, id: str) -> Event | None:
         """None if there is no such event, or no such queue."""
@@ -125,6 +134,24 @@ class Queue(DerivedCalls):
         """Move a scheduled event, and keep all else. Answers `ok`, `wrong_state` or `not_found`."""
         fields = event_fields(given(id=id, delay=delay, at=at, due_ms=due_ms))
         return (await self._calls.call(operations.RESCHEDULE, fields, Result)).outcome
+
+    async def amend(
+        self,
+        id: str,
+        *,
+        idempotency_key: str,
+        payload: Any,
+        at: datetime | str | None = None,
+        due_ms: int | None = None,
+    ) -> Outcome:
+        """Change a once event that has had no effect. It gets a new key and a fresh budget of attempts.
+
+        `idempotency_key` is the one that you last read. Answers `ok`, `stale`, `wrong_state` or `not_found`.
+        """
+        fields = given(id=id, idempotency_key=idempotency_key, payload=to_json(payload), at=at, due_ms=due_ms)
+        result = await self._calls.call(operations.AMEND, event_fields(fields), Result)
+        self._calls.log_warnings([result])
+        return result.outcome
 
     async def get_ready(self, now_ms: int | None = None, *, limit: int | None = None) -> list[Event]:
         """Remove and return every event that is due by `now_ms`, in order. At most once: no ack follows.
@@ -216,7 +243,7 @@ class Queue(DerivedCalls):
         item = given(
             id=id, dispatch=dispatch, finding=finding, result=result, **failure(error, None, permanent)
         )
-        return await self._calls.send_one(operations.RESOLVE, item)
+        return (await self._calls.send_one(operations.RESOLVE, item)).outcome
 
     async def ledger(
         self,
@@ -226,7 +253,10 @@ class Queue(DerivedCalls):
         limit: int = 100,
         cursor: str | None = None,
     ) -> LedgerPage:
-        """One page of a payments queue's completed payments and refunds, by time."""
+        """One page of a payments queue's completed payments and refunds, in the order of their commits.
+
+        Pass a page's `next` as `cursor`, at any later time, to get exactly the entries that follow it.
+        """
         fields = given(from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
         return await self._calls.call(operations.LEDGER, fields, LedgerPage)
 
@@ -248,7 +278,7 @@ class Queue(DerivedCalls):
         limit: int = 100,
         cursor: str | None = None,
     ) -> AuditPage:
-        """One page of who retried, rescheduled, resolved, paused and resumed, by time."""
+        """One page of who retried, rescheduled, amended, resolved, paused and resumed, by time."""
         fields = given(from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
         return await self._calls.call(operations.AUDIT, fields, AuditPage)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
 
 from msgspec import Meta
@@ -10,7 +10,7 @@ from msgspec import Meta
 from duebell.config.keys import DURATION, RATE, SECRET_NAME, SPAN, Positive, Text, read_keys
 from duebell.config.settings import GatewayConfig, WebhookConfig
 from duebell.errors import ConfigError
-from duebell.rules.policy import Policy
+from duebell.rules.policy import Policy, Reason
 from duebell.times import show_duration
 from duebell.wire.names import NAME_RULE, Name, is_name
 
@@ -29,13 +29,16 @@ _QUEUE_KEYS = {
     **dict.fromkeys(("key_window", "reconcile_every"), SPAN),
     **dict.fromkeys(("gateway", "webhook"), dict),
     "notify_after": DURATION,
+    "notify_on": list[str],
     "after_late_cancel": Literal["flag", "refund"],
 }
 _NEEDS = {
     **dict.fromkeys(("gateway", "payments", "key_window", "key_namespace", "notify_after"), "once"),
     "after_late_cancel": "payments",
     "reconcile_every": "gateway",
+    "notify_on": "notify_queue",
 }
+_NEEDED = {"gateway": "a gateway", "notify_queue": "a notify_queue"}
 _Count = Annotated[int, Meta(ge=1, le=10_000)]
 _ONCE_RETENTION_MS = 400 * 86_400_000
 _WEBHOOK_TIMEOUT_MS = 15_000
@@ -72,11 +75,13 @@ def _read_queue(name: str, table: object, defaults: Policy) -> Policy:
         raise ConfigError(f"{path}payments: cannot be false on a queue with a gateway")
     for key, needs in _NEEDS.items():
         if (key in values or f"{key}_ms" in values) and not values.get(needs):
-            raise ConfigError(
-                f"{path}{key}: goes only with {'a gateway' if needs == 'gateway' else f'{needs} = true'}"
-            )
+            raise ConfigError(f"{path}{key}: goes only with {_NEEDED.get(needs, f'{needs} = true')}")
+    if "notify_on" in values:
+        values["notify_on"] = frozenset(values["notify_on"])
+        if unknown := values["notify_on"].difference(reasons := get_args(Reason)):
+            raise ConfigError(f"{path}notify_on: {min(unknown)!r:.60} is not one of {', '.join(reasons)}")
     if values.get("once"):
-        values.pop("gateway", None)
+        values["charges_need_method"] = values.pop("gateway", {}).get("kind") == "stripe"
         values["refund_late_cancels"] = values.pop("after_late_cancel", None) == "refund"
         values.setdefault("retention_ms", max(defaults.retention_ms, _ONCE_RETENTION_MS))
         values["key_scope"] = f"{values.pop('key_namespace', '')}\n{name}"

@@ -5,7 +5,7 @@ import { sparkline } from "./charts.js";
 import { daemon, historyOf, may } from "./daemon.js";
 import { ask } from "./dialogs.js";
 import { h } from "./dom.js";
-import { address, badge, button, empty, field, filters, heading, noSuchQueue } from "./parts.js";
+import { address, badge, button, empty, failedReconciliation, field, filters, heading, noSuchQueue } from "./parts.js";
 import { BLOCKED, duration, number, plain, plural, relative } from "./words.js";
 
 const MOST_CARDS = 24;
@@ -15,7 +15,7 @@ const VIEW_OF = { dead: "dead", in_doubt: "payments", settling: "payments" };
 const ALWAYS_SHOWN = ["scheduled", "leased", "done", "dead"];
 
 const isLate = (queue) => queue.lag_ms >= NOTICEABLE_LAG_MS;
-const trouble = (queue) => (queue.counts.in_doubt ? 3 : isLate(queue) ? 2 : queue.counts.dead || queue.paused ? 1 : 0);
+const trouble = (queue) => (queue.counts.in_doubt ? 3 : isLate(queue) ? 2 : queue.counts.dead || queue.paused || queue.reconciliation_error ? 1 : 0);
 
 export function overview({ name = "" }) {
   const { queues } = daemon;
@@ -58,6 +58,7 @@ function card(queue) {
       queue.once && badge(queue.payments ? "payments" : "once"),
       may("admin") && button(queue.paused ? "Resume" : "Pause", () => toggle(queue), "small")),
     condition(queue),
+    failedReconciliation(queue),
     h("div.sparks",
       sparkline("Scheduled", samples, "scheduled", number),
       sparkline("Lag", samples, "lag", duration),

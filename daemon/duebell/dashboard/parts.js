@@ -81,3 +81,7 @@ export function noSuchQueue(name) {
     ? empty(`There is no queue named ${name}`, "Or this token may not see it.")
     : empty("There are no queues yet", "A queue appears with its first event:", "duebell schedule reminders hello --in 10s");
 }
+
+export function failedReconciliation({ reconciliation_error: error }) {
+  return Boolean(error) && h("p.condition.is-late", h("strong", "The timed reconciliation is failing:"), ` ${error}.`);
+}

@@ -3,7 +3,7 @@
 import { isId, on } from "./api.js";
 import { daemon, may } from "./daemon.js";
 import { h } from "./dom.js";
-import { address, badge, button, chosenQueue, empty, eventLink, filters, heading, noSuchQueue, queueField, seesAll, table, when } from "./parts.js";
+import { address, badge, button, chosenQueue, empty, failedReconciliation, eventLink, filters, heading, noSuchQueue, queueField, seesAll, table, when } from "./parts.js";
 import { knownOf, resolve } from "./resolving.js";
 import { instant, money, number, plain, plural } from "./words.js";
 
@@ -23,7 +23,7 @@ export async function payments(params) {
   ]);
   return [
     heading("Payments", filters("payments", queueField(queue.name, queues))),
-    queue.payments && h("section.card", h("h2", "Latest reconciliation"), reconciliation(queue.name, latest)),
+    queue.payments && h("section.card", h("h2", "Latest reconciliation"), failedReconciliation(queue), reconciliation(queue.name, latest)),
     doubts(queue, "in_doubt", inDoubt) || empty("Nothing is in doubt", "An event is in doubt when it may have been sent, and no answer says so."),
     doubts(queue, "settling", settling),
   ];

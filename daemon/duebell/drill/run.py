@@ -60,7 +60,8 @@ async def drive(
     finally:
         processes.stop()
     counts = tally(ids, drill.cancels, jobs, sandbox.books())
-    return counts | {"cancels raced": len(drill.cancels)} | processes.harm
+    races = {"cancels raced": len(drill.cancels), "amends raced": len(drill.amends)}
+    return counts | races | {"amended": list(drill.amends.values()).count("ok")} | processes.harm
 
 
 class _Drill:
@@ -68,6 +69,7 @@ class _Drill:
         self, queue: Queue, processes: Processes, random: Random, report: Callable[[int], None]
     ) -> None:
         self.cancels: dict[str, str] = {}
+        self.amends: dict[str, str] = {}
         self._queue = queue
         self._processes = processes
         self._random = random
@@ -78,6 +80,7 @@ class _Drill:
         async with task_group() as tasks:
             tasks.start_soon(self._processes.do_harm, self._random)
             tasks.start_soon(self._race_cancels)
+            tasks.start_soon(self._race_amends)
             for start in range(0, len(ids), 100):
                 batch = [_order(id, number) for number, id in enumerate(ids[start : start + 100], start)]
                 await self._persist(partial(self._queue.schedule_many, batch))
@@ -103,6 +106,20 @@ class _Drill:
                     self.cancels[id] = (
                         "too_late" if outcome == "finished" and job and job.cancel_requested else outcome
                     )
+
+    async def _race_amends(self) -> None:
+        """Change the amounts of events that wait, have been declined, or may already have been sent."""
+        while True:
+            await anyio.sleep(0.05)
+            state = self._random.choice([State.SCHEDULED, State.DEAD, *HELD, *DOUBTFUL])
+            page = await self._persist(partial(self._queue.list_events, state=state, limit=50))
+            if events := [e for e in page.events if "." not in e.id and e.id not in self.amends]:
+                event = self._random.choice(events)
+                order = event.payload | {"amount": event.payload["amount"] + 1}
+                amend = partial(
+                    self._queue.amend, event.id, idempotency_key=event.idempotency_key, payload=order
+                )
+                self.amends[event.id] = await self._persist(amend)
 
     async def _wait(
         self, is_done: Callable[[dict[str, int]], Awaitable[bool]], *, quiet_s: float, give_up_s: float

@@ -22,6 +22,7 @@ def tally(
 
     charges, refunds = count("payment_intent", "succeeded"), count("refund", "succeeded")
     declines = count("payment_intent", "requires_payment_method")
+    amounts = {o["metadata"]["duebell_id"]: o["amount"] for o in books if o["status"] == "succeeded"}
     counts = dict.fromkeys(
         (*MUST_BE_ZERO, "charged", "refunded", "declined", "cancelled", "left in doubt"), 0
     )
@@ -33,15 +34,15 @@ def tally(
         owed = int(cancel == "too_late" and charges[id] > 0)
         refund_in_doubt = refund is not None and refund.state is State.IN_DOUBT and not refunds[refund.id]
         counts["refunds missing or extra"] += refunds[f"{id}.refund"] != owed and not refund_in_doubt
-        counts[_fate(job, charged=charges[id] > 0, declined=declines[id] > 0, cancel=cancel)] += 1
+        counts[_fate(job, charged=amounts.get(id), declined=declines[id] > 0, cancel=cancel)] += 1
     return counts
 
 
-def _fate(job: Event | None, *, charged: bool, declined: bool, cancel: str | None) -> str:
+def _fate(job: Event | None, *, charged: int | None, declined: bool, cancel: str | None) -> str:
     """A job is lost if the scheduler's account of it is not the gateway's, or it just never ran."""
     state = job and job.state
-    if charged:
-        return "charged" if state is State.DONE else "lost"
+    if charged is not None:
+        return "charged" if job and state is State.DONE and job.payload["amount"] == charged else "lost"
     if state is State.CANCELLED and cancel in ("cancelled", "too_late"):
         return "cancelled"
     if state is State.DEAD and declined:

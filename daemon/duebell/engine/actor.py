@@ -14,7 +14,7 @@ from duebell.engine import chores, commands, queries, setup
 from duebell.engine.clock import Clock, LeaseClock
 from duebell.engine.delivery import serve_queue
 from duebell.engine.inbox import Command, Inbox, Lane
-from duebell.engine.ledger import record_payments
+from duebell.engine.ledger import record_payments, refund_late_cancels
 from duebell.engine.meters import Meters
 from duebell.engine.notices import send_notices
 from duebell.engine.recurring import carry_on
@@ -205,10 +205,11 @@ class Actor:
             turn.renew_allowance()
             await self._run_commands(turn, lane, taken)
         await carry_on(turn)
-        await record_payments(turn)
+        await refund_late_cancels(turn)
         await send_notices(turn)
         turn.renew_allowance()
         await self._serve_queues(turn)
+        await record_payments(turn)
 
     async def _commit(self, turn: Turn) -> None:
         started_at = time.perf_counter()

@@ -1,4 +1,4 @@
-"""Who retried, rescheduled, resolved, paused and resumed. A log could drop these, so they are stored."""
+"""What operators did to a queue, such as a retry or a pause. A log could drop these, so they are stored."""
 
 from collections.abc import Sequence
 

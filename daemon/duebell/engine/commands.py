@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from duebell.engine import audit, limits, views
+from duebell.engine import advice, audit, limits, views
 from duebell.engine.due import take_due
 from duebell.engine.intake import refuse_seconds
 from duebell.engine.subscribers import Subscriber
@@ -61,13 +61,21 @@ async def schedule(
         return event, outcome
 
     results = turn.apply(queue, events, rule, dry_run=dry_run)
-    return Results(_with_states(turn, queue, results) if is_once else results)
+    if is_once:
+        for result, new in zip(_with_states(turn, queue, results), asked, strict=True):
+            if result.outcome in (Outcome.CREATED, Outcome.REPLACED):
+                result.warning = advice.about_payment(new.payload, policy)
+            elif result.outcome is Outcome.EXISTS and (event := turn.event(queue, result.id)):
+                result.warning = advice.about_existing(event)
+    return Results(results)
 
 
 def _after_a_new_order(restored: Event, replaced: Event) -> Event:
     """A gateway may look an id up by its party, and would then miss what was paid under the earlier order."""
     old, new = (read_order(views.text_of(event.payload)) for event in (restored, replaced))
-    if (old.party, old.kind, old.refunds) == (new.party, new.kind, new.refunds):
+    if all(
+        getattr(old, name) == getattr(new, name) for name in ("party", "kind", "refunds", "refunds_event")
+    ):
         return replaced
     return replace(replaced, gate=replace(once.gate_of(replaced), needs_proof=True))
 
@@ -176,13 +184,13 @@ async def extend(turn: Turn, queue: str, items: Sequence[requests.ExtendItem]) -
     )
 
 
-async def release(turn: Turn, queue: str, items: Sequence[requests.Held]) -> Results:
+async def release(turn: Turn, queue: str, items: Sequence[requests.ReleaseItem]) -> Results:
     rule = once.release if turn.policy(queue).once else leasing.release
-    return _settle(turn, queue, items, lambda event, item: rule(event, item.lease, turn.now))
+    return _settle(turn, queue, items, lambda e, item: rule(e, item.lease, turn.now, delay_ms=item.delay_ms))
 
 
 async def release_unseen(turn: Turn, subscriber: Subscriber) -> None:
-    items = [requests.Held(event.id, event.lease) for batch in subscriber.outbox for event in batch.events]
+    items = [requests.ReleaseItem(e.id, e.lease) for batch in subscriber.outbox for e in batch.events]
     await turn.load(subscriber.queue, [item.id for item in items])
     await release(turn, subscriber.queue, items)
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 import anyio
 
 from duebell.config import Config
-from duebell.engine import audit, commands, delivery, doubts, ledger, queries, reconciliations
+from duebell.engine import amending, audit, commands, delivery, doubts, ledger, queries, reconciliations
 from duebell.engine.actor import Actor
 from duebell.engine.clock import Clock, SystemClock
 from duebell.engine.derived_calls import DerivedCalls
@@ -26,7 +26,7 @@ from duebell.errors import InvalidRequest, Unavailable
 from duebell.logs import log
 from duebell.wire import answers, requests
 from duebell.wire.operations import Operation
-from duebell.wire.payments import LedgerPage, Reconciliation, Report
+from duebell.wire.payments import FailedReconciliation, LedgerPage, Reconciliation, Report
 from duebell.wire.reading import read_cursor, read_instant
 from duebell_storage.protocol import Query, Snapshot, Store, StoreError, Unsupported
 from duebell_storage.records import Event, State
@@ -119,9 +119,8 @@ class Engine:
 
         async def run(turn: Turn) -> answers.Stored:
             [result] = (await commands.schedule(turn, queue, events, [request])).results
-            return answers.Stored(
-                result.outcome, await queries.get(turn, queue, request.id, even_a_tombstone=True)
-            )
+            event = await queries.get(turn, queue, request.id, even_a_tombstone=True)
+            return answers.Stored(result.outcome, event, result.warning)
 
         return await self.actor.ask(Command(queue, run, [request.id], adds_events=True))
 
@@ -153,6 +152,11 @@ class Engine:
 
     async def reschedule(self, queue: str, request: requests.Reschedule, by: str) -> answers.Result:
         run = partial(commands.reschedule, queue=queue, request=request, by=by)
+        return await self.actor.ask(Command(queue, run, [request.id], creates_queue=False))
+
+    async def amend(self, queue: str, request: requests.Amend, by: str) -> answers.Result:
+        change = amending.read_change(request, self.config.policy(queue))
+        run = partial(amending.amend, queue=queue, change=change, by=by)
         return await self.actor.ask(Command(queue, run, [request.id], creates_queue=False))
 
     async def ready(self, queue: str, request: requests.Ready) -> answers.ReadyEvents:
@@ -255,6 +259,10 @@ class Engine:
 
     async def set_reconciliation(self, queue: str, request: Report, by: str) -> Reconciliation:
         return await self._on_known(queue, lambda turn: reconciliations.put(turn, queue, request, by))
+
+    async def fail_reconciliation(self, queue: str, request: FailedReconciliation) -> answers.Empty:
+        """Only the daemon's own timer says this, so it has no route."""
+        return await self._on_known(queue, lambda turn: reconciliations.put_failure(turn, queue, request))
 
     async def get_reconciliation(self, queue: str, _: requests.Nothing) -> Reconciliation:
         return await self._on_known(queue, lambda turn: reconciliations.get(turn, queue))

@@ -35,6 +35,14 @@ async def load(turn: Turn, name: str, ids: Sequence[str]) -> dict[str, Event]:
     return {event.id: event for event in await turn.store.unstow(found)}
 
 
+async def peek(turn: Turn, name: str) -> dict[str, Event]:
+    """All of a queue that holds only a few small records, without locking them against other daemons."""
+    if name not in turn.store.queues:
+        return {}
+    records, _ = await turn.store.query(name, Query(states=[State.DONE], limit=10))
+    return {record.id: record for record in records}
+
+
 def put(turn: Turn, name: str, records: dict[str, Event | None]) -> None:
     """Each id was loaded, or is new."""
     if records and name not in turn.store.queues:

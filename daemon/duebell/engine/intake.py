@@ -62,11 +62,15 @@ def _gated(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
         refuse_seconds(event.due_ms)
     if policy.payments:
         read_order(new.payload)
-    summary = msgspec.json.encode([event.due_ms, sorted(event.tags), _canonical(new.payload)])
-    return once.gated(event, hashlib.sha256(summary).hexdigest()[:32], policy)
+    return once.gated(event, fingerprint(event.due_ms, event.tags, canonical(new.payload)), policy)
 
 
-def _canonical(payload: msgspec.Raw) -> msgspec.Raw:
+def fingerprint(due_ms: int, tags: Sequence[str], canonical_payload: msgspec.Raw) -> str:
+    """What tells a repeat of a schedule from a different one. This is part of the data format."""
+    return hashlib.sha256(msgspec.json.encode([due_ms, sorted(tags), canonical_payload])).hexdigest()[:32]
+
+
+def canonical(payload: msgspec.Raw) -> msgspec.Raw:
     """The same for the same JSON in any layout or key order. Numbers are compared as written."""
     try:
         value = _EXACT.decode(payload)

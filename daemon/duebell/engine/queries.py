@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from duebell.engine import limits
+from duebell.engine import limits, reconciliations
 from duebell.engine.hidden import is_hidden
 from duebell.engine.meters import Histogram, Meters
 from duebell.engine.turn import Turn
@@ -66,6 +66,7 @@ async def status(turn: Turn, queue: str, meters: Meters) -> answers.QueueStatus:
         now_ms=now_ms,
         delivered=sum(lateness.counts),
         total_late_ms=round(lateness.sum_ms),
+        reconciliation_error=await reconciliations.failure(turn, queue),
     )
 
 

@@ -12,7 +12,7 @@ from cronsim import CronSim, CronSimError
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from duebell.engine import hidden
+from duebell.engine import advice, hidden
 from duebell.engine.turn import Turn
 from duebell.engine.views import text_of
 from duebell.errors import InvalidRequest, NotFound
@@ -82,33 +82,40 @@ def read_series(new: derived.NewRecurring, now_ms: int) -> Series:
 async def put(turn: Turn, queue: str, id: str, new: Series, *, has_start: bool) -> derived.RecurringResult:
     if turn.policy(queue).payments:
         read_order(new.payload)
+    outcome, head_ms = await _put(turn, queue, id, new, has_start=has_start)
+    return derived.RecurringResult(outcome, head_ms, advice.about_payment(new.payload, turn.policy(queue)))
+
+
+async def _put(
+    turn: Turn, queue: str, id: str, new: Series, *, has_start: bool
+) -> tuple[Outcome, int | None]:
     old = (await load(turn, queue, [id])).get(id)
     if old is None:
-        return derived.RecurringResult(
-            Outcome.CREATED, await _extend(turn, queue, id, new, [], turn.now.wall_ms)
-        )
+        return Outcome.CREATED, await _extend(turn, queue, id, new, [], turn.now.wall_ms)
     if not has_start and replace(new.timing, start_ms=old.timing.start_ms) == old.timing:
         new = replace(new, timing=old.timing)
     new = replace(new, created_ms=old.created_ms, head_ms=old.head_ms)
     head = await _head(turn, queue, id, old)
-    if head is not None and new.timing == old.timing:
-        if new == old:
-            return derived.RecurringResult(Outcome.EXISTS, old.head_ms)
-        rule = once.schedule if turn.policy(queue).once else scheduling.schedule
-        fresh = _occurrence(turn, queue, id, new, head.first_due_ms)
-        turn.put(queue, {head.id: rule(head, fresh, if_absent=False)[0]})
-        _store(turn, queue, id, new)
-        return derived.RecurringResult(Outcome.REPLACED, new.head_ms)
-    while head is not None and head.first_due_ms <= turn.now.wall_ms:  # What is due is the old timing's.
+    if head is not None and new == old:
+        return Outcome.EXISTS, old.head_ms
+    keeps_timing = new.timing == old.timing
+    if keeps_timing:
+        old = replace(old, catch_up=new.catch_up)
+    # What fell due before the change keeps the timing and the payload that it had then.
+    while head is not None and head.first_due_ms <= turn.now.wall_ms and new != old:
         await advance(turn, queue, head, old, turn.now.wall_ms + head.due_ms - head.first_due_ms)
         old = (await load(turn, queue, [id]))[id]
         head = await _head(turn, queue, id, old)
+    if head is not None and keeps_timing:
+        rule = once.schedule if turn.policy(queue).once else scheduling.schedule
+        fresh = _occurrence(turn, queue, id, new, head.first_due_ms)
+        turn.put(queue, {head.id: rule(head, fresh, if_absent=False)[0]})
+        _store(turn, queue, id, replace(new, head_ms=old.head_ms))
+        return Outcome.REPLACED, old.head_ms
     if head is not None:
         _withdraw(turn, queue, head)
     new = replace(new, created_ms=min(new.created_ms, turn.now.wall_ms))  # The clock may have stepped back.
-    return derived.RecurringResult(
-        Outcome.REPLACED, await _extend(turn, queue, id, new, [], turn.now.wall_ms)
-    )
+    return Outcome.REPLACED, await _extend(turn, queue, id, new, [], turn.now.wall_ms)
 
 
 async def delete(turn: Turn, queue: str, id: str) -> derived.Removed:

@@ -138,13 +138,14 @@ class Turn:
         if not changed:
             return
         known = self._known[queue]
-        self.store.stage(queue, known, changed)
-        self.subscribers.note_changes(known, changed)
-        self.touched[queue] = None
         policy = self.policy(queue)
         if policy.payments or policy.notify_queue or hidden_name(queue, "recurring") in self.store.queues:
             pairs = ((known.get(id), new) for id, new in changed.items())
             self.watched[queue] += [
                 (old, new) for old, new in pairs if old and new and old.state != new.state
             ]
+        # This comes second, since it swaps large results for stand-ins that a later change may delete.
+        self.store.stage(queue, known, changed)
+        self.subscribers.note_changes(known, changed)
+        self.touched[queue] = None
         known.update(changed)

@@ -42,6 +42,7 @@ class Tally:
     outcomes: Counter[str] = field(default_factory=Counter)
     due_at_once: int = 0
     reminders_skipped: int = 0
+    warnings: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[str]] = field(default_factory=dict)
 
 
@@ -101,7 +102,9 @@ async def send(
                 tally.reminders_skipped += sum(len(result.skipped) for result in planned)
                 results = [(result.id, result.outcome) for result in planned]
             else:
-                results = [(r.id, r.outcome) for r in await queue.schedule_many(items, dry_run=dry_run)]
+                scheduled = await queue.schedule_many(items, dry_run=dry_run)
+                tally.warnings.update(result.warning for result in scheduled if result.warning)
+                results = [(result.id, result.outcome) for result in scheduled]
         except InvalidRequest as error:
             if match := re.fullmatch(_NAMED_ITEM, str(error), re.DOTALL):
                 raise checked.lines.error(match[2], int(batch[int(match[1])][0])) from None

@@ -19,7 +19,7 @@ from duebell.client.blocking import SyncBell
 from duebell.errors import Forbidden, InvalidRequest, NotFound, Unavailable
 from duebell.logs import log
 from duebell.outbox.writing import checked_table
-from duebell.wire.answers import Outcome
+from duebell.wire.answers import Outcome, Result
 from duebell_storage.outbox import DEFAULT_TABLE, OutboxReader, Row
 from duebell_storage.protocol import StoreError
 
@@ -87,19 +87,25 @@ class Relay:
         try:
             queue = self._bell.queue(rows[0].queue)
             if rows[0].event is None:
-                outcomes = [queue.cancel(rows[0].id, revision=rows[0].number)]
+                results = [Result(rows[0].id, queue.cancel(rows[0].id, revision=rows[0].number))]
             else:
-                outcomes = [result.outcome for result in queue.schedule_many(map(_fields, rows))]
+                results = queue.schedule_many(map(_fields, rows))
         except (NotFound, Forbidden) as error:
             return {row.number: str(error) for row in rows}
         except (InvalidRequest, msgspec.DecodeError) as error:
             if len(rows) == 1:
                 return {rows[0].number: str(error).removeprefix("events[0].")}
             return self._send(rows[: len(rows) // 2]) | self._send(rows[len(rows) // 2 :])
-        pairs = zip(rows, outcomes, strict=True)
-        if outcomes == [Outcome.FINISHED] and queue.status().once:
+        if results[0].outcome is Outcome.FINISHED and queue.status().once:
             return {rows[0].number: "finished: the event was done before its cancel"}
-        return {row.number: _REFUSALS[outcome] for row, outcome in pairs if outcome in _REFUSALS}
+        pairs = zip(rows, map(_refusal, results), strict=True)
+        return {row.number: refusal for row, refusal in pairs if refusal}
+
+
+def _refusal(result: Result) -> str | None:
+    if result.outcome is Outcome.EXISTS and result.warning:
+        return f"exists: {result.warning}"
+    return _REFUSALS.get(result.outcome)
 
 
 def _fields(row: Row) -> dict[str, object]:

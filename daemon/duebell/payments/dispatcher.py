@@ -11,9 +11,10 @@ import anyio
 
 from duebell.client.deliveries import Delivery
 from duebell.client.queue import Queue
-from duebell.errors import ConfigError, Unavailable
+from duebell.errors import ConfigError, DuebellError, Unavailable
 from duebell.logs import log
-from duebell.payments.gateway import LONGEST_CALL_S, Answer, Gateway, payment_of
+from duebell.payments.gateway import LONGEST_CALL_S, Answer, Gateway, Payment
+from duebell.payments.refunds import NothingToRefund, NotPaidYet, ReferenceUnknown, payment_for
 from duebell.payments.throttle import Throttle
 from duebell.times import read_rate, show_duration
 from duebell.wire.answers import Event, Outcome, QueueStatus
@@ -101,10 +102,11 @@ class _Dispatcher:
                 await anyio.sleep(_DOUBTS_PAUSE_S)
 
     async def _send(self, event: Delivery) -> None:
-        payment = payment_of(event)
-        call = self._gateway.refund if payment.kind == "refund" else self._gateway.send
         with anyio.CancelScope() as past_the_gate:
             async with self._throttle.turn():
+                if (payment := await self._payment_to_send(event)) is None:
+                    return
+                call = self._gateway.refund if payment.kind == "refund" else self._gateway.send
                 past_the_gate.shield = True
                 if await event.begin() is not Outcome.OK:
                     return
@@ -117,6 +119,18 @@ class _Dispatcher:
                     answer = self._unknown(error)
             self._outcomes[event.queue, answer.status] += 1
             await self._report(event, answer)
+
+    async def _payment_to_send(self, event: Delivery) -> Payment | None:
+        """None if it is a refund that cannot go now. The event has then been failed or given back."""
+        try:
+            return await payment_for(self._queue, self._gateway, event)
+        except NotPaidYet as wait:
+            await event.release(delay="1s" if wait.is_imminent else "1m")
+        except (NothingToRefund, ReferenceUnknown, DuebellError) as error:
+            await event.fail(str(error), permanent=isinstance(error, NothingToRefund))
+        except Exception as error:
+            await event.fail(self._unknown(error).error)
+        return None
 
     async def _report(self, event: Delivery, answer: Answer) -> None:
         """If the daemon cannot be told, the event falls into doubt, and a look finds this answer again."""
@@ -135,12 +149,15 @@ class _Dispatcher:
             return  # Its key says nothing of what was sent after the backup, so it waits for a person.
         try:
             async with self._throttle.turn():
+                payment = await payment_for(self._queue, self._gateway, doubt)
                 with anyio.fail_after(LONGEST_CALL_S):
                     if doubt.restored and by_id is not None:
-                        found = await by_id(payment_of(doubt))
+                        found = await by_id(payment)
                     else:
-                        found = await self._gateway.look_up(payment_of(doubt), doubt.first_sent_ms or 0)
+                        found = await self._gateway.look_up(payment, doubt.first_sent_ms or 0)
             await self._act_on(doubt, found)
+        except NotPaidYet:
+            pass  # After a restore, the payment that it refunds is settled first.
         except Exception as error:
             self._unknown(error)  # It comes again after its backoff.
 

@@ -63,6 +63,9 @@ class Gateway(Protocol):
     It may also have `look_up_by_id(payment)`, which is like `look_up` for `payment.id` under any key and at
     any time, and answers "unknown" if another amount was paid. Without that,
     the doubts that a restore leaves wait for a person.
+
+    Reconciliation uses `list_refunds`, which is like `list` for refunds alone, if it is there. It waits a
+    minute for each record of a list, or `list_timeout` if the gateway has that: None means no limit.
     """
 
     @property

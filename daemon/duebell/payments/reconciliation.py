@@ -1,26 +1,28 @@
 """Comparing three accounts of the same payments: the scheduler's, a ledger's and the gateway's."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from datetime import timedelta
 
 import anyio
-from msgspec.structs import replace
 
 from duebell.client.encoding import Duration
 from duebell.client.queue import Queue
 from duebell.errors import Forbidden, InvalidRequest
 from duebell.payments.gateway import LONGEST_CALL_S, Gateway, Record, payment_of
+from duebell.payments.review import OwnRefund, Review, Side
 from duebell.times import duration_ms, show_duration, show_instant
-from duebell.wire.answers import Event, Outcome
+from duebell.wire.answers import Event
 from duebell.wire.names import is_known_id
-from duebell.wire.payments import MAX_FINDING_TEXT, MAX_FINDINGS, Finding, LedgerEntry, Report
+from duebell.wire.payments import MAX_FINDING_TEXT, MAX_FINDINGS, Finding, LedgerEntry, Report, reference_in
 from duebell_storage.records import DOUBTFUL, HELD, State
 
-_LONGEST_SETTLING_MS = 14 * 86_400_000
+LOOK_BACK_MS = 31 * 86_400_000
+"""A refund can fail up to 30 days after it succeeded."""
 
-Side = defaultdict[str, list[Record]]
+_LONGEST_SETTLING_MS = 14 * 86_400_000
+_UNSETTLED = (*HELD, *DOUBTFUL, State.DEAD)
 
 
 async def reconcile(
@@ -42,13 +44,10 @@ async def reconcile(
         raise InvalidRequest(f"queue: {queue.name} is not a payments queue")
     live = None if isinstance(gateway, Iterable) else gateway
     # The gateway is read first and the events last, so that a payment under way is never ahead of its event.
-    listed = (
-        gateway
-        if isinstance(gateway, Iterable)
-        else await _read_all(gateway.list(queue.name, from_ms, to_ms))
-    )
+    theirs = _side(gateway if isinstance(gateway, Iterable) else await _ask(gateway, queue, from_ms, to_ms))
     ours = _side([_record_of(entry) async for entry in _entries(queue, from_ms, to_ms)])
-    review = _Review(queue, live, _side(listed), ours if ledger is None else _side(ledger))
+    refunds = await _own_refunds(queue, theirs, from_ms)
+    review = Review(queue, live, theirs, ours if ledger is None else _side(ledger), refunds)
     now_ms, stuck_ms = (await queue.status()).now_ms, duration_ms(stuck_after)
     events = {
         event.id: event async for event in _events(queue, from_ms, to_ms, overdue_by_ms=now_ms - stuck_ms)
@@ -70,130 +69,55 @@ async def reconcile(
     return findings
 
 
-async def _read_all(listing: AsyncIterator[Record]) -> list[Record]:
-    records = []
-    with anyio.fail_after(LONGEST_CALL_S) as patience:
-        async for record in listing:
-            records.append(record)
-            patience.deadline = anyio.current_time() + LONGEST_CALL_S
+async def _ask(gateway: Gateway, queue: Queue, from_ms: int, to_ms: int) -> list[Record]:
+    """All that began in the period, and the earlier refunds that have failed since they were done."""
+    records = [record async for record in _timed(gateway, gateway.list(queue.name, from_ms, to_ms))]
+    if (since_ms := max(0, to_ms - LOOK_BACK_MS)) < from_ms:
+        earlier = getattr(gateway, "list_refunds", gateway.list)(queue.name, since_ms, from_ms - 1)
+        for record in [r async for r in _timed(gateway, earlier) if r.status == "declined"]:
+            event = await queue.get(record.id) if is_known_id(record.id) else None
+            if event is not None and event.state is State.DONE and payment_of(event).kind == "refund":
+                records.append(record)
     return records
+
+
+async def _timed(gateway: Gateway, listing: AsyncIterator[Record]) -> AsyncIterator[Record]:
+    limit: timedelta | None = getattr(gateway, "list_timeout", timedelta(seconds=LONGEST_CALL_S))
+    while True:
+        with anyio.fail_after(None if limit is None else limit.total_seconds()):
+            record = await anext(listing, None)
+        if record is None:
+            return
+        yield record
+
+
+async def _own_refunds(queue: Queue, theirs: Side, from_ms: int) -> dict[str, list[OwnRefund]]:
+    """Of the payments that a statement shows as refunded. It may have been made after the period ended."""
+    refunded: dict[str, list[OwnRefund]] = {}
+    ids_by_reference, since_ms = {}, from_ms
+    for id, lines in theirs.items():
+        if is_known_id(id) and any(line.refunded or line.amount < 0 for line in lines):
+            event = await queue.get(id)
+            if event is not None and event.state is State.DONE:
+                refunded[id] = []
+                for reference in (reference_in(event.result_json), *(line.reference for line in lines)):
+                    ids_by_reference[reference] = id
+                if any(line.amount >= 0 for line in lines):  # Then the line tells of all its refunds.
+                    since_ms = min(since_ms, event.finished_ms or from_ms)
+    if not refunded:
+        return refunded
+    async for entry in _entries(queue, since_ms, None):
+        if entry.kind == "refund" and (refund := await queue.get(entry.id)):
+            order = payment_of(refund)
+            if (id := order.refunds_event or ids_by_reference.get(order.refunds, "")) in refunded:
+                refunded[id].append(OwnRefund(entry.id, entry.amount))
+    return refunded
 
 
 def _report(findings: list[Finding], from_ms: int, to_ms: int) -> Report:
     first = sorted(findings, key=lambda finding: finding.mended)[:MAX_FINDINGS]
     listed = [Finding(f.kind, f.id[:MAX_FINDING_TEXT], f.detail[:MAX_FINDING_TEXT], f.mended) for f in first]
     return Report(from_ms, to_ms, len(findings), listed)
-
-
-@dataclass
-class _Review:
-    queue: Queue
-    live: Gateway | None
-    charges: Side
-    ledger: Side
-
-    async def compare(self, id: str, event: Event | None, ended_in_period: bool) -> list[Finding]:
-        charges, entries = self.charges[id], self.ledger[id]
-        paid = [charge for charge in charges if charge.status != "declined"]
-        found = [
-            Finding("duplicate", id, f"the {side} has it {len(records)} times: {_references(records)}")
-            for side, records in (("gateway", paid), ("ledger", entries))
-            if len(records) > 1
-        ]
-        if event is not None:
-            found += _differences(event, "gateway", paid)
-            found += _differences(event, "ledger", entries)
-        if event is not None and event.state is State.DONE:
-            if ended_in_period and not entries:
-                found.append(Finding("missing_from_ledger", id, "the event is done, and the ledger lacks it"))
-            if not paid and (charges or ended_in_period):
-                found += await self._unpaid(event, charges)
-            return found
-        state = "there is no such event" if event is None else f"the event is {event.state}"
-        if entries:
-            found.append(Finding("ledger_without_event", id, f"the ledger has it, but {state}"))
-        if event is not None and event.state in DOUBTFUL:
-            if any(charge.status == "succeeded" for charge in paid):
-                found.append(
-                    Finding("paid_in_doubt", id, f"the gateway has {_references(paid)}, and {state}")
-                )
-        elif (
-            paid
-            and not (event and (event.state in HELD or event.maybe_sent))
-            and not self._has_failed_since(event)
-        ):
-            found.append(
-                Finding("charge_without_event", id, f"the gateway has {_references(paid)}, but {state}")
-            )
-        return found
-
-    async def mended(self, finding: Finding, event: Event | None) -> Finding:
-        # With a cancel asked, resolving could set off a refund.
-        if finding.kind != "paid_in_doubt" or self.live is None or event is None or event.cancel_requested:
-            return finding
-        paid = [charge for charge in self.charges[event.id] if charge.status != "declined"]
-        if (
-            len(paid) > 1
-            or paid[0].idempotency_key != event.idempotency_key
-            or any(_differences(event, "gateway", paid))
-        ):
-            return finding
-        outcome = await self.queue.resolve(
-            event.id, event.dispatch, "succeeded", result={"reference": paid[0].reference}
-        )
-        return replace(finding, mended=outcome is Outcome.OK)
-
-    async def _unpaid(self, event: Event, charges: list[Record]) -> list[Finding]:
-        """The list covers what began in the period, so a payment that began before it is looked up."""
-        failed = [charge for charge in charges if charge.idempotency_key in (None, event.idempotency_key)]
-        if self.live is not None:
-            with anyio.fail_after(2 * LONGEST_CALL_S):
-                answer = await self.live.look_up(payment_of(event), event.first_sent_ms or 0)
-                if answer is None and (by_id := getattr(self.live, "look_up_by_id", None)):
-                    answer = await by_id(payment_of(event))  # A restore changes an event's key.
-            if answer is not None and answer.status == "succeeded":
-                return []
-            if answer is not None:
-                return [
-                    Finding("failed_after_success", event.id, f"{answer.reference} is now {answer.status}")
-                ]
-        elif failed:
-            return [
-                Finding(
-                    "failed_after_success", event.id, f"{_references(failed)} failed, and the event is done"
-                )
-            ]
-        return [
-            Finding(
-                "done_without_charge", event.id, "the event is done, and the gateway has no payment for it"
-            )
-        ]
-
-    def _has_failed_since(self, event: Event | None) -> bool:
-        """A payment that was pending when it was listed may have been declined before its event was read."""
-        if event is None:
-            return False
-        return all(
-            c.status != "succeeded" and c.idempotency_key != event.idempotency_key
-            for c in self.charges[event.id]
-        )
-
-
-def _differences(event: Event, side: str, records: list[Record]) -> Iterator[Finding]:
-    order = payment_of(event)
-    for record in records:
-        if record.currency.lower() != order.currency.lower():
-            yield Finding(
-                "currency_differs", event.id, f"ordered {order.currency}; the {side} has {record.currency}"
-            )
-        elif abs(record.amount) != order.amount:
-            detail = (
-                f"ordered {order.amount}; the {side} has {record.amount}, in minor units of {order.currency}"
-            )
-            yield Finding("amount_differs", event.id, detail)
-        # Otherwise signs say nothing: books differ on which way a payout, a refund or a credit points.
-        elif record.amount < 0 and (side, order.kind) == ("gateway", "charge") and not event.cancel_requested:
-            yield Finding("went_back", event.id, f"the gateway shows {_references([record])} as refunded")
 
 
 def _stuck(event: Event, now_ms: int, stuck_ms: int) -> Finding | None:
@@ -217,8 +141,8 @@ def _stuck(event: Event, now_ms: int, stuck_ms: int) -> Finding | None:
 
 
 async def _events(queue: Queue, from_ms: int, to_ms: int, *, overdue_by_ms: int) -> AsyncIterator[Event]:
-    """Those that were due in the period and are done, and all that are unfinished and should not be."""
-    ranges: dict[State, tuple[int | None, int | None]] = dict.fromkeys((*HELD, *DOUBTFUL), (None, None))
+    """Those that were due in the period and are done, the unfinished that should not be, and dead refunds."""
+    ranges: dict[State, tuple[int | None, int | None]] = dict.fromkeys(_UNSETTLED, (None, None))
     ranges |= {State.DONE: (from_ms, to_ms), State.SCHEDULED: (None, max(0, overdue_by_ms))}
     for state, (first_ms, last_ms) in ranges.items():
         cursor = None
@@ -227,13 +151,14 @@ async def _events(queue: Queue, from_ms: int, to_ms: int, *, overdue_by_ms: int)
                 state=state, from_ms=first_ms, to_ms=last_ms, limit=1000, cursor=cursor
             )
             for event in page.events:
-                yield event
+                if state is not State.DEAD or payment_of(event).kind == "refund":
+                    yield event
             # A backlog may be of millions, and its first page says as much as all of it.
             if (cursor := page.cursor) is None or state is State.SCHEDULED:
                 break
 
 
-async def _entries(queue: Queue, from_ms: int, to_ms: int) -> AsyncIterator[LedgerEntry]:
+async def _entries(queue: Queue, from_ms: int, to_ms: int | None) -> AsyncIterator[LedgerEntry]:
     cursor = None
     while True:
         page = await queue.ledger(from_ms=from_ms, to_ms=to_ms, limit=1000, cursor=cursor)
@@ -252,7 +177,3 @@ def _side(records: Iterable[Record]) -> Side:
     for record in records:
         side[record.id].append(record)
     return side
-
-
-def _references(records: list[Record]) -> str:
-    return ", ".join(record.reference or "a payment" for record in records)

@@ -70,12 +70,14 @@ def extend(event: Event, token: str, lease_ms: int, now: ClockReading) -> tuple[
 
 
 def release(
-    event: Event, token: str, now: ClockReading, ending: Ending = Ending.RELEASED
+    event: Event, token: str, now: ClockReading, ending: Ending = Ending.RELEASED, *, delay_ms: int = 0
 ) -> tuple[Event, Outcome]:
     if not holds(event, token, now):
         return event, answer_without_lease(event, token, ending)
     if event.next is not None:
         return _start_successor(event, ending), Outcome.OK
+    if delay_ms:
+        event = due_again(event, min(now.wall_ms + delay_ms, MAX_TIME_MS))
     return replace(event, state=State.SCHEDULED, attempt=event.attempt - 1, ending=ending), Outcome.OK
 
 

@@ -5,7 +5,7 @@ through `_guarded`, which keeps an event that may have been sent from ever looki
 """
 
 import hashlib
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -21,7 +21,9 @@ _YEAR_2001_MS = 10**12
 
 def key_of(id: str, gate: Gate, policy: Policy) -> str:
     # The attempt number stays out: after a timeout the gateway must see the retry as the same charge.
-    return _hashed(f"{policy.key_scope}\n{id}\n{gate.restores}\n{gate.declines}")
+    text = f"{policy.key_scope}\n{id}\n{gate.restores}\n{gate.declines}"
+    # An event that was never amended keeps the key that earlier releases gave it.
+    return _hashed(f"{text}\n{gate.amends}" if gate.amends else text)
 
 
 def gated(fresh: Event, fingerprint: str, policy: Policy) -> Event:
@@ -60,8 +62,10 @@ def schedule(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Ev
         return stored, Outcome.EXISTS
     if scheduling.is_stale(fresh.revision, stored):
         return stored, Outcome.STALE
-    if gate.fingerprint == gate_of(fresh).fingerprint:
+    if gate_of(fresh).fingerprint in (gate.fingerprint, gate.amended):
         return scheduling.with_revision(stored, fresh.revision), Outcome.EXISTS
+    if gate.amends:  # A schedule cannot show that its sender has seen the amend.
+        return stored, Outcome.CONFLICT
     only_restored = gate.restored_from is State.SCHEDULED and gate.begun is None and not gate.cancel_requested
     if not (only_restored or (stored.state is State.SCHEDULED and gate.dispatch is None)):
         return stored, Outcome.CONFLICT
@@ -77,6 +81,34 @@ def schedule_again(stored: Event | None, fresh: Event, *, if_absent: bool) -> tu
     event, outcome = schedule(stored, fresh, if_absent=if_absent)
     is_new = outcome in (Outcome.CREATED, Outcome.REPLACED) and event.state is State.SCHEDULED
     return restored(event) if is_new else event, outcome
+
+
+class Amendment(NamedTuple):
+    key: str
+    """The key that the caller last read."""
+    payload: Document
+    fingerprint: str
+    due_ms: int | None
+
+
+def amend(stored: Event, change: Amendment, now: ClockReading, policy: Policy) -> tuple[Event, Outcome]:
+    """Only an event that is known to have had no effect may change, and it goes out under a new key."""
+    gate = gate_of(stored)
+    if stored.state is State.TOMBSTONE:
+        return stored, Outcome.NOT_FOUND if gate.fingerprint is None else Outcome.WRONG_STATE
+    if stored.key != change.key:
+        return stored, Outcome.STALE
+    if stored.state not in (State.SCHEDULED, State.DEAD) or gate.maybe_sent:
+        return stored, Outcome.WRONG_STATE
+    due_ms = change.due_ms
+    if due_ms is None:
+        due_ms = max(stored.due_ms, now.wall_ms) if stored.state is State.DEAD else stored.due_ms
+    elif stored.origin and due_ms != stored.due_ms and (not stored.history or due_ms < stored.first_due_ms):
+        # As in a reschedule: an occurrence may neither hold up its series nor go ahead of its time.
+        return stored, Outcome.WRONG_STATE
+    gate = replace(gate, amends=gate.amends + 1, amended=change.fingerprint)
+    event = replace(leasing.due_again(stored, due_ms), payload=change.payload, attempt=0, finished_ms=None)
+    return replace(event, key=key_of(event.id, gate, policy), gate=gate), Outcome.OK
 
 
 def cancel(
@@ -162,10 +194,10 @@ def fail(
     return _guarded(leasing.fail(event, token, failure, now, policy)[0], now), Outcome.OK
 
 
-def release(event: Event, token: str, now: ClockReading) -> tuple[Event, Outcome]:
+def release(event: Event, token: str, now: ClockReading, *, delay_ms: int = 0) -> tuple[Event, Outcome]:
     if event.state is State.DISPATCHING and leasing.holds(event, token, now):
         return event, Outcome.WRONG_STATE
-    return leasing.release(event, token, now)
+    return leasing.release(event, token, now, delay_ms=delay_ms)
 
 
 def expire(held: Event, now: ClockReading, policy: Policy) -> Event:
@@ -236,7 +268,8 @@ def _resolve_restored(
 
 def entomb(finished: Event) -> Event:
     """All that stays after the retention: enough to refuse the id for ever."""
-    gate = Gate(gate_of(finished).fingerprint, last_state=finished.state)
+    old = gate_of(finished)
+    gate = Gate(old.fingerprint, last_state=finished.state, amended=old.amended)
     return Event(finished.id, State.TOMBSTONE, finished.due_ms, key="", gate=gate)
 
 

@@ -2,8 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from duebell.times import Rate
+
+Reason = Literal["done", "declined", "dead", "in_doubt", "done_despite_cancel"]
+"""What a notice can be about."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,12 +38,15 @@ class Policy:
     max_in_flight: int | None = None
     spread_ms: int = 0
     notify_queue: str | None = None
+    notify_on: frozenset[Reason] = frozenset(("dead", "in_doubt", "done_despite_cancel"))
     notify_after_ms: int = 15 * 60_000
     """How long an event may stay in doubt before `notify_queue` hears of it."""
     once: bool = False
     key_window_ms: int = 23 * 3_600_000
     payments: bool = False
     """Payloads are payments, and completed ones go into a ledger."""
+    charges_need_method: bool = False
+    """Its gateway is Stripe, which does not pick a customer's payment method by itself."""
     refund_late_cancels: bool = False
     reconcile_every_ms: int | None = None
     key_scope: str = ""

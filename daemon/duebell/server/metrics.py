@@ -22,6 +22,10 @@ _OF_A_QUEUE: dict[str, tuple[str, Callable[[QueueStatus], float]]] = {
     "lag_seconds": ("How late the first of them is.", lambda q: q.lag_ms / 1000),
     "subscribers": ("Streams and waiting claims.", lambda q: q.subscribers),
     "paused": ("1 while the queue is paused.", lambda q: q.paused),
+    "reconciliation_failing": (
+        "1 from a timed reconciliation that fails until one gets through.",
+        lambda q: q.reconciliation_error is not None,
+    ),
 }
 
 

@@ -18,8 +18,9 @@ from duebell.engine import Engine
 from duebell.logs import log
 from duebell.payments.dispatcher import check_gateway, run_dispatchers
 from duebell.payments.gateway import Gateway
-from duebell.payments.service import open_gateway, reconcile_for_ever
+from duebell.payments.service import open_gateway
 from duebell.payments.throttle import Throttle
+from duebell.payments.timed import TimedReconciliation
 from duebell.times import read_rate
 from duebell.webhooks.signing import read_keys
 from duebell_storage.tasks import task_group
@@ -128,5 +129,8 @@ async def _pay(
     async with task_group() as group:
         for queue in queues:
             if every_ms := (policy := config.policy(queue)).reconcile_every_ms:
-                group.start_soon(reconcile_for_ever, bell, gateway, queue, every_ms, policy.notify_queue)
+                notices = bell.queue(policy.notify_queue) if policy.notify_queue else None
+                report_failure = partial(engine.fail_reconciliation, queue)
+                timer = TimedReconciliation(bell.queue(queue), gateway, every_ms, notices, report_failure)
+                group.start_soon(timer.run)
         await run_dispatchers(gateway, list(map(bell.queue, queues)), throttle, engine.actor.meters.gateways)

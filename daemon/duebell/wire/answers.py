@@ -115,6 +115,8 @@ class Result(Struct, omit_defaults=True, gc=False):
     outcome: Outcome
     state: State | None = None
     dispatch: str | None = None
+    warning: str | None = None
+    """Why the call, though it was accepted, will probably not do what its caller wants."""
 
 
 class Results(Struct, omit_defaults=True):
@@ -123,9 +125,10 @@ class Results(Struct, omit_defaults=True):
     cursor: str | None = None
 
 
-class Stored(Struct):
+class Stored(Struct, omit_defaults=True):
     outcome: Outcome
     event: Event
+    warning: str | None = None
 
 
 class Deleted(Struct):
@@ -171,6 +174,8 @@ class QueueStatus(Struct):
     now_ms: int
     delivered: int
     total_late_ms: int
+    reconciliation_error: str | None = None
+    """Why the latest timed reconciliation failed, until one gets through."""
 
 
 class Queues(Struct):

@@ -91,9 +91,10 @@ class DeadlinePage(Struct):
     cursor: str | None
 
 
-class RecurringResult(Struct):
+class RecurringResult(Struct, omit_defaults=True):
     outcome: Outcome
     next_due_ms: int | None
+    warning: str | None = None
 
 
 class Recurring(Struct, dict=True):

@@ -22,7 +22,7 @@ is_name = re.compile(r"[A-Za-z0-9_-]{1,100}").fullmatch
 
 
 def hidden_name(
-    queue: str, kind: Literal["audit", "deadlines", "ledger", "reconciliation", "recurring"]
+    queue: str, kind: Literal["audit", "deadlines", "ledger", "ledger_end", "reconciliation", "recurring"]
 ) -> str:
     """The name under which the store keeps such records of a queue. This is part of the data format."""
     return f"{queue}.{kind}"

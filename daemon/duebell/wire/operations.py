@@ -97,6 +97,8 @@ RETRY = _call("POST ~/retry", "retry", "Give dead events a fresh budget of attem
               requests.RetryDead, answers.Results, "admin", audited=True)
 RESCHEDULE = _call("POST ~/reschedule", "reschedule", "Move a scheduled event, and change nothing else",
                    requests.Reschedule, answers.Result, "admin", audited=True)
+AMEND = _call("POST ~/amend", "amend", "Change a once event that has had no effect, and give it a new key",
+              requests.Amend, answers.Result, "schedule", audited=True)
 STREAM = _call("GET ~/stream", "stream", "Have batches pushed, as server-sent events",
                requests.Stream, "text/event-stream", "consume")
 UNSUBSCRIBE = _call("POST ~/unsubscribe", "unsubscribe", "End a stream without stranding a batch",

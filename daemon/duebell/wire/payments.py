@@ -63,8 +63,11 @@ class LedgerEntry(Struct, frozen=True):
 
 
 class LedgerPage(Struct):
+    """`cursor` is None on the last page. `next` never is: it also leads to entries that are yet to come."""
+
     entries: list[LedgerEntry]
     cursor: str | None
+    next: str = ""
 
 
 class Finding(Struct, frozen=True):
@@ -85,11 +88,28 @@ class Report(Request):
     findings: Annotated[list[Finding], Meta(max_length=MAX_FINDINGS)]
 
 
+class FailedReconciliation(Request):
+    error: Annotated[str, Meta(min_length=1, max_length=MAX_FINDING_TEXT)]
+
+
 class Reconciliation(Report, forbid_unknown_fields=False):
     """A report, with when it came and from whom. It is stored as it is here."""
 
     at_ms: int
     by: str
+
+
+class _Receipt(Struct):
+    reference: str | None = None
+
+
+def reference_in(result: Raw | str) -> str | None:
+    """The gateway's id for a payment, from the result of its event."""
+    try:
+        reference = msgspec.json.decode(result, type=_Receipt).reference
+    except ValueError:
+        return None
+    return reference if reference and len(reference) <= 255 else None
 
 
 def read_order(payload: Raw | str) -> Order:

@@ -28,7 +28,7 @@ T = TypeVar("T", bound=msgspec.Struct)
 V = TypeVar("V")
 
 _LISTS = frozenset((*ITEM_LISTS, "ids"))
-_CURSOR = re.compile(r"([0-9]{1,19})\.([A-Za-z0-9_.-]{1,251})")
+_CURSOR = re.compile(r"([0-9]{1,19})\.([A-Za-z0-9_.-]{0,251})")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 

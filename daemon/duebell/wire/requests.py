@@ -102,6 +102,14 @@ class Reschedule(Request):
     delay_ms: Millis | None = None
 
 
+class Amend(Request):
+    id: KnownId
+    idempotency_key: str
+    payload: Raw
+    due_ms: Instant | None = None
+    at: Rfc3339 | None = None
+
+
 class Ready(Request):
     now_ms: Instant | None = None
     limit: Limit = MAX_ITEMS
@@ -143,6 +151,10 @@ class ExtendItem(Held):
     lease_ms: LeaseMillis | None = None
 
 
+class ReleaseItem(Held):
+    delay_ms: Millis = 0
+
+
 class Ack(Request):
     items: list[AckItem]
 
@@ -156,7 +168,7 @@ class Extend(Request):
 
 
 class Release(Request):
-    items: list[Held]
+    items: list[ReleaseItem]
 
 
 class Begin(Request):

@@ -1,0 +1,57 @@
+"""The command that changes a once event."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from duebell.cli.connection import queue_named
+from duebell.cli.events import Whole, read_json
+from duebell.cli.output import Json, print_json, show_time
+from duebell.errors import Forbidden
+from duebell.wire.answers import Outcome
+
+_HINTS = {
+    Outcome.STALE: "that is not the event's current key: run `duebell show`, and see what has changed",
+    Outcome.WRONG_STATE: "only a scheduled or dead event of a once queue can be amended, if it is known "
+    "to have had no effect; and an occurrence cannot be moved until it has been tried",
+}
+
+
+async def amend(
+    queue: str,
+    id: str,
+    /,
+    *,
+    idempotency_key: Annotated[str, Parameter(alias="--key")],
+    payload: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    at: str | None = None,
+    due_ms: Whole | None = None,
+    json: Json = False,
+) -> int:
+    """Change a once event that has had no effect, such as a declined charge, and try it afresh.
+
+    Parameters
+    ----------
+    idempotency_key
+        From `duebell show`. It ties your change to the event as you saw it.
+    payload
+        The whole new payload as JSON, or - to read it from standard input.
+    at
+        Due at this time, with its zone. Otherwise it keeps its time, or is due now if it was dead.
+    due_ms
+        Due at this many milliseconds since 1970.
+    """
+    document, event = read_json("--payload", payload), None
+    async with queue_named(queue) as target:
+        outcome = await target.amend(
+            id, idempotency_key=idempotency_key, payload=document, at=at, due_ms=due_ms
+        )
+        with suppress(Forbidden):  # A token may amend without permission to read.
+            event = await target.get(id) if outcome is Outcome.OK else None
+    if json:
+        print_json({"id": id, "outcome": outcome})
+    else:
+        due = f", due {show_time(event.due_ms)}" if event else ""
+        print(f"{id}: {outcome}{due}" + (f" ({_HINTS[outcome]})" if outcome in _HINTS else ""))
+    return int(outcome is not Outcome.OK)
