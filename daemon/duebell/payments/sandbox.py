@@ -15,14 +15,18 @@ import msgspec
 
 from duebell.client.encoding import Duration
 from duebell.errors import InvalidRequest
-from duebell.payments.books import FAULTS, Books, Object, Reply, error
+from duebell.payments.books import FAULTS, THROTTLED, Books
+from duebell.payments.sandbox_checks import Object, Reply, error
 from duebell.times import duration_ms
+
+_KINDS = ("payment_intents", "transfers", "refunds")
 
 
 class Sandbox:
     """Use it in a `with` block, and point a `StripeGateway` at its `url` and `api_key`.
 
-    `faults` gives the chance of each fault on each write. A pending payment is decided after `settle_after`.
+    `faults` gives the chance of each fault on each write. A pending payment or a slow create is decided
+    after `settle_after`.
     """
 
     def __init__(
@@ -33,6 +37,9 @@ class Sandbox:
         self._books = Books(faults or {}, seed=seed, settle_s=duration_ms(settle_after) / 1000)
         self._lock = threading.Lock()
         self._ahead_s = 0.0
+        self._forbidden: tuple[str, ...] = ()
+        self._reads = 0
+        self._throttled_reads: set[int] = set()
 
     def __enter__(self) -> Self:
         self._server = _Server(self)
@@ -52,6 +59,26 @@ class Sandbox:
         _check_faults(*faults)
         self._books.script.extend(faults)
 
+    def throttle_reads(self, *numbers: int) -> None:
+        """Answer 429 to these reads, where 1 is the next. Each page is a read, and so is each retry."""
+        with self._lock:
+            self._throttled_reads = {self._reads + number for number in numbers}
+
+    def forbid(self, *kinds: str) -> None:
+        """Answer 403 to reads and writes of these kinds and no others, as Stripe does to a restricted key."""
+        for kind in kinds:
+            if kind not in _KINDS:
+                raise InvalidRequest(f"there is no kind {kind!r}: they are {', '.join(_KINDS)}")
+        self._forbidden = kinds
+
+    def fail_refund(self, reference: str) -> None:
+        """Make a refund fail after it has succeeded, as when the bank sends the money back."""
+        with self._lock:
+            refund = self._books.objects.get(reference, {})
+            if refund.get("object") != "refund":
+                raise InvalidRequest(f"there is no refund {reference!r}")
+            refund.update(status="failed", failure_reason="expired_or_canceled_card")
+
     def advance(self, duration: Duration) -> None:
         """Move its clock on: keys expire after 24 h, pending payments are decided, search catches up."""
         self._ahead_s += duration_ms(duration) / 1000
@@ -63,11 +90,19 @@ class Sandbox:
             return copy.deepcopy(list(self._books.objects.values()))
 
     def _answer(self, method: str, path: str, fields: Object, headers: Any) -> tuple[Reply | None, bool]:
+        key = headers.get("Authorization", "").removeprefix("Bearer ")
+        masked = f"{key[:8]}********{key[-4:]}"  # Stripe's messages quote both ends of a key.
         if headers["Authorization"] != f"Bearer {self.api_key}":
-            return error(401, "invalid_request_error", "invalid_api_key"), False
+            message = f"The API key {masked} is not valid."
+            return error(401, "invalid_request_error", message, code="invalid_api_key"), False
+        if (kind := path.partition("/")[0]) in self._forbidden:
+            return error(403, "invalid_request_error", f"The key '{masked}' may not use {kind}."), False
         with self._lock:
             self._books.settle(now := time.time() + self._ahead_s)
             if method == "GET":
+                self._reads += 1
+                if self._reads in self._throttled_reads:
+                    return THROTTLED, False
                 return self._books.get(path, fields, now), False
             return self._books.post(path, fields, headers["Idempotency-Key"], now)
 
@@ -120,6 +155,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(reply[0])
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(json)))
+        self.send_header("Request-Id", f"req_{secrets.token_hex(7)}")
         if is_replay:
             self.send_header("Idempotent-Replayed", "true")
         self.end_headers()
