@@ -27,6 +27,7 @@ FAULTS = {
     **dict.fromkeys(("timeout_after_capture", "throttle", "decline", "pending"), 0.03),
     **dict.fromkeys(("timeout_before_capture", "conflict", "final_decline", "pending_then_decline"), 0.01),
     **dict.fromkeys(("error_after_capture", "error_before_capture"), 0.003),
+    "slow_create": 0.01,
 }
 _PARTIES = 2000
 _QUIET_S = 4
