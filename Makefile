@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run demo test test-long test-vm simulation kills power-cuts soak mutants bench lint format clean
+.PHONY: run demo test test-long test-stripe test-vm simulation kills power-cuts soak mutants bench lint format clean
 
 run: .venv/.run
 	@exec $(BIN)/duebell serve --data data $(ARGS)
@@ -17,6 +17,10 @@ test-long: WHICH = long
 test test-long: .venv/.test
 	@$(BIN)/python -m compileall -q daemon storage  # The tests start hundreds of processes.
 	$(BIN)/pytest --numprocesses 3 -m '$(WHICH)' $(ARGS)
+
+# A charge, a decline, a 3DS card and a refund in Stripe's test mode. Needs STRIPE_TEST_KEY in the environment.
+test-stripe: .venv/.test
+	$(BIN)/python -m tests.payments.stripe_test_mode
 
 # The service under a real systemd. Needs root, debootstrap, qemu-system-x86 and e2fsprogs.
 test-vm: .venv/.test
