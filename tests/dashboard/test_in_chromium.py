@@ -6,6 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from duebell.payments import Sandbox
 from tests.support.browser import chromium
 from tests.support.daemon import DUEBELL, PATIENCE_S, Daemon
 from tests.support.payments import ORDER
@@ -269,3 +270,19 @@ def test_the_demo_prints_the_address_of_a_busy_dashboard_and_leaves_nothing(page
         assert "no daemon is running" in status.stderr
         demo.terminate()
         assert (demo.wait(PATIENCE_S), demo.stderr.read(), list(tmp_path.iterdir())) == (0, "", [])
+
+
+def test_a_timed_reconciliation_that_fails_shows_on_the_page_in_the_status_and_in_the_metrics(page, tmp_path):
+    with Sandbox() as sandbox:
+        gateway = f'{{ kind = "stripe", api_key_env = "KEY", base_url = "{sandbox.url}" }}'
+        config = f'queues.pay = {{ once = true, reconcile_every = "1h", gateway = {gateway} }}'
+        with Daemon(tmp_path, config=config, environment={"KEY": "sk_test_wrong"}) as daemon:
+            for place in (f"token={daemon.token}", "/payments"):
+                page.goto(f"{daemon.url}/#{place}")
+                expect(page.get_by_role("main")).to_contain_text(
+                    re.compile("reconciliation is failing: .*401")
+                )
+            assert "cannot reconcile: " in daemon.cli("status").stdout
+            assert (
+                b'duebell_reconciliation_failing{queue="pay"} 1.0' in daemon.request("GET", "/metrics").body
+            )

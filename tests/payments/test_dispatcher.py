@@ -12,23 +12,6 @@ from tests.support.payments import ORDER, paid
 pytestmark = pytest.mark.both_stores
 
 
-@pytest.fixture
-def run(bell, gateway):
-    async def run(queue, until, *, id="a", step="1s", through=gateway):
-        """Dispatch, moving the clock on, until the event is as `until` says."""
-
-        async def reached():
-            await bell.advance(step)
-            event = await queue.get(id)
-            return event and (until(event) if callable(until) else event.state == until) and event
-
-        async with background_tasks() as tasks:
-            tasks.start_soon(lambda: dispatch(through, queue, rate_limit="1000/s"))
-            return await eventually(reached)
-
-    return run
-
-
 @on_both_backends
 @pytest.mark.parametrize(
     "faults",

@@ -1,15 +1,25 @@
 import time
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
 
-from duebell.payments import Record, reconcile
+from duebell.payments import Record, reconcile, stripe
 from duebell.payments.gateway import payment_of
+from duebell.payments.timed import TimedReconciliation
 from tests.support.payments import ORDER, payment
 
 pytestmark = pytest.mark.both_stores
 
+DAY_MS = 86_400_000
+REFUND = {"kind": "refund", "amount": 500, "currency": "usd", "party": "cus_1"}
 ALWAYS = {"from_ms": 0, "to_ms": 10**14}
+
+
+@pytest.fixture
+def config(config):
+    timed = {"reconcile_every": "1h", "gateway": {"kind": "stripe", "api_key_env": "KEY"}}
+    return {"queues": {"q": config["queues"]["q"] | timed, "alerts": {}}}
 
 
 @pytest.fixture
@@ -21,8 +31,8 @@ def clock(clock):
 
 @pytest.fixture
 def begin(queue):
-    async def begin(id):
-        await queue.schedule(id, due_ms=0, payload=ORDER)
+    async def begin(id, order=ORDER):
+        await queue.schedule(id, due_ms=0, payload=order)
         [held] = await queue.claim(lease="9d")
         await held.begin()
         return held
@@ -119,3 +129,68 @@ async def test_the_daemon_keeps_the_latest_unless_it_was_a_dry_run(queue):
     await reconcile(queue, [], **ALWAYS)
     latest = await queue.reconciliation()
     assert (latest.total, latest.by, latest.to_ms) == (0, "embedded", ALWAYS["to_ms"])
+
+
+async def test_a_refund_that_fails_weeks_later_or_goes_dead_is_found(bell, queue, sandbox, gateway, begin):
+    reference = (await gateway.send(payment_of(charge := await begin("a")))).reference
+    await charge.ack({"reference": reference})
+    for id in ("fails", "holds"):
+        held = await begin(id, REFUND | {"refunds_event": "a"})
+        await gateway.refund(replace(payment_of(held), refunds=reference))
+        await held.ack()
+    for id, order in (("dead", REFUND | {"refunds": reference}), ("declined", ORDER)):
+        await (await begin(id, order)).fail("refused", cause="not_sent", permanent=True)
+    await bell.advance("29d")
+    sandbox.fail_refund(sandbox.books()[1]["id"])
+    findings = await reconcile(queue, gateway, from_ms=bell.now_ms() - DAY_MS, to_ms=bell.now_ms())
+    assert summary(findings) == [("dead", "dead_refund", False), ("fails", "failed_after_success", False)]
+
+
+def line(amount, id="a", **fields):
+    return Record(id=id, amount=amount, currency="usd", **fields)
+
+
+@pytest.mark.parametrize(
+    "names_it", [{"refunds_event": "a"}, {"refunds": "pi_1"}], ids=["by-id", "by-reference"]
+)
+async def test_money_that_went_back_is_a_finding_unless_duebell_refunded_it(queue, begin, names_it):
+    async def found(*lines):
+        return [(finding.id, finding.kind) for finding in await reconcile(queue, lines, **ALWAYS)]
+
+    await (await begin("a")).ack({"reference": "pi_1"})
+    went_back = [("a", "went_back")]
+    for lines in ([line(1999, refunded=500)], [line(1999), line(-500)], [line(-1999)]):
+        assert await found(*lines) == went_back
+    await (await begin("back", REFUND | names_it)).ack()
+    assert await found(line(1999, refunded=500)) == await found(line(1999), line(-500)) == []
+    assert await found(line(1999, refunded=500), line(-500), line(-500, "back")) == []
+    assert await found(line(1999, refunded=501)) == await found(line(1999), line(-500), line(-1)) == went_back
+    assert await found(line(1999)) == [("back", "done_without_charge")]
+    assert await found(line(-500)) == [("a", "done_without_charge")]
+
+
+async def test_a_timed_run_that_fails_is_told_once_and_the_next_covers_the_gap(
+    bell, queue, sandbox, gateway, monkeypatch
+):
+    monkeypatch.setattr(stripe, "_READ_PAUSES_S", (0, 0))
+    alerts, report = bell.queue("alerts"), partial(bell.engine.fail_reconciliation, "q")
+    timer = TimedReconciliation(queue, gateway, 3_600_000, alerts, report)
+    sandbox.forbid("transfers")
+    sandbox.throttle_reads(1)
+    assert await timer.run_once()
+    await gateway.send(payment("stranger"))
+    sandbox.forbid("payment_intents", "transfers", "refunds")
+    for _ in range(2):
+        await bell.advance("1d")
+        assert not await timer.run_once()
+    [notice] = await alerts.get_ready()
+    error = (await queue.status()).reconciliation_error
+    assert (notice.payload["reason"], notice.payload["detail"], "403" in error) == (
+        "reconciliation_failed",
+        error,
+        True,
+    )
+    sandbox.forbid()
+    assert await timer.run_once()
+    assert [notice.payload["id"] for notice in await alerts.get_ready()] == ["stranger"]
+    assert (await queue.status()).reconciliation_error is None

@@ -27,7 +27,16 @@ ALLOWED = {
         "get_recurring",
         "list_recurring",
     },
-    "schedule": {"put", "schedule", "delete", "cancel", "set_deadline", "set_deadlines", "delete_deadline"}
+    "schedule": {
+        "amend",
+        "put",
+        "schedule",
+        "delete",
+        "cancel",
+        "set_deadline",
+        "set_deadlines",
+        "delete_deadline",
+    }
     | {"set_recurring", "delete_recurring"},
     "consume": {"ready", "claim", "stream", "unsubscribe", "ack", "fail", "extend", "release"}
     | {"begin", "doubts", "resolve", "set_reconciliation"},
