@@ -201,6 +201,28 @@ def test_a_resolve_needs_the_id_typed_and_never_lands_on_a_later_try(page, bell,
     assert [entry.reference for entry in queue.ledger().entries] == ["pi_1"]
 
 
+def test_an_amount_is_shown_in_the_units_that_the_gateway_takes(bell, visit):
+    shown = {
+        "huf": "HUF 15,000.00",
+        "IDR": "IDR 15,000.00",
+        "cop": "COP 15,000.00",
+        "ugx": "UGX 15,000.00",
+        "isk": "ISK 15,000.00",
+        "MGA": "MGA 1,500,000",
+        "jpy": "¥1,500,000",
+        "kwd": "KWD 1,500.000",
+    }
+    queue = bell.queue("pay")
+    for currency in shown:
+        queue.schedule(currency, due_ms=0, payload=ORDER | {"amount": 1_500_000, "currency": currency})
+        [held] = queue.claim()
+        held.begin()
+        held.fail("no reply", cause="unknown")
+    main = visit("payments")
+    for text in shown.values():
+        expect(main).to_contain_text(f"{text} charge")
+
+
 def test_on_a_phone_a_read_only_token_sees_everything_and_no_action(page, daemon, bell, visit):
     queue, long_id = bell.queue("limited"), "x" * 100
     kill(queue, long_id, MARKUP * 10)

@@ -12,6 +12,7 @@ from cyclopts import Parameter
 from duebell.cli.connection import queue_named
 from duebell.cli.output import Json, print_json, print_table, show_time
 from duebell.config import load_config
+from duebell.currencies import show_amount
 from duebell.engine.clock import SystemClock
 from duebell.errors import InvalidRequest
 from duebell.payments.gateway import Gateway, Record
@@ -19,9 +20,10 @@ from duebell.payments.reconciliation import reconcile
 from duebell.payments.service import open_gateway
 from duebell.payments.statements import COLUMNS, Dialect, read_statement
 from duebell.times import moment_ms
-from duebell.wire.payments import Finding
+from duebell.wire.payments import Finding, LedgerEntry
 
 _HEADINGS = ("kind", "id", "detail", "mended")
+_LEDGER_HEADINGS = ("at", "id", "kind", "amount", "currency", "party", "reference", "value")
 
 
 async def reconcile_queue(
@@ -130,11 +132,7 @@ async def ledger(queue: str, /, *, since: str = "24h", json: Json = False) -> No
             if json:
                 print_json(*page.entries)
             else:
-                rows = [
-                    [show_time(e.at_ms), e.id, e.kind, e.amount, e.currency, e.party, e.reference or "-"]
-                    for e in page.entries
-                ]
-                print_table(["at", "id", "kind", "amount", "currency", "party", "reference"], rows)
+                print_table(_LEDGER_HEADINGS, map(_ledger_row, page.entries))
             if (cursor := page.cursor) is None:
                 return
 
@@ -144,6 +142,12 @@ def _column(option: str) -> tuple[str, str]:
     if name not in COLUMNS or not heading:
         raise InvalidRequest(f"--column: expected NAME=HEADING, where NAME is one of {', '.join(COLUMNS)}")
     return name, heading
+
+
+def _ledger_row(entry: LedgerEntry) -> list[object]:
+    """The value comes last, because scripts may read the other columns by their position."""
+    fields = (entry.id, entry.kind, entry.amount, entry.currency, entry.party, entry.reference or "-")
+    return [show_time(entry.at_ms), *fields, show_amount(entry.amount, entry.currency)]
 
 
 def _row(finding: Finding) -> list[str]:

@@ -1,5 +1,6 @@
 // Numbers, times and outcomes, as people say them. Times are in the browser's zone.
 
+import { DECIMALS, USUAL_DECIMALS } from "./currencies.js"; // The daemon generates this one.
 import { now } from "./daemon.js";
 
 const UNITS = [["d", 86_400_000], ["h", 3_600_000], ["min", 60_000], ["s", 1000]];
@@ -31,8 +32,10 @@ export function instant(ms, options = { dateStyle: "medium", timeStyle: "medium"
 
 /** An amount in minor units. Gateways differ on a few currencies, so callers show the raw figure too. */
 export function money({ amount, currency }) {
-  const format = new Intl.NumberFormat("en", { style: "currency", currency });
-  return format.format(amount / 10 ** format.resolvedOptions().maximumFractionDigits);
+  // The browser's own decimals are those that people write, such as none for HUF, and not those of the amount.
+  const decimals = DECIMALS[currency.toLowerCase()] ?? USUAL_DECIMALS;
+  const digits = { minimumFractionDigits: decimals, maximumFractionDigits: decimals };
+  return new Intl.NumberFormat("en", { style: "currency", currency, ...digits }).format(amount / 10 ** decimals);
 }
 
 export const BLOCKED = {

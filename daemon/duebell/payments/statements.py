@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from duebell.currencies import decimals_of
 from duebell.errors import InvalidRequest
 from duebell.payments.gateway import Record
 from duebell.tables import TOTALS, Columns, Table, open_lines, plain
@@ -19,11 +20,6 @@ COLUMNS = {
     "reference": ("reference", "gateway_id"),
 }
 
-_DECIMALS = {
-    **dict.fromkeys(("bif", "clp", "djf", "gnf", "isk", "jpy", "kmf", "krw", "pyg", "rwf"), 0),
-    **dict.fromkeys(("ugx", "vnd", "vuv", "xaf", "xof", "xpf"), 0),
-    **dict.fromkeys(("bhd", "iqd", "jod", "kwd", "lyd", "omr", "tnd"), 3),
-}
 _REVERSED = ("refunded", "reversed")
 _STATUSES: dict[str, Literal["succeeded", "pending", "declined"]] = {
     **dict.fromkeys(
@@ -64,7 +60,7 @@ def read_statement(path: Path, dialect: Dialect, queue: str | None = None) -> li
             currency = row["currency"].lower()
             if not re.fullmatch("[a-z]{3}", currency):
                 raise InvalidRequest(f"currency: expected three letters, got {row['currency']!r:.30}")
-            decimals = 0 if dialect.units == "minor" else _DECIMALS.get(currency, 2)
+            decimals = 0 if dialect.units == "minor" else decimals_of(currency)
             whole, fraction = _split(row["amount"], dialect.decimal)
             if fraction[decimals:].strip("0"):
                 raise InvalidRequest(f"amount: {row['amount']} has more than {decimals} decimals")
