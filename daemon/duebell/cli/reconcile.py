@@ -3,7 +3,6 @@
 import csv as csv_files
 import sys
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,6 +10,7 @@ from cyclopts import Parameter
 
 from duebell.cli.connection import queue_named
 from duebell.cli.output import Json, print_json, print_table, show_time
+from duebell.cli.statements import dialect_of, read_files
 from duebell.config import load_config
 from duebell.currencies import show_amount
 from duebell.engine.clock import SystemClock
@@ -18,7 +18,6 @@ from duebell.errors import InvalidRequest
 from duebell.payments.gateway import Gateway, Record
 from duebell.payments.reconciliation import reconcile
 from duebell.payments.service import open_gateway
-from duebell.payments.statements import COLUMNS, Dialect, read_statement
 from duebell.times import moment_ms
 from duebell.wire.payments import Finding, LedgerEntry
 
@@ -37,6 +36,8 @@ async def reconcile_queue(
     end: Annotated[str, Parameter(name="--to")] = "0s",
     stuck_after: str = "1h",
     column: list[str] | None = None,
+    status: list[str] | None = None,
+    currency_decimals: list[str] | None = None,
     decimal: Literal[".", ","] | None = None,
     units: Literal["major", "minor"] | None = None,
     ledger_units: Literal["major", "minor"] | None = None,
@@ -63,6 +64,11 @@ async def reconcile_queue(
         Report events that are overdue, held or in doubt for longer.
     column
         Your heading for a column, such as id=Order. May be repeated.
+    status
+        What a status or a type of line means, such as Booked=succeeded. The meanings are succeeded, pending,
+        declined, refunded and skip. May be repeated.
+    currency_decimals
+        How many decimals your payments' amounts have, if not as at Stripe, such as ugx=0. May be repeated.
     decimal
         The decimal mark of the files.
     units
@@ -80,18 +86,14 @@ async def reconcile_queue(
     from_ms, to_ms = moment_ms(start, now_ms), moment_ms(end, now_ms)
     if from_ms > to_ms:
         raise InvalidRequest("--from: is later than --to")
-    dialect = Dialect(
-        columns=dict(map(_column, column or ())), decimal=decimal, units=units, encoding=encoding
+    dialect = dialect_of(
+        column or (), status or (), currency_decimals or (), decimal=decimal, units=units, encoding=encoding
     )
-    books = (
-        None
-        if ledger is None
-        else read_statement(ledger, replace(dialect, units=ledger_units or units, is_ledger=True), queue)
-    )
+    lines, books = read_files(queue, statement, ledger, dialect, ledger_units=ledger_units)
     with ExitStack() as stack:
         gateway: Gateway | list[Record]
-        if statement is not None:
-            gateway = read_statement(statement, dialect, queue)
+        if lines is not None:
+            gateway = lines
         elif settings := load_config(config).gateways.get(queue):
             gateway = stack.enter_context(open_gateway(queue, settings))
         else:
@@ -135,13 +137,6 @@ async def ledger(queue: str, /, *, since: str = "24h", json: Json = False) -> No
                 print_table(_LEDGER_HEADINGS, map(_ledger_row, page.entries))
             if (cursor := page.cursor) is None:
                 return
-
-
-def _column(option: str) -> tuple[str, str]:
-    name, _, heading = option.partition("=")
-    if name not in COLUMNS or not heading:
-        raise InvalidRequest(f"--column: expected NAME=HEADING, where NAME is one of {', '.join(COLUMNS)}")
-    return name, heading
 
 
 def _ledger_row(entry: LedgerEntry) -> list[object]:
