@@ -42,6 +42,13 @@ def test_it_pays_and_keeps_secrets_and_payloads_out_of_its_log(daemon, sandbox):
     assert (sandbox.api_key in daemon.log, "cus_1" in daemon.log) == (False, False)
 
 
+def test_the_ledger_command_goes_on_from_the_cursor_that_it_printed(daemon):
+    pay(daemon, "a")
+    cursor = daemon.cli("ledger", "q").stderr.split()[-1]
+    pay(daemon, "b")
+    assert json.loads(daemon.cli("ledger", "q", "--cursor", cursor, "--json").stdout)["id"] == "b"
+
+
 async def test_reconcile_on_command_and_on_a_timer(daemon, gateway):
     pay(daemon, "a")
     agreed = daemon.cli("reconcile", "q", "--config", "duebell.toml")

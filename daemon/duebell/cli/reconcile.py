@@ -119,15 +119,17 @@ async def reconcile_queue(
     return 3 if findings else 0
 
 
-async def ledger(queue: str, /, *, since: str = "24h", json: Json = False) -> None:
+async def ledger(queue: str, /, *, since: str | None = None, cursor: str | None = None, json: Json = False) -> None:
     """List a payments queue's completed payments and refunds. Amounts are in minor units.
 
     Parameters
     ----------
     since
-        A time with its zone, or how long ago.
+        A time with its zone, or how long ago. The default is 24h, unless there is a cursor.
+    cursor
+        List what follows the run that printed this cursor.
     """
-    from_ms, cursor = moment_ms(since, SystemClock().now_ms()), None
+    from_ms = 0 if cursor and not since else moment_ms(since or "24h", SystemClock().now_ms())
     async with queue_named(queue) as target:
         while True:
             page = await target.ledger(from_ms=from_ms, limit=10_000, cursor=cursor)
@@ -136,6 +138,7 @@ async def ledger(queue: str, /, *, since: str = "24h", json: Json = False) -> No
             else:
                 print_table(_LEDGER_HEADINGS, map(_ledger_row, page.entries))
             if (cursor := page.cursor) is None:
+                print(f"To go on from here: --cursor {page.next}", file=sys.stderr)
                 return
 
 
