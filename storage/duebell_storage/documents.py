@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from duebell_storage.records import Document, Event, Stowed
+from duebell_storage.records import Document, DocumentRef, Event
 
 INLINE_LIMIT = 1200
 """The longest document that stays in its event. A row of this size needs no overflow page."""
@@ -14,6 +14,21 @@ def document_bytes(event: Event) -> int:
     return len(event.payload) + len(event.result or "") + (len(event.next.payload) if event.next else 0)
 
 
+def total_bytes(events: Iterable[Event], *, with_documents: bool = False) -> int:
+    """About how much text these records hold. Documents that are stored apart count only if asked for."""
+    total = 0
+    for event in events:
+        if type(event.payload) is str or with_documents:
+            total += len(event.payload)
+        for attempt in event.history:
+            if attempt.error is not None:
+                total += len(attempt.error)
+        if event.result is not None or event.next is not None:
+            others = (event.result or "", event.next.payload if event.next else "")
+            total += sum(len(other) for other in others if type(other) is str or with_documents)
+    return total
+
+
 def maybe_large(events: Iterable[Event]) -> list[Event]:
     """A quick sieve that passes every event with a document that is stowed or should be."""
     return [e for e in events if len(e.payload) > INLINE_LIMIT or e.result is not None or e.next is not None]
@@ -21,7 +36,7 @@ def maybe_large(events: Iterable[Event]) -> list[Event]:
 
 def stowed_numbers(event: Event) -> Iterator[int]:
     for document in (event.payload, event.result, event.next.payload if event.next else None):
-        if isinstance(document, Stowed):
+        if isinstance(document, DocumentRef):
             yield document.number
 
 
@@ -43,9 +58,9 @@ def stow(
     """Move the large documents of `after` to `documents`, and there drop those that only `old` has."""
 
     def set_aside(document: Document) -> Document:
-        if isinstance(document, Stowed) or len(document) <= INLINE_LIMIT:
+        if isinstance(document, DocumentRef) or len(document) <= INLINE_LIMIT:
             return document
-        stowed = Stowed(number(), len(document))
+        stowed = DocumentRef(number(), len(document))
         documents[stowed.number] = document
         return stowed
 
@@ -62,6 +77,6 @@ def stowed_in(events: Iterable[Event]) -> set[int]:
 
 def with_texts(events: Iterable[Event], texts: Mapping[int, str]) -> list[Event]:
     def as_text(document: Document) -> Document:
-        return texts[document.number] if isinstance(document, Stowed) else document
+        return texts[document.number] if isinstance(document, DocumentRef) else document
 
     return [map_documents(event, as_text) for event in events]

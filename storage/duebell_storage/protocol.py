@@ -49,22 +49,19 @@ class Shared(Protocol):
     """What a store has besides, if other daemons use it too."""
 
     daemons: int
-    on_stir: Callable[[], None]
-    """Is called when `is_stirred` turns true between transactions."""
-    went_back: bool
+    on_change: Callable[[], None]
+    """Is called when `has_changes` turns true between transactions."""
+    lost_commits: bool
     """It has lost commits, as in a failover. The others are kept out until `accept_history`."""
 
     @property
-    def is_stirred(self) -> bool: ...
+    def has_changes(self) -> bool: ...
 
-    def stirred(self) -> Collection[str]:
+    def changed_queues(self) -> Collection[str]:
         """The queues whose timers or settings others may have changed since the last call."""
 
     async def still_held(self, queue: str, tokens: Collection[str]) -> Mapping[str, int]:
         """How many events are held under each of these leases."""
-
-    async def undo(self) -> None:
-        """After a `Conflict`."""
 
     async def accept_history(self) -> None: ...
 
@@ -72,7 +69,8 @@ class Shared(Protocol):
 class Store(Protocol):
     """One task uses a store, as a series of transactions: it begins, reads, stages and commits.
 
-    Reads see what has been staged. After any `StoreError` only `reload` may be called.
+    Reads see what has been staged. After a `Conflict` only `undo` may be called, and after any other
+    `StoreError` only `reload`.
     What `load` and `take` return is locked against other daemons, and what `query` returns is not.
     """
 
@@ -127,10 +125,13 @@ class Store(Protocol):
     async def query(self, queue: str, query: Query) -> tuple[list[Event], Position | None]:
         """A page of events, and where the next page starts if there is one."""
 
+    async def last_due_ms(self, queue: str, states: Collection[State], *, tag: str | None) -> int | None:
+        """The latest due time in these states, with this tag. It may be too late, but never too early."""
+
     async def count_due(self, queue: str, *, until_ms: int, limit: int) -> int:
         """How many scheduled events are due by `until_ms`, counting no further than `limit`."""
 
-    async def unstow(self, events: list[Event]) -> list[Event]:
+    async def load_documents(self, events: list[Event]) -> list[Event]:
         """The same events with each document as text."""
 
     def stage_queue(self, queue: str, settings: QueueSettings) -> None:
@@ -146,6 +147,9 @@ class Store(Protocol):
 
     async def commit(self, reading: ClockReading) -> bool:
         """Return once all that was staged is on disk: True if there was anything."""
+
+    async def undo(self) -> None:
+        """In place of `commit`: forget all that this transaction has staged, and put back what it took."""
 
     async def prepare(self) -> None:
         """Between transactions: do ahead of need what would otherwise delay the next one."""

@@ -56,7 +56,7 @@ class Record(Struct, frozen=True, array_like=True, gc=False):
     """Immutable and free of cycles, so records are shared freely and the garbage collector skips them."""
 
 
-class Stowed(Record, frozen=True):
+class DocumentRef(Record, frozen=True):
     """Stands for a large document that the store keeps apart, so that every event is small."""
 
     number: int
@@ -66,7 +66,7 @@ class Stowed(Record, frozen=True):
         return self.size
 
 
-Document = str | Stowed
+Document = str | DocumentRef
 """JSON text exactly as the user sent it, or its stand-in."""
 
 

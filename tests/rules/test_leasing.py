@@ -82,7 +82,7 @@ def test_one_that_outlives_two_holders_in_a_row_or_one_before_its_last_attempt_i
     endings, alone, suspect
 ):
     event = fresh(attempt=len(endings), history=tuple(Attempt(1, 0, 0, Ending(name)) for name in endings))
-    assert (leasing.travels_alone(event), leasing.is_suspect(event, POLICY)) == (alone, suspect)
+    assert (leasing.needs_own_batch(event), leasing.is_suspect(event, POLICY)) == (alone, suspect)
 
 
 def test_the_last_ten_attempts_are_kept_with_errors_cut_between_characters():

@@ -36,7 +36,9 @@ def cancelled(event, revision=None, ms=3):
     return once.cancel(event, "a", revision, at(ms))
 
 
-DOUBT = once.look(failed(begun(new()), "unknown", error="timed out", permanent=True), at(1), POLICY)
+DOUBT = once.schedule_lookup(
+    failed(begun(new()), "unknown", error="timed out", permanent=True), at(1), POLICY
+)
 RESENT = ok(resolved(DOUBT, "resend"))
 RESENDING = begun(RESENT, "u", 2)
 
@@ -78,12 +80,12 @@ def test_whatever_settles_a_doubt_clears_its_marks(settle, state, result):
 
 def test_looks_back_off_through_resends_and_start_afresh_after_a_decline_or_a_restore():
     again = failed(RESENDING, "unknown", 3)
-    assert (again.gate.look_ms, once.look(again, at(9), POLICY).gate.look_ms) == (
+    assert (again.gate.look_ms, once.schedule_lookup(again, at(9), POLICY).gate.look_ms) == (
         WALL_MS + 1001,
         WALL_MS + 2009,
     )
     restored = once.restored(DOUBT)
-    looked = once.look(restored, at(2), POLICY)
+    looked = once.schedule_lookup(restored, at(2), POLICY)
     for event in (ok(resolved(DOUBT, "declined")), ok(resolved(looked, "absent", WINDOW_MS))):
         assert (event.gate.looks, event.gate.look_ms, restored.gate.looks) == (0, 0, 0)
 
@@ -124,7 +126,7 @@ def test_a_cancel_heeds_revisions():
 
 
 def test_a_tombstone_says_that_it_was_cancelled():
-    dead = once.entomb(failed(begun(new()), "declined", permanent=True))
+    dead = once.make_tombstone(failed(begun(new()), "declined", permanent=True))
     assert dead == fresh(state=State.TOMBSTONE, key="", gate=Gate("f", last_state=State.DEAD))
     assert cancelled(dead) == (replace(dead, gate=Gate("f", last_state=State.CANCELLED)), "cancelled")
     assert cancelled(None, ms=0)[0] == replace(dead, gate=Gate(None, last_state=State.CANCELLED))

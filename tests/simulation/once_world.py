@@ -106,7 +106,7 @@ def _daemon_and_callers(world, most_leases):
     if event.state in HELD:
         yield "the lease ends", world.having(once.expire(event, now, POLICY))
     if event.state in FINISHED:
-        yield "purge", world.having(once.entomb(event))
+        yield "purge", world.having(once.make_tombstone(event))
     cancelled, outcome = once.cancel(event, "pay", None, now)
     yield (
         f"cancel: {outcome}",

@@ -119,7 +119,9 @@ async def reconcile_queue(
     return 3 if findings else 0
 
 
-async def ledger(queue: str, /, *, since: str | None = None, cursor: str | None = None, json: Json = False) -> None:
+async def ledger(
+    queue: str, /, *, since: str | None = None, cursor: str | None = None, json: Json = False
+) -> None:
     """List a payments queue's completed payments and refunds. Amounts are in minor units.
 
     Parameters

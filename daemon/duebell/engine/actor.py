@@ -62,8 +62,8 @@ class Actor:
     async def start(self) -> None:
         """Create the queues that the config names, and set every timer."""
         if (shared := self._store.shared) is not None:
-            shared.on_stir = self.inbox.wake
-            if shared.went_back:
+            shared.on_change = self.inbox.wake
+            if shared.lost_commits:
                 log.error(
                     "the database has lost commits; once queues are paused and in doubt, as after a restore"
                 )
@@ -141,7 +141,7 @@ class Actor:
         congested = self._store.congested
         if self._to_serve or self._to_release or self.inbox.has_work(congested=congested):
             return True
-        if self._store.shared is not None and self._store.shared.is_stirred:
+        if self._store.shared is not None and self._store.shared.has_changes:
             return True
         now = self.clock.read()
         purge_ms = None if congested else self.timers.purges.first_ms()
@@ -251,7 +251,11 @@ class Actor:
                 lane.put_back(waiting[index:])
                 del taken[index - len(waiting) :]
                 break
-            if command.queue is not None and command.queue in named and turn.misjudges(command.queue):
+            if (
+                command.queue is not None
+                and command.queue in named
+                and turn.has_config_mismatch(command.queue)
+            ):
                 command.reply(
                     Unavailable(f"this daemon's config does not say what kind of queue {command.queue} is")
                 )

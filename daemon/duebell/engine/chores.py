@@ -14,7 +14,7 @@ async def hear_of_others(turn: Turn) -> None:
     """Other daemons may have scheduled events for this one's subscribers, or taken their acks."""
     if (shared := turn.store.shared) is None:
         return
-    for queue in shared.stirred():
+    for queue in shared.changed_queues():
         turn.touched[queue] = None
         if tokens := turn.subscribers.tokens(queue):
             turn.subscribers.recount(tokens, await shared.still_held(queue, tokens))
@@ -41,5 +41,5 @@ async def purge(turn: Turn, timers: Timers) -> None:
         until_ms = turn.now.wall_ms - policy.retention_ms
         for state in FINISHED:
             old = await turn.take(queue, state, until_ms=until_ms, limit=allowance)
-            turn.replace(queue, old, map(once.entomb, old) if policy.once else [None] * len(old))
+            turn.replace(queue, old, map(once.make_tombstone, old) if policy.once else [None] * len(old))
             allowance -= len(old)

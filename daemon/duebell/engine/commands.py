@@ -45,7 +45,7 @@ async def schedule(
     if settings is not None and settings.paused_for_restore:
         store = once.schedule_again
     compared = [e for new in asked if (new.if_changed or is_once) and (e := turn.event(queue, new.id))]
-    whole = {event.id: event for event in await turn.store.unstow(compared)}
+    whole = {event.id: event for event in await turn.store.load_documents(compared)}
     conditions = iter(asked)
 
     def as_text(stored: Event) -> Event:
@@ -140,9 +140,9 @@ async def ready(turn: Turn, queue: str, *, now_ms: int | None, limit: int) -> an
     count = turn.fitting(due[:limit])
     turn.store.put_back(queue, due[count:])
     limits.spend(turn, queue, count)
-    done = [scheduling.hand_over(event, turn.now) for event in due[:count]]
+    done = [scheduling.finish_without_ack(event, turn.now) for event in due[:count]]
     turn.replace(queue, due[:count], done)
-    events = [views.view(queue, event, turn.now) for event in await turn.store.unstow(done)]
+    events = [views.view(queue, event, turn.now) for event in await turn.store.load_documents(done)]
     more = count < room and (count < len(due) or queue in turn.unfinished)
     return answers.ReadyEvents(events, more, now_ms)
 

@@ -158,7 +158,7 @@ async def delete(turn: Turn, queue: str, request: derived.DeleteDeadline) -> der
     hidden.put(
         turn, hidden_name(queue, "deadlines"), {id: scheduling.with_revision(marker, request.revision)}
     )
-    if any(event and scheduling.may_be_at_work(event, now) for event in ended):
+    if any(event and scheduling.may_be_running(event, now) for event in ended):
         return derived.Removed(Outcome.CANCELLED_IN_FLIGHT)
     return derived.Removed(Outcome.NOT_FOUND if old is None else Outcome.CANCELLED)
 

@@ -45,7 +45,7 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
     if not due:
         return False
     token = turn.random.randbytes(12).hex()
-    if leasing.travels_alone(due[0]):
+    if leasing.needs_own_batch(due[0]):
         suspect = leasing.is_suspect(due[0], turn.policy(queue))
         if on_probation or (suspect and subscriber.suspect):
             turn.store.put_back(queue, due)
@@ -64,7 +64,7 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
     turn.replace(queue, due, leased)
     events = [
         Leased(e.due_ms, Raw(text_of(e.payload)), e.tags, e.id, queue, e.attempt, e.key, token)
-        for e in await turn.store.unstow(leased)
+        for e in await turn.store.load_documents(leased)
     ]
     for index in [index for index, event in enumerate(leased) if event.origin is not None]:
         events[index] = replace(events[index], **origin_of(leased[index]))
@@ -73,4 +73,4 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
 
 
 def _travels_with_others(event: Event) -> bool:
-    return not leasing.travels_alone(event)
+    return not leasing.needs_own_batch(event)

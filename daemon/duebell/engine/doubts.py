@@ -44,9 +44,11 @@ async def hand_out(turn: Turn, queue: str, limit: int) -> answers.Doubts:
     due.sort(key=lambda event: (once.gate_of(event).look_ms, event.id))
     count = turn.fitting(due[:limit])
     turn.store.put_back(queue, due[count:])
-    looked = [once.look(event, turn.now, turn.policy(queue)) for event in due[:count]]
+    looked = [once.schedule_lookup(event, turn.now, turn.policy(queue)) for event in due[:count]]
     turn.replace(queue, due[:count], looked)
-    return answers.Doubts([views.view(queue, event, turn.now) for event in await turn.store.unstow(looked)])
+    return answers.Doubts(
+        [views.view(queue, event, turn.now) for event in await turn.store.load_documents(looked)]
+    )
 
 
 async def resolve(

@@ -32,7 +32,7 @@ async def load(turn: Turn, name: str, ids: Sequence[str]) -> dict[str, Event]:
         return {}
     await turn.load(name, ids)
     found = [event for id in dict.fromkeys(ids) if (event := turn.event(name, id))]
-    return {event.id: event for event in await turn.store.unstow(found)}
+    return {event.id: event for event in await turn.store.load_documents(found)}
 
 
 async def peek(turn: Turn, name: str) -> dict[str, Event]:

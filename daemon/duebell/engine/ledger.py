@@ -38,7 +38,7 @@ async def refund_late_cancels(turn: Turn) -> None:
             continue
         late = [new for _, new in changes if new.state is State.DONE and once.gate_of(new).cancel_requested]
         refunds: dict[str, Event | None] = {}
-        for event in await turn.store.unstow(late):
+        for event in await turn.store.load_documents(late):
             if (order := read_order(text_of(event.payload))).kind != "refund":
                 refund = once.gated(_refund(event, order, turn.now.wall_ms), "derived", policy)
                 # A refund that was made after the backup is as unknown as its payment was.
@@ -52,7 +52,7 @@ async def record_payments(turn: Turn) -> None:
     for queue in sorted(queue for queue in turn.watched if turn.policy(queue).payments):
         if not (done := [new for _, new in turn.watched[queue] if new.state is State.DONE]):
             continue
-        entries = [_entry(event, now_ms) for event in await turn.store.unstow(done)]
+        entries = [_entry(event, now_ms) for event in await turn.store.load_documents(done)]
         end = await _locked_end(turn, queue)
         position = max(now_ms, end.position + 1)
         _store_end(turn, queue, _End(position, max(end.most_ahead_ms, position - now_ms)))

@@ -23,7 +23,7 @@ async def get(turn: Turn, queue: str, id: str, *, even_a_tombstone: bool = False
     if event is None or (event.state is State.TOMBSTONE and not even_a_tombstone):
         raise NotFound(f"queue {queue} has no event {id}")
     turn.fitting([event])
-    [event] = await turn.store.unstow([event])
+    [event] = await turn.store.load_documents([event])
     return view(queue, event, turn.now)
 
 

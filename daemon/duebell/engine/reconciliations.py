@@ -43,7 +43,7 @@ async def failure(turn: Turn, queue: str) -> str | None:
         return None
     if (record := (await hidden.peek(turn, hidden_name(queue, "reconciliation"))).get(_FAILURE)) is None:
         return None
-    [record] = await turn.store.unstow([record])
+    [record] = await turn.store.load_documents([record])
     return msgspec.json.decode(text_of(record.payload), type=FailedReconciliation).error
 
 

@@ -20,7 +20,7 @@ class Timers:
         self.purges = DueHeap()
 
     def update(self, turn: Turn, queue: str, *, deliverable: bool) -> None:
-        is_ours = not turn.misjudges(queue)
+        is_ours = not turn.has_config_mismatch(queue)
 
         def first_ms(*states: State) -> int | None:
             times = [ms for state in states if (ms := turn.store.first_timer_ms(queue, state)) is not None]

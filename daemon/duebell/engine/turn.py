@@ -60,7 +60,7 @@ class Turn:
         """Whether it has handed out enough. The rest waits for the next turn."""
         return self._bytes_out >= _ALLOWANCE_BYTES
 
-    def misjudges(self, queue: str) -> bool:
+    def has_config_mismatch(self, queue: str) -> bool:
         """Whether another daemon has made this queue, as another kind than this one's config says."""
         settings, policy = self.store.queues[queue], self.policy(queue)
         return settings.once != policy.once or settings.payments != policy.payments
@@ -88,7 +88,7 @@ class Turn:
         events, following = await self.store.query(queue, query)
         if (count := self.fitting(events)) < len(events):
             following = (events[count].due_ms, events[count].id)
-        return await self.store.unstow(events[:count]), following
+        return await self.store.load_documents(events[:count]), following
 
     def apply(
         self,

@@ -95,7 +95,7 @@ def due_again(event: Event, due_ms: int) -> Event:
     return replace(event, state=State.SCHEDULED, due_ms=due_ms, asked_ms=asked_ms)
 
 
-def travels_alone(due: Event) -> bool:
+def needs_own_batch(due: Event) -> bool:
     """Its last holder fell silent, and it may be the reason."""
     return bool(due.history) and due.history[-1].ending is Ending.EXPIRED
 
@@ -107,7 +107,7 @@ def is_suspect(due: Event, policy: Policy) -> bool:
     beside it, each in its own batch, until all were dead.
     """
     twice = len(due.history) > 1 and due.history[-2].ending is Ending.EXPIRED
-    return travels_alone(due) and (twice or due.attempt + 1 >= policy.max_attempts)
+    return needs_own_batch(due) and (twice or due.attempt + 1 >= policy.max_attempts)
 
 
 def close_attempt(

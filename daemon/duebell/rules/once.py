@@ -130,10 +130,10 @@ def cancel(
     if event.state is State.TOMBSTONE:
         return _with_gate(event, last_state=State.CANCELLED), Outcome.CANCELLED
     if event.state is not State.DISPATCHING and not gate.maybe_sent:
-        return scheduling.call_off(event, now), Outcome.CANCELLED
+        return scheduling.mark_cancelled(event, now), Outcome.CANCELLED
     event = _with_gate(event, cancel_requested=True)
     if event.state in (State.SCHEDULED, State.LEASED):
-        event = _guarded(scheduling.call_off(event, now), now)
+        event = _guarded(scheduling.mark_cancelled(event, now), now)
     return event, Outcome.TOO_LATE
 
 
@@ -142,7 +142,7 @@ def skip(event: Event, why: str, now: ClockReading) -> Event:
     if event.gate is not None and event.gate.maybe_sent:
         return cancel(event, event.id, None, now)[0] or event
     history = leasing.close_attempt(replace(event, lease=None), Ending.CANCELLED, now, why)
-    return scheduling.call_off(replace(event, history=history), now)
+    return scheduling.mark_cancelled(replace(event, history=history), now)
 
 
 def begin(
@@ -189,7 +189,9 @@ def fail(
             event = _with_gate(event, needs_proof=failure.permanent or gate_of(event).needs_proof)
             event = _end_unsure(event, Ending.FAILED, now, failure.error)
             if cause == "pending":
-                event = _look_later(replace(event, state=State.SETTLING), now, policy, failure.retry_in_ms)
+                event = _with_next_lookup(
+                    replace(event, state=State.SETTLING), now, policy, failure.retry_in_ms
+                )
             return event, Outcome.OK
     return _guarded(leasing.fail(event, token, failure, now, policy)[0], now), Outcome.OK
 
@@ -206,9 +208,9 @@ def expire(held: Event, now: ClockReading, policy: Policy) -> Event:
     return _guarded(leasing.expire(held, now, policy), now)
 
 
-def look(doubtful: Event, now: ClockReading, policy: Policy) -> Event:
+def schedule_lookup(doubtful: Event, now: ClockReading, policy: Policy) -> Event:
     """It has been handed to someone who will look it up."""
-    return _look_later(doubtful, now, policy, None)
+    return _with_next_lookup(doubtful, now, policy, None)
 
 
 def resolve(
@@ -266,7 +268,7 @@ def _resolve_restored(
     return _guarded(_with_gate(event, restored_from=None), now), Outcome.OK
 
 
-def entomb(finished: Event) -> Event:
+def make_tombstone(finished: Event) -> Event:
     """All that stays after the retention: enough to refuse the id for ever."""
     old = gate_of(finished)
     gate = Gate(old.fingerprint, last_state=finished.state, amended=old.amended)
@@ -311,7 +313,7 @@ def _declined(event: Event, policy: Policy) -> Event:
     return replace(event, key=key_of(event.id, gate_of(event), policy))
 
 
-def _look_later(event: Event, now: ClockReading, policy: Policy, wait_ms: int | None) -> Event:
+def _with_next_lookup(event: Event, now: ClockReading, policy: Policy, wait_ms: int | None) -> Event:
     looks = gate_of(event).looks + 1
     if wait_ms is None:
         wait_ms = policy.backoff.delay_ms(attempt=looks, chance=0.5)

@@ -62,7 +62,7 @@ def is_untried(event: Event) -> bool:
 
 def disarm(stored: Event | None, now: ClockReading) -> Event | None:
     """A lease is ended too, so that its holder can learn of this. A dead one must not be retried either."""
-    return stored if stored is None or stored.state is State.DONE else scheduling.call_off(stored, now)
+    return stored if stored is None or stored.state is State.DONE else scheduling.mark_cancelled(stored, now)
 
 
 def why_too_late(reminder: Reminder, now_ms: int) -> str | None:

@@ -51,16 +51,16 @@ def cancel(
     event = with_revision(stored, revision)
     if event.state is State.DONE:
         return event, Outcome.FINISHED
-    event = call_off(event, now)
-    return event, Outcome.CANCELLED_IN_FLIGHT if may_be_at_work(event, now) else Outcome.CANCELLED
+    event = mark_cancelled(event, now)
+    return event, Outcome.CANCELLED_IN_FLIGHT if may_be_running(event, now) else Outcome.CANCELLED
 
 
-def may_be_at_work(event: Event, now: ClockReading) -> bool:
+def may_be_running(event: Event, now: ClockReading) -> bool:
     """Its lease was ended by a cancel, and would otherwise still run."""
     return event.ending is Ending.CANCELLED and event.lease is not None and now.lease_ms < event.lease.ends_ms
 
 
-def call_off(event: Event, now: ClockReading) -> Event:
+def mark_cancelled(event: Event, now: ClockReading) -> Event:
     if event.state is State.CANCELLED:
         return event
     if event.state is State.LEASED:
@@ -91,7 +91,7 @@ def reschedule(stored: Event | None, due_ms: int) -> tuple[Event | None, Outcome
     return replace(due_again(stored, due_ms), state=stored.state), Outcome.OK
 
 
-def hand_over(due: Event, now: ClockReading) -> Event:
+def finish_without_ack(due: Event, now: ClockReading) -> Event:
     """Get-ready: the caller has it, and no ack will follow."""
     return replace(due, state=State.DONE, finished_ms=now.wall_ms)
 

@@ -37,7 +37,7 @@ class Hints:
         return self._due.keys()
 
     @property
-    def is_stirred(self) -> bool:
+    def has_changes(self) -> bool:
         return bool(self.stirred) or not self._due.keys().isdisjoint(self.rung)
 
     def learn(self, queue: str, state: State, time_ms: int | None) -> None:

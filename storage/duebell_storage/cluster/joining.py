@@ -32,7 +32,7 @@ DAEMONS = f"""
 class Joined:
     stripe: int
     last_reading: ClockReading | None
-    went_back: bool
+    lost_commits: bool
     """Then the other daemons are kept out until `accept_history`."""
 
 
@@ -48,15 +48,15 @@ async def join(session: Session, last_commit: tuple[int, int] | None) -> Joined:
         patience_s=_WAIT_FOR_SETUP_S + 5,
     )
     await schema.set_up(session)
-    went_back = await _went_back(session, last_commit)
-    if not went_back:
+    lost_commits = await _lost_commits(session, last_commit)
+    if not lost_commits:
         await accept_history(session)
     newest = f"SELECT wall_ms FROM duebell.daemons ORDER BY 1 DESC OFFSET {_KEPT_DAEMONS} LIMIT 1"
     await session.script(f"DELETE FROM duebell.daemons WHERE wall_ms < ({newest})")
     readings = await session.script(
         "SELECT wall_ms, lease_ms FROM duebell.daemons ORDER BY lease_ms DESC LIMIT 1"
     )
-    return Joined(await _free_stripe(session), ClockReading(*readings[0]) if readings else None, went_back)
+    return Joined(await _free_stripe(session), ClockReading(*readings[0]) if readings else None, lost_commits)
 
 
 async def accept_history(session: Session) -> None:
@@ -64,7 +64,7 @@ async def accept_history(session: Session) -> None:
     await session.script(f"SELECT pg_advisory_unlock({LOCKS}, {SETTING_UP}); SET idle_session_timeout = 0")
 
 
-async def _went_back(session: Session, last_commit: tuple[int, int] | None) -> bool:
+async def _lost_commits(session: Session, last_commit: tuple[int, int] | None) -> bool:
     """A promotion is trusted only if commits were waiting for a standby, and none of ours is missing."""
     [(before, now, was_synchronous)] = await session.script(
         f"SELECT history, {_HISTORY}, synchronous FROM duebell.store"

@@ -70,7 +70,7 @@ class ClusterStore:
 
     def __init__(self, url: str, *, keeps_time: bool) -> None:
         self.doorbell = Doorbell(url, self._hear)
-        self.on_stir: Callable[[], None] = lambda: None
+        self.on_change: Callable[[], None] = lambda: None
         self.daemons = 1
         self._url = url
         self._keeps_time = keeps_time
@@ -93,8 +93,12 @@ class ClusterStore:
         await self.close()
         self._session = self._open = await Session.open(self._url)
         joined = await joining.join(self._session, self._last_commit)
-        self._stripe, self.last_reading, self.went_back = joined.stripe, joined.last_reading, joined.went_back
-        self._last_commit = None if joined.went_back else self._last_commit
+        self._stripe, self.last_reading, self.lost_commits = (
+            joined.stripe,
+            joined.last_reading,
+            joined.lost_commits,
+        )
+        self._last_commit = None if joined.lost_commits else self._last_commit
         self.queues: dict[str, QueueSettings] = {}
         self._version = 0
         self._writes = Writes(0)
@@ -105,7 +109,7 @@ class ClusterStore:
 
     async def accept_history(self) -> None:
         await joining.accept_history(self._session)
-        self.went_back = False
+        self.lost_commits = False
 
     async def begin(self, own: ClockReading) -> ClockReading:
         self._settings_before: dict[str, QueueSettings | None] = {}
@@ -132,10 +136,10 @@ class ClusterStore:
         return self._now
 
     @property
-    def is_stirred(self) -> bool:
-        return self._hints.is_stirred
+    def has_changes(self) -> bool:
+        return self._hints.has_changes
 
-    def stirred(self) -> Collection[str]:
+    def changed_queues(self) -> Collection[str]:
         stirred, self._hints.stirred = self._hints.stirred, set()
         return stirred & self.queues.keys()
 
@@ -224,7 +228,7 @@ class ClusterStore:
     async def count_due(self, queue: str, *, until_ms: int, limit: int) -> int:
         return int((await self._read(reads.COUNT_DUE, queue=queue, until_ms=until_ms, limit=limit))[0])
 
-    async def unstow(self, events: list[Event]) -> list[Event]:
+    async def load_documents(self, events: list[Event]) -> list[Event]:
         if not (numbers := stowed_in(events)):
             return events
         texts = {n: text for n in numbers if (text := self._writes.documents.get(n)) is not None}
@@ -350,8 +354,8 @@ class ClusterStore:
 
     def _hear(self, queues: list[str]) -> None:
         self._hints.rung.update(queues)
-        if self._hints.is_stirred:
-            self.on_stir()
+        if self._hints.has_changes:
+            self.on_change()
 
 
 def _decoded(json: str) -> list[Event]:

@@ -27,10 +27,10 @@ from duebell_storage.records import (
     MINUTE_MS,
     RESTORED,
     STATE_CODE,
+    DocumentRef,
     Event,
     QueueSettings,
     State,
-    Stowed,
     encode_events,
 )
 
@@ -128,7 +128,7 @@ def _stow(database: sqlite3.Connection, event: Event) -> Event:
     insert = "INSERT INTO documents SELECT min(coalesce((SELECT min(number) FROM documents), 0), 0) - 1, ?"
     number = database.execute(insert, (event.payload,)).lastrowid
     assert number is not None
-    return replace(event, payload=Stowed(number, len(event.payload)))
+    return replace(event, payload=DocumentRef(number, len(event.payload)))
 
 
 def _counted(database: sqlite3.Connection, queue: int, by_time: Iterator[Row]) -> Iterator[Row]:

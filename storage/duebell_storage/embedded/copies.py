@@ -28,7 +28,7 @@ from duebell_storage.embedded.files import (
 )
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.protocol import StoreError
-from duebell_storage.records import ClockReading, Document, Event, Stowed
+from duebell_storage.records import ClockReading, Document, DocumentRef, Event
 
 _DRAFT_FOLDER = "restore.draft"
 
@@ -122,7 +122,7 @@ class TableFile:
             yield map_documents(event, self._text) if list(stowed_numbers(event)) else event
 
     def _text(self, document: Document) -> Document:
-        if not isinstance(document, Stowed):
+        if not isinstance(document, DocumentRef):
             return document
         for (text,) in self.database.execute(
             "SELECT json FROM documents WHERE number = ?", (document.number,)

@@ -184,7 +184,7 @@ class EmbeddedStore:
             return min(limit, line.heap.count_due(until_ms))
         return await self._disk.count_due(queue, until_ms=until_ms, limit=limit)
 
-    async def unstow(self, events: list[Event]) -> list[Event]:
+    async def load_documents(self, events: list[Event]) -> list[Event]:
         if not (numbers := stowed_in(events)):
             return events
         texts = {n: text for n in numbers if (text := self._staged.documents.get(n)) is not None}
