@@ -95,3 +95,17 @@ def page(states: tuple[int, ...], *, by_tag: bool) -> str:
             FROM duebell.tags WHERE tag = %(tag)s AND {first})"""
 
     return _as_array(" UNION ALL ".join(map(of_state, states)))
+
+
+@cache
+def last_due(states: tuple[int, ...], *, by_tag: bool) -> str:
+    """Reads the end of an index for each state. Held events have no index by due time, but they are few."""
+
+    def of_state(state: int) -> str:
+        time = "timer_ms" if state == STATE_CODE[State.SCHEDULED] and not by_tag else "due_ms"
+        rows = "duebell.tags WHERE tag = %(tag)s" if by_tag else "duebell.events WHERE timer_ms >= 0"
+        return (
+            f"(SELECT {time} FROM {rows} AND state = {state} AND queue = %(queue)s ORDER BY 1 DESC LIMIT 1)"
+        )
+
+    return f"SELECT greatest({', '.join(map(of_state, states))})"

@@ -101,7 +101,7 @@ class ClusterStore:
         self._last_commit = None if joined.lost_commits else self._last_commit
         self.queues: dict[str, QueueSettings] = {}
         self._version = 0
-        self._writes = Writes(0)
+        self._forget_transaction()
         self._rota: deque[str] = deque()
         self._hints, self._poll_at = Hints(), -math.inf
         self._counts: dict[str, Counter[State]] = {}
@@ -112,7 +112,7 @@ class ClusterStore:
         self.lost_commits = False
 
     async def begin(self, own: ClockReading) -> ClockReading:
-        self._settings_before: dict[str, QueueSettings | None] = {}
+        self._forget_transaction()
         self._began_at = time.monotonic()
         self._hints.doubt(self._hints.rung)
         self._hints.rung.clear()
@@ -123,11 +123,6 @@ class ClusterStore:
             raise StoreError(f"another daemon has moved the database on to data format {format}")
         self._now = ClockReading(wall_ms, wall_ms + offset_ms) if self._keeps_time else own
         self._writes = Writes(version)
-        self._rows: dict[str, dict[str, Event | None]] = {}
-        """What this transaction has locked or staged."""
-        self._taken: dict[str, set[str]] = {}
-        self._limited: set[str] = set()
-        self._to_ring: set[str] = set()
         if version != self._version:
             await self._read_queues()
             self._version = version
@@ -141,6 +136,7 @@ class ClusterStore:
 
     def changed_queues(self) -> Collection[str]:
         stirred, self._hints.stirred = self._hints.stirred, set()
+        self._reported |= stirred
         return stirred & self.queues.keys()
 
     async def still_held(self, queue: str, tokens: Collection[str]) -> Mapping[str, int]:
@@ -175,7 +171,7 @@ class ClusterStore:
         return {s: read[s] + staged[queue, s] for s in (State if self.queues[queue].once else ORDINARY)}
 
     def window(self, queue: str) -> Window:
-        return self._windows.get(queue, ())
+        return self._writes.windows.get(queue, self._windows.get(queue, ()))
 
     def first_timer_ms(self, queue: str, state: State) -> int | None:
         return self._hints.first_ms(queue, state)
@@ -196,6 +192,7 @@ class ClusterStore:
         if limit <= 0 or not (state in ORDINARY or self.queues[queue].once):
             return []
         taken, rows = self._taken.setdefault(queue, set()), self._rows.setdefault(queue, {})
+        self._searched.add((queue, state))
         json, later_ms = await self._read(
             reads.take(STATE_CODE[state]),
             queue=queue,
@@ -225,6 +222,13 @@ class ClusterStore:
         sql = reads.page(tuple(STATE_CODE[state] for state in query.states), by_tag=query.tag is not None)
         return query.cut(_decoded((await self._read(sql, queue=queue, limit=query.limit + 1, **fields))[0]))
 
+    async def last_due_ms(self, queue: str, states: Collection[State], *, tag: str | None) -> int | None:
+        if not states:
+            return None
+        sql = reads.last_due(tuple(STATE_CODE[state] for state in states), by_tag=tag is not None)
+        last_ms: int | None = (await self._read(sql, queue=queue, tag=tag))[0]
+        return last_ms
+
     async def count_due(self, queue: str, *, until_ms: int, limit: int) -> int:
         return int((await self._read(reads.COUNT_DUE, queue=queue, until_ms=until_ms, limit=limit))[0])
 
@@ -247,7 +251,8 @@ class ClusterStore:
         if self._keeps_time:  # This turn may have waited for locks since its time was read.
             waited_ms = round(1000 * (time.monotonic() - self._began_at))
             window = (*window[:-1], (max(window[-1][0], self._now.lease_ms + waited_ms), window[-1][1]))
-        self._windows[queue] = self._writes.windows[queue] = window
+        self._writes.windows[queue] = window
+        self._writes.any = True
 
     def stage(self, queue: str, before: Mapping[str, Event | None], after: dict[str, Event | None]) -> None:
         old = list(filter(None, map(before.get, after)))
@@ -269,14 +274,14 @@ class ClusterStore:
         writes = self._writes
         commits = await writes.finish(self._session, self._stripe, self._id, reading) if writes.any else None
         await self._session.script("COMMIT")
-        if commits is None:
-            return False
-        self._last_commit, self.last_reading = (self._id, commits), reading
-        for (queue, state), change in writes.counts.items():
-            self._counts.setdefault(queue, Counter())[state] += change
-        writes.counts.clear()
-        self.doorbell.ring(self._to_ring)
-        return True
+        if commits is not None:
+            self._last_commit, self.last_reading = (self._id, commits), reading
+            for (queue, state), change in writes.counts.items():
+                self._counts.setdefault(queue, Counter())[state] += change
+            self._windows.update(writes.windows)
+            self.doorbell.ring(self._to_ring)
+        self._forget_transaction()
+        return commits is not None
 
     async def take_over(self, reading: ClockReading) -> None:
         """For a migration: the store must be empty and unused, and its lease clock goes on from `reading`."""
@@ -294,14 +299,20 @@ class ClusterStore:
 
     async def undo(self) -> None:
         await self._session.script("ROLLBACK")
-        self._writes.counts.clear()
         for queue, settings in self._settings_before.items():
             if settings is None:
                 del self.queues[queue]
             else:
                 self.queues[queue] = settings
+        # A take moves its hint past the events that were taken or staged, and those are now back.
+        for queue, state in self._searched:
+            if queue in self.queues:
+                self._hints.lower(queue, state, 0)
+                self._hints.stirred.add(queue)
+        self._hints.stirred |= self._reported
         self._hints.doubt(self._hints.awaited)
         self._poll_at = -math.inf
+        self._forget_transaction()
 
     async def prepare(self) -> None:
         """The database has nothing put off."""
@@ -322,6 +333,19 @@ class ClusterStore:
 
     def snapshot(self, wake: Callable[[], None]) -> AbstractAsyncContextManager[Snapshot]:
         raise Unsupported("this store is in PostgreSQL: back it up with that database's own tools")
+
+    def _forget_transaction(self) -> None:
+        self._writes = Writes(self._version)
+        self._settings_before: dict[str, QueueSettings | None] = {}
+        self._rows: dict[str, dict[str, Event | None]] = {}
+        """What this transaction has locked or staged."""
+        self._taken: dict[str, set[str]] = {}
+        self._searched: set[tuple[str, State]] = set()
+        """The queues and states that `take` was asked for."""
+        self._reported: set[str] = set()
+        """What `changed_queues` has returned. After an undo it must return these again."""
+        self._limited: set[str] = set()
+        self._to_ring: set[str] = set()
 
     async def _read(self, sql: str, **parameters: object) -> Any:
         """One row, as of all that is staged."""

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from contextlib import asynccontextmanager
 from operator import attrgetter
 
@@ -149,6 +149,16 @@ class Disk:
         if len(events) > limit:
             end = position_of(events[limit])
         return events[:limit], end
+
+    async def last_due_ms(self, queue: str, states: Collection[State], *, tag: str | None) -> int | None:
+        """The table's last row counts even if the overlay has changed it, so this can be too late."""
+        overlay = self.overlay(queue)
+        in_table = await self._table.last_due_ms(self.queues[queue].number, states, tag=tag)
+        changed = overlay.select(
+            lambda events: [e for e in events if e.state in states and (tag is None or tag in e.all_tags())]
+        )
+        times = [event.due_ms for event in changed]
+        return max(times if in_table is None else [in_table, *times], default=None)
 
     async def count_due(self, queue: str, *, until_ms: int, limit: int) -> int:
         overlay = self.overlay(queue)

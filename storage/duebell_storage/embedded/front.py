@@ -71,6 +71,13 @@ class Front:
             lines = self._lines[queue] = Lines(counts)
         return lines
 
+    def drop(self, queue: str) -> None:
+        """Forget a queue's lines."""
+        for line in self._lines.pop(queue, {}).values():
+            self._filled.pop(line, None)
+        # A change that stopped halfway may have left the running total wrong.
+        self._size = sum(len(line.events) for line in self._filled)
+
     @property
     def share(self) -> int:
         """How many events one line may read ahead."""

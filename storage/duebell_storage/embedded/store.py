@@ -17,6 +17,7 @@ from duebell_storage.embedded.files import locked, open_files
 from duebell_storage.embedded.front import END, Front, Lines, by_state
 from duebell_storage.embedded.journal import Changes, Entry
 from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.embedded.undo import Savepoint, UndoLog
 from duebell_storage.protocol import Query, Snapshot, StoreError
 from duebell_storage.records import MAX_TIME_MS, ClockReading, Event, Position, QueueSettings, State, Window
 from duebell_storage.tasks import task_group
@@ -68,6 +69,7 @@ class EmbeddedStore:
         self._disk = disk
         self._front = Front(self._sizes.heap_events)
         self._staged = Entry()
+        self._undo_log = UndoLog()
         self._settings = {name: row.settings for name, row in disk.queues.items()}
         self._draining: dict[str, None] = {}
         self._is_open = True
@@ -136,13 +138,14 @@ class EmbeddedStore:
                 held = line.events.keys() & missing
                 found.update({id: line.events[id] for id in held})
                 missing -= held
-        if missing and any(line.horizon < END for line in lines):
+        if missing and sum(len(line.events) for line in lines) < sum(self.counts(queue).values()):
             found.update({event.id: event for event in await self._disk.find_in_table(queue, missing)})
         return found
 
     async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
         if state not in self.counts(queue):
             return []
+        self._undo_log.in_front.add(queue)
         line = self._lines(queue)[state]
         events = self._front.pop(line, until_ms=until_ms, limit=limit)
         while len(events) < limit and not line.events and line.horizon[0] <= until_ms:
@@ -176,6 +179,10 @@ class EmbeddedStore:
                 count += len(page)
         return query.cut(found)
 
+    async def last_due_ms(self, queue: str, states: Collection[State], *, tag: str | None) -> int | None:
+        occupied = [state for state in states if self.counts(queue).get(state)]
+        return await self._disk.last_due_ms(queue, occupied, tag=tag) if occupied else None
+
     async def count_due(self, queue: str, *, until_ms: int, limit: int) -> int:
         line = self._lines(queue)[State.SCHEDULED]
         if line.first_timer_ms() > until_ms:
@@ -193,11 +200,13 @@ class EmbeddedStore:
 
     def stage_queue(self, queue: str, settings: QueueSettings) -> None:
         rows = self._disk.queues
+        self._undo_log.queues.setdefault(queue, rows.get(queue))
         row = rows.get(queue) or QueueRow.empty(len(rows), settings)
         rows[queue] = self._staged.queues[queue] = replace(row, settings=settings)
         self._settings[queue] = settings
 
     def stage_window(self, queue: str, window: Window) -> None:
+        self._undo_log.windows.setdefault(queue, self.window(queue))
         self._windows[queue] = window
 
     def stage(self, queue: str, before: Mapping[str, Event | None], after: dict[str, Event | None]) -> None:
@@ -206,6 +215,8 @@ class EmbeddedStore:
         new = list(filter(None, after.values()))
 
         lines, row = self._lines(queue), self._disk.queues[queue]
+        self._undo_log.queues.setdefault(queue, row)
+        self._undo_log.in_front.add(queue)
         counts = dict(row.counts)
         for state, run in by_state(old):
             self._front.remove(lines[state], run)
@@ -218,6 +229,7 @@ class EmbeddedStore:
         self._disk.queues[queue] = self._staged.queues[queue] = replace(row, counts=counts)
 
         layer = self._disk.layer
+        self._undo_log.savepoints.append(Savepoint.before(layer, queue, after))
         placed = layer.patches[queue].events
         places = {e.id: (e.state, e.due_ms, e.all_tags()) for e in old if e.id not in placed}
         deleted = [id for id, event in after.items() if event is None] if len(new) < len(after) else []
@@ -226,12 +238,27 @@ class EmbeddedStore:
         self._staged.changes.append(changes)
 
     async def commit(self, reading: ClockReading) -> bool:
-        if not self._staged.queues:
-            return False
-        self._staged.reading = reading
-        await self._disk.append(self._staged)
-        self._staged = Entry()
-        return True
+        if has_changes := bool(self._staged.queues):
+            self._staged.reading = reading
+            await self._disk.append(self._staged)
+        self._staged, self._undo_log = Entry(), UndoLog()
+        return has_changes
+
+    async def undo(self) -> None:
+        log, self._undo_log, self._staged = self._undo_log, UndoLog(), Entry()
+        for savepoint in reversed(log.savepoints):
+            savepoint.restore()
+        for queue, row in log.queues.items():
+            if row is None:
+                self._disk.queues.pop(queue, None)
+                self._settings.pop(queue, None)
+            else:
+                self._disk.queues[queue], self._settings[queue] = row, row.settings
+        self._windows.update(log.windows)
+        # The front is only a cache of the overlay and the table, and fills again on demand.
+        for queue in log.in_front | log.queues.keys():
+            self._front.drop(queue)
+            self._draining.pop(queue, None)
 
     async def due_by_minute(self, queue: str, *, before: int, out_of: int) -> tuple[Mapping[int, int], bool]:
         if queue not in self._disk.queues:

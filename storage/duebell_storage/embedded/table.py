@@ -42,6 +42,12 @@ _BY_TAG = _as_one_row("""
     SELECT record FROM tags CROSS JOIN events USING (queue, state, due_ms, id)
     WHERE queue = :queue AND tag = :tag AND state = :state AND (due_ms, id) >= (:time_ms, :id)
     ORDER BY due_ms, id LIMIT :limit""")
+_LAST_DUE = """
+    SELECT max((SELECT max(due_ms) FROM events WHERE queue = :queue AND state = states.value))
+    FROM json_each(:states) AS states"""
+_LAST_DUE_BY_TAG = """
+    SELECT max((SELECT max(due_ms) FROM tags WHERE queue = :queue AND tag = :tag AND state = states.value))
+    FROM json_each(:states) AS states"""
 _COUNT_DUE = """
     SELECT (SELECT folded FROM store), count(*)
     FROM (SELECT 1 FROM events WHERE queue = ? AND state = 0 AND due_ms <= ? LIMIT ?)"""
@@ -91,6 +97,12 @@ class Table:
         return await self._events(
             sql, queue=queue, state=code, tag=tag, time_ms=start[0], id=start[1], limit=limit
         )
+
+    async def last_due_ms(self, queue: int, states: Iterable[State], *, tag: str | None) -> int | None:
+        codes = msgspec.json.encode([STATE_CODE[state] for state in states]).decode()
+        sql = _LAST_DUE if tag is None else _LAST_DUE_BY_TAG
+        [(due_ms,)] = await self._reader.run(sql, {"queue": queue, "states": codes, "tag": tag})
+        return None if due_ms is None else int(due_ms)
 
     async def count_due(self, queue: int, *, until_ms: int, limit: int) -> tuple[int, int]:
         """The last entry that was folded, and the count as of then."""
