@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import duebell
 from duebell.client.remote import RemoteBackend
 from duebell.config import load_config
-from duebell.engine.recurring import read_series
+from duebell.engine.features.recurring.intake import read_series
 from duebell.importing.rows import Options, read_rows
 from duebell.localtime import read_span, read_time_of_day, read_zone
 from duebell.payments.statements import Dialect, read_statement

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import traceback
 
 import structlog
 from structlog.typing import Processor
@@ -10,7 +11,14 @@ from structlog.typing import Processor
 log = structlog.wrap_logger(logging.getLogger("duebell"))
 """Writes through the standard library, so a program that embeds Duebell decides where the lines go."""
 
+_MOST_PLACES = 8
 _PRIORITIES = {"CRITICAL": 2, "ERROR": 3, "WARNING": 4, "INFO": 6, "DEBUG": 7}
+
+
+def log_fault(message: str, error: BaseException, **fields: object) -> None:
+    """Its type and where it was raised. An exception's own message could quote a payload or a secret."""
+    places = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
+    log.error(message, error=type(error).__name__, at=places[-_MOST_PLACES:], **fields)
 
 
 def log_to_stderr(level: str) -> None:

@@ -20,10 +20,10 @@ from duebell.client.bell import Bell, ConfigSource
 from duebell.client.embedded import EmbeddedBackend
 from duebell.client.encoding import Duration
 from duebell.config import load_config
-from duebell.engine import Engine, limits, open_engine
+from duebell.engine import Engine, open_engine
 from duebell.engine.clock import ManualClock, SystemClock
-from duebell.engine.inbox import Command
-from duebell.engine.turn import Turn
+from duebell.engine.core import limits
+from duebell.engine.core.turn import Turn
 from duebell.times import duration_ms
 from duebell_storage.records import HELD, State
 
@@ -38,7 +38,7 @@ class ManualBell(Bell):
 
     def __init__(self, engine: Engine, clock: ManualClock, tasks: Background) -> None:
         super().__init__(EmbeddedBackend(engine), tasks)
-        self._actor = engine.actor
+        self._engine = engine
         self._clock = clock
 
     def now_ms(self) -> int:
@@ -53,7 +53,7 @@ class ManualBell(Bell):
         for _ in range(_STARTING_STEPS):
             await anyio.lowlevel.checkpoint()  # Lets consumers that were just spawned begin.
         while True:
-            waits = await self._actor.ask(Command(None, self._waits_if_idle))
+            waits = await self._engine.in_a_turn(self._waits_if_idle)
             if waits is None:
                 await anyio.sleep(_BUSY_PAUSE_S)
             elif self.now_ms() < end_ms:
@@ -63,7 +63,7 @@ class ManualBell(Bell):
 
     async def _waits_if_idle(self, turn: Turn) -> list[int] | None:
         """How long until each thing that could give a handler work; None while there is work."""
-        is_busy = self._actor.has_work or turn.touched or turn.store.congested
+        is_busy = self._engine.has_work or turn.touched or turn.store.congested
         if is_busy or not all(consumer.is_idle for consumer in self._consumers):
             return None
         waits = []

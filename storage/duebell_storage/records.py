@@ -199,6 +199,8 @@ class QueueSettings(Record, frozen=True):
     """It is paused because the clock leapt."""
     paused_for_restore: bool = False
     """It has been paused since a restore, and so doubts every event that it is given."""
+    is_changing: bool = False
+    """An atomic change is being applied over several commits. Calls and deliveries wait for it."""
 
 
 RESTORED = "store.restored"

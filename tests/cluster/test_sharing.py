@@ -8,8 +8,8 @@ import anyio
 import pytest
 
 import duebell
-from duebell.engine.inbox import Command
-from duebell.wire import requests
+from duebell.engine.core.inbox import Command
+from duebell.wire import operations, requests
 from duebell_storage.cluster import reads, schema
 from duebell_storage.protocol import Conflict
 from tests.support.engine import (
@@ -103,7 +103,7 @@ async def test_an_id_that_all_create_at_once_is_created_once(bells, queues):
             "exists": 100,
         }
     assert (await queues[0].status()).counts["scheduled"] == 500
-    assert sum(bell.engine.actor.meters.conflicts for bell in bells) > 0
+    assert sum(bell.engine.meters.conflicts for bell in bells) > 0
 
 
 async def test_each_event_goes_to_one_claim_and_each_batch_is_in_byte_order(queues):
@@ -136,7 +136,7 @@ async def test_a_stream_gets_what_another_daemon_scheduled_and_room_from_acks_se
         await queues[1].schedule_many(numbered(15))
         for _ in range(3):
             items = [requests.AckItem(event.id, event.lease) for event in await next_batch(batches)]
-            await bells[2].engine.ack("q", requests.Ack(items))
+            await bells[2].engine.call(operations.ACK, "q", requests.Ack(items), "")
     assert (await queues[1].status()).counts["done"] == 15
 
 
@@ -156,7 +156,7 @@ async def test_leases_end_and_events_are_purged_once_although_their_daemon_has_g
     await queues[0].schedule_many(numbered(200))
     await (await queues[0].claim()).ack()
     await queues[0].claim()
-    bells[0].engine.actor.stop()
+    bells[0].engine._actor.stop()
     clock.advance(2 * 3_600_000)
     await eventually(lambda: counts_are({"scheduled": 100}))
     assert {len(event.attempts) for event in (await queues[2].list_events()).events} == {1}
@@ -302,6 +302,6 @@ async def test_a_look_by_id_or_tag_reads_only_its_own_rows_whatever_the_statisti
     if seems_empty:
         postgres.ask("VACUUM ANALYZE", url)
     await queues[0].schedule_many(numbered(500, tags=["many"]))
-    plans = await bells[0].engine.actor.ask(Command(None, explain))
+    plans = await bells[0].engine._actor.ask(Command(None, explain))
     assert set(re.findall(r"Scan(?: using (?:events_\d+|tags)_(\w+))? on (?:events|tags)", plans)) == {"pkey"}
     assert "Rows Removed" not in plans

@@ -189,7 +189,7 @@ async def test_a_crash_in_the_middle_of_a_move_leaves_all_of_the_old_date_or_all
             if lands:
                 await append(entry)
             bell.leave_as_a_crash_would()
-            bell.engine.actor.stop()
+            bell.engine._actor.stop()
             raise StoreError("the power went")
 
         journal.append = crash

@@ -7,8 +7,8 @@ import anyio
 import pytest
 
 from duebell import Unavailable
-from duebell.engine import inbox
-from duebell.wire import requests
+from duebell.engine.core import inbox
+from duebell.wire import operations, requests
 from duebell_storage.embedded.database import Database
 from duebell_storage.embedded.journal import Journal
 from duebell_storage.protocol import StoreError
@@ -131,7 +131,7 @@ async def test_a_failed_fold_loses_nothing(bell, queue, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Database, "transact", fail)
         await queue.schedule_many(numbered(50))
-        await eventually(lambda: bell.engine.actor.inbox.wake() or bell.engine.trouble)
+        await eventually(lambda: bell.engine._actor.inbox.wake() or bell.engine.trouble)
     await eventually(lambda: bell.engine.trouble is None)
     assert len(await queue.get_ready()) == 50
 
@@ -172,7 +172,7 @@ async def test_when_too_many_writers_wait_the_next_is_refused_and_readers_are_no
     disk.gate = anyio.Event()
 
     async def put(id):
-        await bell.engine.put("q", requests.NewEvent(id=id, due_ms=0))
+        await bell.engine.call(operations.PUT, "q", requests.NewEvent(id=id, due_ms=0), "")
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(put, "first")

@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from duebell import ConfigError, InvalidRequest, NotFound, State
-from duebell.wire import requests
+from duebell.wire import operations, requests
 from tests.support.engine import START_MS, TINY, ids, numbered, open_bell
 
 pytestmark = pytest.mark.both_stores
@@ -325,7 +325,9 @@ async def test_a_crash_after_the_gate_leaves_a_doubt_and_not_a_second_delivery(t
     clock.advance(HOUR_MS)
     async with open_bell(tmp_path, clock, config) as bell:
         assert (await bell.queue("q").claim(), ids(await bell.queue("q").doubts())) == ([], ids(batch))
-        late = await bell.engine.ack("q", requests.Ack([requests.AckItem(batch[0].id, batch[0].lease)]))
+        late = await bell.engine.call(
+            operations.ACK, "q", requests.Ack([requests.AckItem(batch[0].id, batch[0].lease)]), ""
+        )
         assert late.results[0].outcome == "ok"
 
 

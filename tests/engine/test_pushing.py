@@ -90,7 +90,7 @@ async def test_an_event_that_kills_its_subscriber_every_time_dies_and_its_mates_
 
 async def test_a_waiting_claim_gets_an_event_that_comes_later(bell, queue):
     async def schedule_once_it_waits():
-        await eventually(lambda: bell.engine.actor.subscribers.of("q"))
+        await eventually(lambda: bell.engine._actor.subscribers.of("q"))
         await queue.schedule("a", due_ms=0)
 
     bell.spawn(schedule_once_it_waits)
@@ -124,7 +124,7 @@ async def test_a_claim_cancelled_at_any_point_loses_no_attempt(queue, steps):
 async def test_a_step_of_the_wall_clock_alone_wakes_the_actor_within_a_second(bell, queue, clock):
     await queue.schedule("a", delay="1h")
     async with queue.subscribe() as batches:
-        assert bell.engine.actor.timers.wait_ms(bell.engine.actor.clock.read()) <= 1000
+        assert bell.engine._actor._rotation.timers.wait_ms(bell.engine._actor.clock.read()) <= 1000
         clock.wall_ms += 2 * HOUR_MS
         assert ids(await next_batch(batches)) == ["a"]
 

@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 import duebell
-from duebell.wire import requests
+from duebell.wire import operations, requests
 from tests.support.engine import TINY, ids, numbered, on_both_backends, open_bell
 
 pytestmark = pytest.mark.both_stores
@@ -57,7 +57,9 @@ async def test_a_lease_outlives_a_restart(life, clock):
     clock.advance(9999)
     async with life() as bell:
         assert await bell.queue("q").claim() == []
-        answer = await bell.engine.ack("q", requests.Ack([requests.AckItem(first.id, first.lease)]))
+        answer = await bell.engine.call(
+            operations.ACK, "q", requests.Ack([requests.AckItem(first.id, first.lease)]), ""
+        )
         assert answer.results[0].outcome == "ok"
         clock.advance(1)
         assert ids(await bell.queue("q").claim()) == ["e000001"]

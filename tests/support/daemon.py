@@ -15,9 +15,10 @@ from tests.support.waiting import PATIENCE_S, wait_until
 DUEBELL = [sys.executable, "-m", "duebell"]
 _HANGING = """
 import anyio, duebell.cli
-from duebell.engine import engine, queries
+from duebell.engine import engine
+from duebell.engine.features import events
 engine._STUCK_AFTER_S = 2
-queries.get = lambda *_: anyio.sleep_forever()
+events.shown = lambda *_: anyio.sleep_forever()
 duebell.cli.main()
 """
 HANGS_ON_A_GET = [sys.executable, "-c", _HANGING]

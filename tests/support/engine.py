@@ -31,7 +31,7 @@ class InspectableBell(ManualBell):
     def __init__(self, engine, clock, tasks):
         super().__init__(engine, clock, tasks)
         self.engine = engine
-        self.store = engine.actor._store
+        self.store = engine._store
 
     async def settle(self):
         await self.advance("0s")

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 from msgspec.structs import asdict, astuple, replace
 
-from duebell.engine.views import text_of
+from duebell.engine.core.views import text_of
 from duebell.errors import InvalidRequest
 from duebell.files import unicode_encoding
 from duebell.wire.names import KnownId

@@ -7,8 +7,8 @@ from pathlib import Path
 import anyio
 
 from duebell.engine.clock import LeaseClock, SystemClock
-from duebell.engine.hidden import is_hidden
 from duebell.engine.stores import cluster_store
+from duebell.wire.names import is_hidden
 from duebell_storage.documents import document_bytes
 from duebell_storage.embedded.copies import TableFile, fold_everything, read_table_file, require_store
 from duebell_storage.embedded.files import MIGRATED_FILE, TABLE_FILE, locked, sync_folder

@@ -9,9 +9,9 @@ import anyio
 
 from duebell.backups.export import Item, read_export
 from duebell.engine.clock import LeaseClock, SystemClock
-from duebell.engine.hidden import is_hidden
-from duebell.engine.restoring import doubt_everything
+from duebell.engine.features.once.restoring import doubt_everything
 from duebell.errors import InvalidRequest
+from duebell.wire.names import is_hidden
 from duebell_storage.documents import document_bytes
 from duebell_storage.embedded import Sizes, open_store
 from duebell_storage.embedded.checks import check_table

@@ -8,9 +8,9 @@ from duebell.cli.output import Json, print_json
 from duebell.cli.serve import data_folder
 from duebell.config import Config, load_config
 from duebell.config.secrets import MissingSecret
-from duebell.engine.hidden import is_hidden
-from duebell.engine.setup import check_against
+from duebell.engine.core.setup import check_against
 from duebell.errors import Unavailable
+from duebell.wire.names import is_hidden
 from duebell_storage.embedded.checks import check_folder, check_table
 from duebell_storage.protocol import StoreError
 

@@ -14,8 +14,8 @@ from duebell.cli.output import Json, print_json, progress_bars
 from duebell.cli.serve import data_folder
 from duebell.config import load_config
 from duebell.engine.clock import SystemClock
-from duebell.engine.intake import under_policy
-from duebell.engine.setup import settings_of
+from duebell.engine.core.setup import settings_of
+from duebell.engine.features.intake import under_policy
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.files import unicode_encoding
 from duebell.rules.policy import Policy

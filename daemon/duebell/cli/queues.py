@@ -6,15 +6,14 @@ from duebell.cli.connection import daemon, queue_named
 from duebell.cli.output import Json, print_json, print_table, show_time
 from duebell.client.bell import Bell
 from duebell.engine.clock import SystemClock
-from duebell.engine.queries import MAX_OVERDUE
 from duebell.errors import InvalidRequest
 from duebell.times import moment_ms, show_duration
-from duebell.wire.answers import AuditEntry, QueueStatus
+from duebell.wire.answers import MAX_OVERDUE, AuditEntry, QueueStatus
 from duebell_storage.records import State
 
 _NOTES = {
     "paused": "paused",
-    "clock": "paused: the clock leapt",
+    "clock": "paused: the clock jumped",
     "restore": "paused: restored from a backup",
     "no_consumer": "no consumer",
     "consumers_full": "consumers full",

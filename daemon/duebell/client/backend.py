@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
-from duebell.wire.operations import Operation
+from duebell.wire.operations import AnyOperation
 from duebell_storage.protocol import Snapshot
 
 Fields = Mapping[str, Any]
@@ -15,7 +15,7 @@ Feed = tuple[str, AsyncIterator[bytes]]
 
 
 class Backend(Protocol):
-    async def call(self, operation: Operation, queue: str, fields: Fields) -> bytes:
+    async def call(self, operation: AnyOperation, queue: str, fields: Fields) -> bytes:
         """The answer, as JSON."""
 
     def stream(self, queue: str, fields: Fields) -> AbstractAsyncContextManager[Feed]: ...

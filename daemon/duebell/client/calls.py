@@ -16,7 +16,7 @@ from duebell.client.background import Background
 from duebell.client.encoding import to_json
 from duebell.errors import DuebellError, InvalidRequest, Unavailable
 from duebell.wire.answers import Result, Results
-from duebell.wire.operations import Operation
+from duebell.wire.operations import AnyOperation
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class Calls:
         self._lines: dict[str, deque[_Waiter]] = {}
         """For each operation that has a request under way, the items that wait for the next."""
 
-    async def call(self, operation: Operation, fields: Fields, answer: type[T]) -> T:
+    async def call(self, operation: AnyOperation, fields: Fields, answer: type[T]) -> T:
         return read_answer(answer, await self.backend.call(operation, self.queue, fields))
 
     def log_warnings(self, results: Iterable[Result]) -> None:
@@ -54,7 +54,7 @@ class Calls:
             subject = f"{first} and {len(others):,} more" if others else first
             _logger.warning("queue %s, %s: %s", self.queue, subject, warning)
 
-    async def send_one(self, operation: Operation, item: Fields) -> Result:
+    async def send_one(self, operation: AnyOperation, item: Fields) -> Result:
         """A lone caller is sent at once. Those who come meanwhile share the next request."""
         json = to_json(item)
         if (line := self._lines.get(operation.name)) is not None:
@@ -69,7 +69,7 @@ class Calls:
             else:
                 self._end_line(operation)
 
-    async def _drain(self, operation: Operation, line: deque["_Waiter"]) -> None:
+    async def _drain(self, operation: AnyOperation, line: deque["_Waiter"]) -> None:
         group: list[_Waiter] = []
         try:
             while line:
@@ -80,11 +80,11 @@ class Calls:
             line.extend(group)
             self._end_line(operation)
 
-    def _end_line(self, operation: Operation) -> None:
+    def _end_line(self, operation: AnyOperation) -> None:
         for waiter in self._lines.pop(operation.name):
             waiter.settle(Unavailable("this client is closed"))
 
-    async def _answer(self, operation: Operation, group: list["_Waiter"]) -> None:
+    async def _answer(self, operation: AnyOperation, group: list["_Waiter"]) -> None:
         if not group:
             return
         try:
@@ -101,7 +101,7 @@ class Calls:
             for waiter, result in zip(group, results, strict=True):
                 waiter.settle(result)
 
-    async def _send(self, operation: Operation, items: list[Raw]) -> list[Result]:
+    async def _send(self, operation: AnyOperation, items: list[Raw]) -> list[Result]:
         name = operation.request.__struct_fields__[0]
         try:
             return (await self.call(operation, {name: items}, Results)).results

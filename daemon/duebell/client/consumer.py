@@ -15,10 +15,10 @@ from duebell.client.subscription import FAREWELL_S, Subscription
 from duebell.errors import DuebellError, InvalidRequest, Permanent, Retry, Unavailable
 from duebell.logs import log
 from duebell.wire import operations
-from duebell.wire.operations import Operation
+from duebell.wire.operations import AnyOperation
 from duebell_storage.tasks import task_group
 
-Verdict = tuple[Operation, Fields]
+Verdict = tuple[AnyOperation, Fields]
 
 _DONE: Verdict = (operations.ACK, {})
 _UNTRIED: Verdict = (operations.RELEASE, {})

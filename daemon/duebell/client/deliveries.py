@@ -11,7 +11,7 @@ from duebell.client.calls import Calls, read_answer
 from duebell.client.encoding import Duration, given, milliseconds
 from duebell.wire import operations
 from duebell.wire.answers import Leased, Outcome, Result, Results
-from duebell.wire.operations import Operation
+from duebell.wire.operations import AnyOperation
 from duebell.wire.requests import MAX_ITEMS, Cause
 
 _ERROR_CHARACTERS = 500
@@ -42,12 +42,14 @@ class Hold:
     def may_have_lapsed(self) -> bool:
         return time.monotonic() >= self.renewed_at + self.lease_ms / 1000
 
-    async def send_one(self, operation: Operation, id: str, fields: Fields) -> Outcome:
+    async def send_one(self, operation: AnyOperation, id: str, fields: Fields) -> Outcome:
         result = await self.calls.send_one(operation, {"id": id, "lease": self.lease, **fields})
         self.note(operation, [result])
         return result.outcome
 
-    async def send_all(self, operation: Operation, fields: Fields, ids: Iterable[str] = ()) -> list[Result]:
+    async def send_all(
+        self, operation: AnyOperation, fields: Fields, ids: Iterable[str] = ()
+    ) -> list[Result]:
         """For these ids, or else for all that are open."""
         lease = self.lease
         items = [{"id": id, "lease": lease, **fields} for id in ids or self.open]
@@ -55,7 +57,7 @@ class Hold:
         self.note(operation, results)
         return results
 
-    def note(self, operation: Operation, results: Iterable[Result]) -> None:
+    def note(self, operation: AnyOperation, results: Iterable[Result]) -> None:
         goes_on = _LEASE_GOES_ON.get(operation.name)
         for result in results:
             if result.outcome is not goes_on:

@@ -9,7 +9,7 @@ from duebell.client.backend import Feed, Fields
 from duebell.client.encoding import to_json
 from duebell.engine import Engine
 from duebell.wire import requests
-from duebell.wire.operations import Operation
+from duebell.wire.operations import AnyOperation
 from duebell.wire.reading import decode
 from duebell_storage.protocol import Snapshot
 
@@ -22,7 +22,7 @@ class EmbeddedBackend:
         self._engine = engine
         self._caller = caller
 
-    async def call(self, operation: Operation, queue: str, fields: Fields) -> bytes:
+    async def call(self, operation: AnyOperation, queue: str, fields: Fields) -> bytes:
         request = decode(operation.request, bytes(to_json(fields)))
         return _encode(await self._engine.call(operation, queue, request, self._caller))
 

@@ -30,7 +30,7 @@ from duebell.wire.answers import (
     Results,
 )
 from duebell.wire.forecasts import Forecast, Span
-from duebell.wire.operations import Operation
+from duebell.wire.operations import AnyOperation
 from duebell.wire.payments import LedgerPage, Reconciliation, Report
 from duebell.wire.requests import MAX_ITEMS, Resolution
 from duebell_storage.records import State
@@ -296,7 +296,7 @@ class Queue(DerivedCalls):
         """What falls due in the next hour, day or month. `rate`, such as "200/s", stands in for its limit."""
         return await self._calls.call(operations.FORECAST, given(span=span, rate=rate), Forecast)
 
-    async def _until_no_more(self, operation: Operation, fields: Fields) -> list[Result]:
+    async def _until_no_more(self, operation: AnyOperation, fields: Fields) -> list[Result]:
         results: list[Result] = []
         while True:
             answer = await self._calls.call(operation, fields, Results)

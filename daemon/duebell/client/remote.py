@@ -19,7 +19,7 @@ from duebell.discovery import locate
 from duebell.errors import DuebellError, InvalidRequest, NotStarted, Unavailable
 from duebell.wire import operations
 from duebell.wire.answers import Problem
-from duebell.wire.operations import HEARTBEAT_S, SUBSCRIPTION_HEADER, Operation
+from duebell.wire.operations import HEARTBEAT_S, SUBSCRIPTION_HEADER, AnyOperation
 from duebell.wire.reading import check_request_size, decode
 from duebell_storage.protocol import Snapshot
 
@@ -58,7 +58,7 @@ class RemoteBackend:
         while self._idle:
             await self._idle.pop()[0].close()
 
-    async def call(self, operation: Operation, queue: str, fields: Fields) -> bytes:
+    async def call(self, operation: AnyOperation, queue: str, fields: Fields) -> bytes:
         give_up_at, pause_s = time.monotonic() + self._reconnect_s, _FIRST_PAUSE_S
         tries, may_have_landed = 0, False
         while True:
@@ -91,7 +91,7 @@ class RemoteBackend:
             yield Snapshot(int(connection.headers.get(b"content-length", 0)), parts)
 
     @asynccontextmanager
-    async def _opened(self, operation: Operation, queue: str, fields: Fields) -> AsyncIterator[Connection]:
+    async def _opened(self, operation: AnyOperation, queue: str, fields: Fields) -> AsyncIterator[Connection]:
         """With the body of its answer yet to be read."""
         connection = await self._connection()
         try:
@@ -106,7 +106,7 @@ class RemoteBackend:
         finally:
             await connection.close()
 
-    async def _call_once(self, operation: Operation, queue: str, fields: Fields) -> bytes:
+    async def _call_once(self, operation: AnyOperation, queue: str, fields: Fields) -> bytes:
         connection = await self._connection()
         try:
             with anyio.move_on_after(self._timeout_s + fields.get("wait_ms", 0) / 1000) as limit:
@@ -195,7 +195,7 @@ class RemoteBackend:
         if origin is self._origins[0]:
             self._origins.rotate(-1)
 
-    def _message(self, connection: Connection, operation: Operation, queue: str, fields: Fields) -> bytes:
+    def _message(self, connection: Connection, operation: AnyOperation, queue: str, fields: Fields) -> bytes:
         names_id = "{id}" in operation.path
         if names_id or not operation.has_body:
             # A URL would turn every value into text, so a wrong type must be caught here.

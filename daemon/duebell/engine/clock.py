@@ -5,6 +5,16 @@ from typing import Protocol
 
 from duebell_storage.records import ClockReading
 
+_JUMP_MS = 5 * 60_000
+"""Wall time that gains this much on elapsed time has jumped."""
+_LONGEST_OUTAGE_MS = 366 * 86_400_000
+"""Across a restart a jump looks like an outage, and can only be told by its size."""
+
+
+def has_jumped(moved_ms: int, elapsed_ms: int | None) -> bool:
+    """Whether the wall clock has moved too far for the time that has elapsed. None stands for a restart."""
+    return moved_ms >= (_LONGEST_OUTAGE_MS if elapsed_ms is None else elapsed_ms + _JUMP_MS)
+
 
 class Clock(Protocol):
     def now_ms(self) -> int:

@@ -37,6 +37,8 @@ class Meters:
         self.lateness: defaultdict[str, Histogram] = defaultdict(Histogram)
         self.commits = Histogram()
         self.conflicts = 0
+        self.faults = 0
+        """Exceptions that Duebell did not expect."""
         self.webhooks: Counter[tuple[str, str]] = Counter()
         self.gateways: Counter[tuple[str, str]] = Counter()
         """Both by queue and outcome."""

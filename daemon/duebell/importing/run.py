@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw
 
 from duebell.client.queue import Queue
-from duebell.engine.deadlines import read_deadlines
+from duebell.engine.features.deadlines.intake import read_deadline
 from duebell.errors import InvalidRequest
 from duebell.importing.rows import Options, read_rows
 from duebell.rules.policy import Policy
@@ -66,7 +66,7 @@ def check(lines: Lines, options: Options, spool: IO[bytes], *, from_ms: int, rep
             json = _encode(item if options.deadlines else item | {"if_changed": True})
             try:
                 if options.deadlines:
-                    read_deadlines([decode(NewDeadline, json)], "", policy, random)
+                    read_deadline(decode(NewDeadline, json), policy, random)
                 else:
                     read_event(decode(NewEvent, json), "", 0)
             except InvalidRequest as error:

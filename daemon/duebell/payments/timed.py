@@ -13,7 +13,7 @@ from duebell.errors import DuebellError, Unavailable
 from duebell.logs import log
 from duebell.payments.gateway import Gateway
 from duebell.payments.reconciliation import LOOK_BACK_MS, reconcile
-from duebell.wire.payments import MAX_FINDING_TEXT, FailedReconciliation, Finding
+from duebell.wire.payments import MAX_FINDING_TEXT, Finding
 
 _MOST_NOTICES = 1000
 _RETRY_MS = 5 * 60_000
@@ -25,7 +25,7 @@ class TimedReconciliation:
     gateway: Gateway
     every_ms: int
     notices: Queue | None
-    report_failure: Callable[[FailedReconciliation], Awaitable[object]]
+    report_failure: Callable[[str], Awaitable[None]]
     _covered_ms: int | None = None
     """The end of the latest period that was reconciled."""
 
@@ -39,9 +39,11 @@ class TimedReconciliation:
         try:
             await self._reconcile()
         except Exception as error:
-            log.error("cannot reconcile", queue=self.queue.name, error=type(error).__name__)
+            # Another library's message could quote a payment or a key.
+            cause = str(error) if isinstance(error, DuebellError) else f"it ended with {type(error).__name__}"
+            log.error("cannot reconcile", queue=self.queue.name, cause=cause)
             with suppress(Unavailable):  # A store that fails has alarms of its own.
-                await self._report(error)
+                await self._report(cause)
             return False
         return True
 
@@ -64,10 +66,8 @@ class TimedReconciliation:
         await self._notify([self._notice(f, f.id, now_ms) for f in left[:_MOST_NOTICES]])
         self._covered_ms = now_ms
 
-    async def _report(self, error: Exception) -> None:
-        # Another library's message could quote a payment or a key, and any token may read a status.
-        cause = str(error) if isinstance(error, DuebellError) else f"it ended with {type(error).__name__}"
-        await self.report_failure(FailedReconciliation(cause[:MAX_FINDING_TEXT]))
+    async def _report(self, cause: str) -> None:
+        await self.report_failure(cause[:MAX_FINDING_TEXT])
         # One notice stands for all failures since the latest success, on every daemon.
         latest, now_ms = await self.queue.reconciliation(), (await self.queue.status()).now_ms
         finding = Finding("reconciliation_failed", "", cause)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from duebell.rules import leasing, scheduling
 from duebell.rules.policy import Policy
+from duebell.rules.spread import spread
 from duebell.wire.answers import Outcome
 from duebell.wire.names import is_derived
 from duebell.wire.requests import Cause, Resolution
@@ -98,17 +99,36 @@ def amend(stored: Event, change: Amendment, now: ClockReading, policy: Policy) -
         return stored, Outcome.NOT_FOUND if gate.fingerprint is None else Outcome.WRONG_STATE
     if stored.key != change.key:
         return stored, Outcome.STALE
-    if stored.state not in (State.SCHEDULED, State.DEAD) or gate.maybe_sent:
+    # An amend that a restore has lost must be repeated while the event is still in doubt.
+    only_restored = gate.restored_from is not None and gate.window_start is None and not gate.cancel_requested
+    if not only_restored and (stored.state not in (State.SCHEDULED, State.DEAD) or gate.maybe_sent):
         return stored, Outcome.WRONG_STATE
-    due_ms = change.due_ms
-    if due_ms is None:
-        due_ms = max(stored.due_ms, now.wall_ms) if stored.state is State.DEAD else stored.due_ms
-    elif stored.origin and due_ms != stored.due_ms and (not stored.history or due_ms < stored.first_due_ms):
-        # As in a reschedule: an occurrence may neither hold up its series nor go ahead of its time.
+    if (event := _at_amended_time(stored, change.due_ms, now, policy)) is None:
         return stored, Outcome.WRONG_STATE
-    gate = replace(gate, amends=gate.amends + 1, amended=change.fingerprint)
-    event = replace(leasing.due_again(stored, due_ms), payload=change.payload, attempt=0, finished_ms=None)
-    return replace(event, key=key_of(event.id, gate, policy), gate=gate), Outcome.OK
+    gate = replace(gate, amends=gate.amends + 1, amended=change.fingerprint, restored_from=None)
+    if only_restored:
+        gate = replace(gate, maybe_sent=False)
+    key = key_of(event.id, gate, policy)
+    event = replace(event, key=key, payload=change.payload, attempt=0, finished_ms=None, gate=gate)
+    return restored(event) if only_restored else event, Outcome.OK
+
+
+def amend_again(stored: Event, change: Amendment, now: ClockReading, policy: Policy) -> tuple[Event, Outcome]:
+    """After a restore, an amend may be the repeat of one that was lost, and that has been paid."""
+    event, outcome = amend(stored, change, now, policy)
+    return restored(event) if outcome is Outcome.OK and event.state is State.SCHEDULED else event, outcome
+
+
+def _at_amended_time(stored: Event, asked_ms: int | None, now: ClockReading, policy: Policy) -> Event | None:
+    if asked_ms is None:
+        was_dead = State.DEAD in (stored.state, gate_of(stored).restored_from)
+        return leasing.due_again(stored, max(stored.due_ms, now.wall_ms) if was_dead else stored.due_ms)
+    moved = spread(replace(stored, state=State.SCHEDULED, due_ms=asked_ms, asked_ms=None), policy.spread_ms)
+    if stored.origin is None:
+        return moved
+    # As in a reschedule, an occurrence may neither hold up its series nor go ahead of its time.
+    is_allowed = moved.due_ms == stored.due_ms or (stored.history and asked_ms >= stored.first_due_ms)
+    return leasing.due_again(stored, moved.due_ms) if is_allowed else None
 
 
 def cancel(
@@ -209,7 +229,7 @@ def expire(held: Event, now: ClockReading, policy: Policy) -> Event:
 
 
 def schedule_lookup(doubtful: Event, now: ClockReading, policy: Policy) -> Event:
-    """It has been handed to someone who will look it up."""
+    """It has been given to someone who will look it up, and comes again after a backoff."""
     return _with_next_lookup(doubtful, now, policy, None)
 
 
@@ -256,7 +276,9 @@ def _resolve_restored(
         return event, Outcome.WRONG_STATE
     if gate.window_start is not None and min(_since(gate.begun, now)) < policy.key_window_ms:
         return event, Outcome.TOO_SOON  # A decline that is found by id may be an earlier try's.
-    if finding == "declined":
+    # A lookup by id also finds the tries from before the backup, and their declines have been counted.
+    is_known_decline = gate.window_start is None and (gate.declines or gate.amends)
+    if finding == "declined" and not is_known_decline:
         failed = leasing.after_failure(_declined(event, policy), failure, now, policy)
         event = replace(failed, due_ms=max(event.due_ms, failed.due_ms), asked_ms=event.first_due_ms)
     else:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta, tzinfo
+from functools import lru_cache
 from itertools import count, islice, takewhile
 
 from cronsim import CronSim
@@ -41,6 +42,14 @@ def occurrences(timing: Timing, after_ms: int) -> Iterator[int]:
 
 def catch_up(timing: Timing, policy: CatchUp, first_ms: int, now_ms: int) -> list[int]:
     """Of the occurrences from `first_ms`, which is due, up to `now_ms`: those that go out."""
+    if policy == "all" and (next_ms := next(occurrences(timing, now_ms), None)) is not None:
+        # The answer is the same until the next occurrence, and after an outage many series may ask for it.
+        now_ms = next_ms - 1
+    return list(_catch_up(timing, policy, first_ms, now_ms))
+
+
+@lru_cache(maxsize=32)
+def _catch_up(timing: Timing, policy: CatchUp, first_ms: int, now_ms: int) -> list[int]:
     wanted, now_ms = MOST_CAUGHT_UP if policy == "all" else 1, min(now_ms, LAST_DAY_MS)
 
     def due_after(after_ms: int) -> Iterator[int]:

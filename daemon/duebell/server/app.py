@@ -24,7 +24,7 @@ from duebell.server.streams import send_backup, stream, while_connected
 from duebell.wire import derived, operations, requests
 from duebell.wire.answers import Access, Queues
 from duebell.wire.names import check_queue_name
-from duebell.wire.operations import OPERATIONS, Operation
+from duebell.wire.operations import OPERATIONS, AnyOperation
 from duebell.wire.reading import convert, decode
 
 Identify = Callable[[Request], Caller]
@@ -53,7 +53,7 @@ class Routes:
         app.router.redirect_slashes = False
         return app
 
-    def _route(self, operation: Operation, identify: Identify) -> Route:
+    def _route(self, operation: AnyOperation, identify: Identify) -> Route:
         adds_events = operation.method == "PUT" or operation in (
             operations.SCHEDULE,
             operations.SET_DEADLINES,
@@ -88,7 +88,7 @@ def _by_socket(http: Request) -> Caller:
 
 class _Call:
     def __init__(
-        self, engine: Engine, operation: Operation, identify: Identify, allowance: Allowance
+        self, engine: Engine, operation: AnyOperation, identify: Identify, allowance: Allowance
     ) -> None:
         self._engine = engine
         self._operation = operation
@@ -118,7 +118,7 @@ class _Call:
                 await send_backup(engine, http.receive, send)
             elif isinstance(request, requests.Claim) and request.wait_ms:
                 async with while_connected(http.receive):
-                    return answer(await engine.claim(queue, request))
+                    return answer(await engine.call(operations.CLAIM, queue, request, caller.name))
             else:
                 value = await engine.call(operation, queue, request, caller.name)
                 if isinstance(value, Queues):

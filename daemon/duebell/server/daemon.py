@@ -116,7 +116,7 @@ class _Daemon:
                 self._routes.app(is_tcp=x.is_tcp),
                 lambda: engine.config.limits,
                 tls if x.is_tcp else None,
-                has_peers=engine.store.shared is not None,
+                has_peers=engine.daemons is not None,
             )
             for x in self.listeners
         ]
@@ -125,7 +125,7 @@ class _Daemon:
     async def say_ready(self, on_ready: OnReady) -> None:
         log.info("serving", urls=self._urls, data=str(self._data))
         systemd.notify("READY=1", await self._status_line())
-        self._engine.actor.on_beat = systemd.Watchdog().feed
+        self._engine.on_heartbeat(systemd.Watchdog().feed)
         on_ready(self._urls, self._token_file)
 
     async def keep_systemd_told(self) -> None:
@@ -171,7 +171,7 @@ class _Daemon:
         if self._certificate and context:
             self._certificate.latest = context
         if not self._routes.tokens.callers.items() <= tokens.callers.items():
-            self._engine.actor.subscribers.remove_all()  # Each must show its token again.
+            self._engine.end_subscriptions()  # Each must show its token again.
         self._routes.tokens = tokens
         set_level(config.log_level)
 

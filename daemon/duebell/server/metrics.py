@@ -14,6 +14,7 @@ from duebell.engine import Engine
 from duebell.engine.meters import BOUNDS_MS, Histogram
 from duebell.errors import Unavailable
 from duebell.wire.answers import QueueStatus
+from duebell.wire.operations import QUEUES
 from duebell.wire.requests import Nothing
 
 _BOUNDS = [*(str(ms / 1000) for ms in BOUNDS_MS), "+Inf"]
@@ -34,16 +35,18 @@ async def render(engine: Engine, data: Path, sees: Callable[[str], bool], *, con
     queues: list[QueueStatus] = []
     with suppress(Unavailable):
         if not engine.trouble:
-            queues = [queue for queue in (await engine.queues("", Nothing())).queues if sees(queue.name)]
-    meters = engine.actor.meters
+            everyone = await engine.call(QUEUES, "", Nothing(), "")
+            queues = [queue for queue in everyone.queues if sees(queue.name)]
+    meters = engine.meters
     lateness = [([queue], histogram) for queue, histogram in meters.lateness.items() if sees(queue)]
     families = [
         _gauge("healthy", "1 while the actor runs and storage can be written.", not engine.trouble),
         _gauge("config_rejected", "1 if the latest reload was rejected.", config_rejected),
-        _gauge("fold_backlog_bytes", "Changes that are not yet in the table.", engine.store.backlog_bytes),
+        _gauge("fold_backlog_bytes", "Changes that are not yet in the table.", engine.backlog_bytes),
         CounterMetricFamily(
             "duebell_conflicts", "Turns done again because of another daemon.", meters.conflicts
         ),
+        CounterMetricFamily("duebell_faults", "Exceptions that Duebell did not expect.", meters.faults),
         _histogram("commit_seconds", "Time to make a commit durable.", [], [([], meters.commits)]),
         _histogram("lateness_seconds", "From an event's due time to its delivery.", ["queue"], lateness),
     ]

@@ -8,7 +8,7 @@ import msgspec
 
 from duebell.wire import answers, operations
 from duebell.wire.names import Name
-from duebell.wire.operations import OPERATIONS, Operation
+from duebell.wire.operations import OPERATIONS, AnyOperation
 
 Json = dict[str, Any]
 
@@ -56,7 +56,7 @@ def document() -> bytes:
     return msgspec.json.format(msgspec.json.encode(whole)).replace(_PYTHON_ONLY, b"")
 
 
-def _describe(operation: Operation, schemas: dict[Any, Json]) -> Json:
+def _describe(operation: AnyOperation, schemas: dict[Any, Json]) -> Json:
     answer = operation.answer
     content: Json = {answer: {}} if isinstance(answer, str) else _as_json(schemas[answer])
     responses = {"200": {"description": "The answer", "content": content}, **_errors(*_ERRORS)}
@@ -75,7 +75,7 @@ def _describe(operation: Operation, schemas: dict[Any, Json]) -> Json:
     return described
 
 
-def _parameters(operation: Operation) -> list[Json]:
+def _parameters(operation: AnyOperation) -> list[Json]:
     _, components = msgspec.json.schema_components([operation.request], ref_template=_REFERENCE)
     fields = {"queue": msgspec.json.schema(Name)} | components[operation.request.__name__]["properties"]
     parameters = []

@@ -75,7 +75,7 @@ class Workers:
         for name, (worker, scope) in list(self._running.items()):
             if name not in plan or plan[name].made_from != worker.made_from:
                 del self._running[name]
-                self._engine.actor.subscribers.away.pop(name, None)
+                self._engine.set_webhook_state(name, None)
                 scope.cancel()
         new = {
             name: (worker, anyio.CancelScope()) for name, worker in plan.items() if name not in self._running
@@ -109,10 +109,10 @@ async def _push(
     from duebell.webhooks.receiver import open_receiver
 
     def report(outcome: str, is_holding_back: bool) -> None:
-        engine.actor.meters.webhooks[queue, outcome] += 1
-        engine.actor.subscribers.away[queue] = "webhook_down" if is_holding_back else "consumers_full"
+        engine.meters.webhooks[queue, outcome] += 1
+        engine.set_webhook_state(queue, "webhook_down" if is_holding_back else "consumers_full")
 
-    engine.actor.subscribers.away[queue] = "consumers_full"
+    engine.set_webhook_state(queue, "consumers_full")
     webhook, bell = config.webhooks[queue], Bell(EmbeddedBackend(engine, caller="the webhook"), tasks)
     async with open_receiver(webhook, keys) as receiver:
         await Pusher(bell.queue(queue), receiver, webhook, config.policy(queue), report).run()
@@ -122,10 +122,7 @@ async def _pay(
     config: Config, queues: list[str], gateway: Gateway, engine: Engine, tasks: Background
 ) -> None:
     settings, bell = config.gateways[queues[0]], Bell(EmbeddedBackend(engine, caller="the dispatcher"), tasks)
-    shared = engine.store.shared
-    throttle = Throttle(
-        read_rate(settings.rate_limit), settings.concurrency, lambda: shared.daemons if shared else 1
-    )
+    throttle = Throttle(read_rate(settings.rate_limit), settings.concurrency, lambda: engine.daemons or 1)
     async with task_group() as group:
         for queue in queues:
             if every_ms := (policy := config.policy(queue)).reconcile_every_ms:
@@ -133,4 +130,4 @@ async def _pay(
                 report_failure = partial(engine.fail_reconciliation, queue)
                 timer = TimedReconciliation(bell.queue(queue), gateway, every_ms, notices, report_failure)
                 group.start_soon(timer.run)
-        await run_dispatchers(gateway, list(map(bell.queue, queues)), throttle, engine.actor.meters.gateways)
+        await run_dispatchers(gateway, list(map(bell.queue, queues)), throttle, engine.meters.gateways)

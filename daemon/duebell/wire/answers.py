@@ -9,6 +9,9 @@ from msgspec import Raw, Struct, field
 
 from duebell_storage.records import State
 
+MAX_OVERDUE = 100_000
+"""A status stops counting here, so that its cost does not grow with the backlog."""
+
 
 class Outcome(StrEnum):
     """What a call did to one event. An expected race is an outcome, not an exception."""

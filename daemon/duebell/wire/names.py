@@ -1,7 +1,7 @@
 """What ids, queue names and tags may look like."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -21,11 +21,18 @@ is_known_id = re.compile(KNOWN_ID_PATTERN).match
 is_name = re.compile(r"[A-Za-z0-9_-]{1,100}").fullmatch
 
 
-def hidden_name(
-    queue: str, kind: Literal["audit", "deadlines", "ledger", "ledger_end", "reconciliation", "recurring"]
-) -> str:
-    """The name under which the store keeps such records of a queue. This is part of the data format."""
+def hidden_name(queue: str, kind: str) -> str:
+    """The name under which the store keeps a kind of records for a queue. This is part of the data format."""
     return f"{queue}.{kind}"
+
+
+def is_hidden(name: str) -> bool:
+    return "." in name
+
+
+def owner_of(name: str) -> str:
+    """The queue that a hidden queue belongs to. Any other queue owns itself."""
+    return name.partition(".")[0]
 
 
 def is_derived(id: str) -> bool:

@@ -1,10 +1,12 @@
 """The table of calls. The server's routes, the clients' requests and `/openapi.json` are made from it."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 
 from duebell.wire import answers, derived, forecasts, payments, requests
 
+R = TypeVar("R")
+A = TypeVar("A")
 Scope = Literal["read", "schedule", "consume", "admin"]
 
 SUBSCRIPTION_HEADER = "duebell-subscription"
@@ -12,22 +14,19 @@ HEARTBEAT_S = 15
 """The longest silence on a stream."""
 
 
-@dataclass(frozen=True)
-class Operation:
+@dataclass(frozen=True, eq=False)
+class Operation(Generic[R, A]):
     name: str
-    """The engine's method."""
     method: str
     path: str
     summary: str
-    request: type[Any]
-    answer: type[Any] | str
+    request: type[R]
+    answer: type[A] | str
     """Its type; or its media type, if it is not JSON."""
     scope: Scope | None
     """What the caller's token needs. With None, any will do."""
     repeatable: bool
     """Whether a client may send it again when it cannot know if the first one took effect."""
-    audited: bool
-    """The engine's method is also told who calls."""
 
     @property
     def has_body(self) -> bool:
@@ -40,7 +39,9 @@ class Operation:
         return self.request.__bases__[0] if self.has_body and "{id}" in self.path else self.request
 
 
-OPERATIONS: list[Operation] = []
+AnyOperation = Operation[Any, Any]
+
+OPERATIONS: list[AnyOperation] = []
 """The server tries routes in this order, so the busiest come first."""
 
 
@@ -48,18 +49,17 @@ def _call(
     route: str,
     name: str,
     summary: str,
-    request: type[Any],
-    answer: type[Any] | str,
+    request: type[R],
+    answer: type[A] | str,
     scope: Scope | None,
     *,
     repeatable: bool = False,
-    audited: bool = False,
-) -> Operation:
+) -> Operation[R, A]:
     """In a route, "~" stands for a queue's path."""
     method, path = route.replace("~", "/v1/queues/{queue}").split()
     repeatable = repeatable or (method == "GET" and not isinstance(answer, str))
-    OPERATIONS.append(Operation(name, method, path, summary, request, answer, scope, repeatable, audited))
-    return OPERATIONS[-1]
+    OPERATIONS.append(operation := Operation(name, method, path, summary, request, answer, scope, repeatable))
+    return operation
 
 
 # fmt: off
@@ -90,24 +90,24 @@ CANCEL = _call("POST ~/cancel", "cancel", "Cancel events, by id or by tag",
 DOUBTS = _call("POST ~/doubts", "doubts", "Take the doubts that are due a look",
                requests.Doubts, answers.Doubts, "consume", repeatable=True)
 RESOLVE = _call("POST ~/resolve", "resolve", "Say what a look at the gateway found",
-                requests.Resolve, answers.Results, "consume", audited=True)
+                requests.Resolve, answers.Results, "consume")
 LIST = _call("GET ~/events", "page", "List events, by due time and id",
              requests.List, answers.Page, "read")
 RETRY = _call("POST ~/retry", "retry", "Give dead events a fresh budget of attempts",
-              requests.RetryDead, answers.Results, "admin", audited=True)
+              requests.RetryDead, answers.Results, "admin")
 RESCHEDULE = _call("POST ~/reschedule", "reschedule", "Move a scheduled event, and change nothing else",
-                   requests.Reschedule, answers.Result, "admin", audited=True)
+                   requests.Reschedule, answers.Result, "admin")
 AMEND = _call("POST ~/amend", "amend", "Change a once event that has had no effect, and give it a new key",
-              requests.Amend, answers.Result, "schedule", audited=True)
-STREAM = _call("GET ~/stream", "stream", "Have batches pushed, as server-sent events",
-               requests.Stream, "text/event-stream", "consume")
+              requests.Amend, answers.Result, "schedule")
+STREAM: AnyOperation = _call("GET ~/stream", "stream", "Have batches pushed, as server-sent events",
+                             requests.Stream, "text/event-stream", "consume")
 UNSUBSCRIBE = _call("POST ~/unsubscribe", "unsubscribe", "End a stream without stranding a batch",
                     requests.Unsubscribe, answers.Empty, "consume")
 
 PAUSE = _call("POST ~/pause", "pause", "Stop handing events out",
-              requests.Nothing, answers.QueueStatus, "admin", repeatable=True, audited=True)
+              requests.Nothing, answers.QueueStatus, "admin", repeatable=True)
 RESUME = _call("POST ~/resume", "resume", "Hand events out again",
-               requests.Nothing, answers.QueueStatus, "admin", repeatable=True, audited=True)
+               requests.Nothing, answers.QueueStatus, "admin", repeatable=True)
 STATUS = _call("GET ~", "status", "Read a queue's counts, and why its events wait",
                requests.Nothing, answers.QueueStatus, None)
 FORECAST = _call("GET ~/forecast", "forecast", "See what falls due in the next hour, day or month",
@@ -119,7 +119,7 @@ LEDGER = _call("GET ~/ledger", "ledger", "List completed payments",
 GET_RECONCILIATION = _call("GET ~/reconciliation", "get_reconciliation", "Read the latest reconciliation",
                            requests.Nothing, payments.Reconciliation, "read")
 SET_RECONCILIATION = _call("PUT ~/reconciliation", "set_reconciliation", "Report a reconciliation",
-                           payments.Report, payments.Reconciliation, "consume", repeatable=True, audited=True)
+                           payments.Report, payments.Reconciliation, "consume", repeatable=True)
 
 SET_DEADLINE = _call("PUT ~/deadlines/{id}", "set_deadline", "Set or move a deadline and its reminders",
                      derived.NewDeadline, derived.DeadlineResult, "schedule")
@@ -144,6 +144,6 @@ QUEUES = _call("GET /v1/queues", "queues", "List the queues, each with its statu
                requests.Nothing, answers.Queues, None)
 CALLER = _call("GET /v1/caller", "caller", "See what this token may do",
                requests.Nothing, answers.Access, None)
-BACKUP = _call("GET /v1/backup", "backup", "Download the whole store",
-               requests.Nothing, "application/vnd.sqlite3", "admin")
+BACKUP: AnyOperation = _call("GET /v1/backup", "backup", "Download the whole store",
+                             requests.Nothing, "application/vnd.sqlite3", "admin")
 # fmt: on

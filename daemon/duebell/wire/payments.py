@@ -88,10 +88,6 @@ class Report(Request):
     findings: Annotated[list[Finding], Meta(max_length=MAX_FINDINGS)]
 
 
-class FailedReconciliation(Request):
-    error: Annotated[str, Meta(min_length=1, max_length=MAX_FINDING_TEXT)]
-
-
 class Reconciliation(Report, forbid_unknown_fields=False):
     """A report, with when it came and from whom. It is stored as it is here."""
 

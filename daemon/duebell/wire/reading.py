@@ -27,8 +27,10 @@ from duebell_storage.records import MAX_TIME_MS, Event, Position, State
 T = TypeVar("T", bound=msgspec.Struct)
 V = TypeVar("V")
 
+BAD_CURSOR = "cursor: pass it back exactly as the previous page gave it"
+
 _LISTS = frozenset((*ITEM_LISTS, "ids"))
-_CURSOR = re.compile(r"([0-9]{1,19})\.([A-Za-z0-9_.-]{0,251})")
+_CURSOR = re.compile(r"([0-9]{1,19})(?:\.([A-Za-z0-9_.-]{1,251}))?")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 
@@ -115,9 +117,8 @@ def read_event(new: NewEvent, key: str, now_ms: int) -> Event:
     tags = new.tags
     if tags and len(tags := tuple(dict.fromkeys(tags))) > MAX_TAGS:
         raise TooLarge(f"tags: {len(tags)} are over the limit of {MAX_TAGS}")
-    return Event(
-        new.id, State.SCHEDULED, due_ms, key, read_document(new.payload, "payload"), tags, new.revision
-    )
+    payload = read_document(new.payload, "payload")
+    return Event(new.id, State.SCHEDULED, due_ms, key, payload=payload, tags=tags, revision=new.revision)
 
 
 def read_due_time(new: NewEvent | Reschedule, now_ms: int) -> int:
@@ -147,5 +148,5 @@ def read_cursor(cursor: str | None) -> Position:
         return 0, ""
     match = _CURSOR.fullmatch(cursor)
     if match is None or int(match[1]) > MAX_TIME_MS:
-        raise InvalidRequest("cursor: pass it back exactly as the previous page gave it")
-    return int(match[1]), match[2]
+        raise InvalidRequest(BAD_CURSOR)
+    return int(match[1]), match[2] or ""

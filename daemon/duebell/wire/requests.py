@@ -33,6 +33,10 @@ CatchUp = Literal["latest", "all", "none"]
 Resolution = Literal["succeeded", "declined", "resend", "absent"]
 
 
+def capped(limit: int) -> int:
+    return min(limit, MAX_ITEMS)
+
+
 class Request(Struct, forbid_unknown_fields=True, gc=False):
     pass
 

@@ -1,0 +1,84 @@
+"""What the actor does unasked. Each chore is a bounded step, and what it leaves stays on its timer."""
+
+from collections.abc import Sequence
+
+from duebell.engine.core.subscribers import Subscriber
+from duebell.engine.core.timers import Timers, retention_ms
+from duebell.engine.core.turn import ROWS_PER_READ, Turn
+from duebell.rules import leasing, once
+from duebell.wire.answers import Leased, Outcome
+from duebell_storage.records import FINISHED, HELD, Event
+
+_QUEUES_PER_STEP = 32
+_PURGES_PER_STEP = 500
+"""Purges are never urgent, so they get only a small part of a turn."""
+
+
+async def hear_of_other_daemons(turn: Turn) -> None:
+    """Other daemons may have scheduled events for this one's subscribers, or taken their acks."""
+    if (shared := turn.store.shared) is None:
+        return
+    turn.touched.update(dict.fromkeys(queues := shared.changed_queues()))
+    for queue in queues:
+        if tokens := turn.subscribers.tokens(queue):
+            turn.subscribers.recount(tokens, await shared.still_held(queue, tokens))
+
+
+async def release_unseen(turn: Turn, leaving: Sequence[Subscriber]) -> int:
+    """Give back the batches of subscribers that have gone. Returns how many subscribers it got to."""
+    for count, subscriber in enumerate(leaving):
+        if turn.is_full:
+            return count
+        turn.working_on = subscriber.queue
+        await _release(
+            turn, subscriber.queue, [event for batch in subscriber.outbox for event in batch.events]
+        )
+    return len(leaving)
+
+
+async def _release(turn: Turn, queue: str, unseen: list[Leased]) -> None:
+    release = once.release if turn.policy(queue).once else leasing.release
+
+    def rule(stored: Event | None, event: Leased) -> tuple[Event | None, Outcome]:
+        return release(stored, event.lease, turn.now) if stored else (None, Outcome.LEASE_LOST)
+
+    await turn.load(queue, [event.id for event in unseen])
+    turn.apply(queue, unseen, rule)
+    await turn.react()
+
+
+async def expire_leases(turn: Turn, timers: Timers) -> None:
+    due = timers.expiries.pop_due(turn.now.lease_ms, _QUEUES_PER_STEP)
+    turn.touched.update(dict.fromkeys(due))
+    for queue in due:
+        turn.working_on, policy = queue, turn.policy(queue)
+        expire = once.expire if policy.once else leasing.expire
+        for state in HELD:
+            is_more = True
+            while is_more and not turn.is_full:
+                ended = await turn.take(queue, state, until_ms=turn.now.lease_ms, limit=ROWS_PER_READ)
+                turn.replace(queue, ended, [expire(event, turn.now, policy) for event in ended])
+                await turn.react()
+                is_more = len(ended) == ROWS_PER_READ
+
+
+async def purge(turn: Turn, timers: Timers) -> None:
+    """Delete finished events that are past their queue's retention. A once queue keeps their tombstones."""
+    allowance = _PURGES_PER_STEP
+    due = timers.purges.pop_due(turn.now.wall_ms, _QUEUES_PER_STEP)
+    turn.touched.update(dict.fromkeys(due))
+    for queue in due:
+        turn.working_on = queue
+        if (kept_ms := retention_ms(turn, queue)) is None:
+            continue
+        for state in FINISHED:
+            if turn.is_full or not allowance:
+                return
+            old = await turn.take(queue, state, until_ms=turn.now.wall_ms - kept_ms, limit=allowance)
+            count = turn.fitting(old)
+            turn.store.put_back(queue, old[count:])
+            is_once = turn.store.queues[queue].once
+            turn.replace(
+                queue, old[:count], map(once.make_tombstone, old[:count]) if is_once else [None] * count
+            )
+            allowance = allowance - count if count == len(old) else 0

@@ -1,0 +1,70 @@
+"""The stage of a turn that runs commands."""
+
+from collections import defaultdict
+
+from duebell.engine.core import setup
+from duebell.engine.core.inbox import Command, Lane, Taken
+from duebell.engine.core.turn import Turn
+from duebell.errors import NoSuchQueue, Unavailable
+
+
+async def run_commands(turn: Turn, lane: Lane, taken: Taken, *, most: int) -> None:
+    """Adds to `taken` the commands that this turn must answer."""
+    queues = turn.store.queues
+    lane.release(lambda queue: queue not in queues or not queues[queue].is_changing)
+    if not (commands := lane.take(most)):
+        return
+    first = len(taken)
+    taken += [(lane, command) for command in commands]
+    turn.working_on = None
+    await _load_named_events(turn, commands)
+    turn.renew_allowance()
+    ran: dict[Command[object], None] = {}
+    for command in commands:
+        if not turn.is_full and not _must_wait(turn, command):
+            turn.working_on = command
+            await _run(turn, command)
+            ran[command] = None
+    # The rest stay in `taken` until here, so that an exception above cannot lose them.
+    taken[first:] = [(lane, command) for command in ran]
+    for command in commands:
+        if command in ran:
+            continue
+        if command.queue is not None and _must_wait(turn, command):
+            lane.hold(command.queue, command)
+        else:
+            lane.put_back([command])
+
+
+async def _load_named_events(turn: Turn, commands: list[Command[object]]) -> None:
+    """One read for each queue serves all the commands. Queues are created here on first use."""
+    named: defaultdict[str, list[str]] = defaultdict(list)
+    queues = turn.store.queues
+    for command in commands:
+        if (queue := command.queue) is None:
+            continue
+        may_create = command.creates_queue and not command.is_dry_run and turn.config.auto_create_queues
+        if may_create and queue not in queues:
+            turn.store.stage_queue(queue, setup.settings_of(queue, turn.config))
+        if queue in queues and not queues[queue].is_changing:
+            named[queue] += command.ids
+    for queue, ids in named.items():
+        await turn.load(queue, ids)
+
+
+def _must_wait(turn: Turn, command: Command[object]) -> bool:
+    settings = None if command.queue is None else turn.store.queues.get(command.queue)
+    return settings is not None and settings.is_changing
+
+
+async def _run(turn: Turn, command: Command[object]) -> None:
+    queue = command.queue
+    if queue is None:
+        await command.execute(turn)
+    elif queue not in turn.store.queues and not (command.is_dry_run and turn.config.auto_create_queues):
+        why = ", and auto_create_queues is off: name it in the config" * command.creates_queue
+        command.reply(NoSuchQueue(f"there is no queue named {queue}{why}"))
+    elif queue in turn.store.queues and turn.has_config_mismatch(queue):
+        command.reply(Unavailable(f"this daemon's config does not say what kind of queue {queue} is"))
+    else:
+        await command.execute(turn)

@@ -1,0 +1,67 @@
+"""Leasing due events to subscribers."""
+
+from itertools import takewhile
+
+from duebell.engine.core import limits, views
+from duebell.engine.core.due import take_due
+from duebell.engine.core.subscribers import Subscriber
+from duebell.engine.core.turn import Turn
+from duebell.rules import leasing
+from duebell.wire.answers import Leases
+from duebell_storage.records import Event, State
+
+
+async def serve_queue(turn: Turn, queue: str) -> bool:
+    """Offer one batch to each subscriber that has room. Return whether to come again for more."""
+    if (settings := turn.store.queues[queue]).paused or settings.is_changing:
+        return False
+    everyone = list(turn.subscribers.of(queue).values())
+    # A subscriber that let a lease end may be frozen, and would use up attempts. While another can do the
+    # work, it gets one untried event at a time until it answers.
+    anyone_sound = any(not subscriber.lapsed for subscriber in everyone)
+    served = False
+    for subscriber in everyone:
+        first_ms = turn.store.first_timer_ms(queue, State.SCHEDULED)
+        if turn.is_full or first_ms is None or first_ms > turn.now.wall_ms:
+            break
+        served |= await serve(turn, subscriber, on_probation=subscriber.lapsed and anyone_sound)
+    return served or queue in turn.unfinished
+
+
+async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = False) -> bool:
+    """Lease one batch, to be pushed after the commit. Return whether there was one."""
+    queue = subscriber.queue
+    room = min(subscriber.room, 1 - subscriber.in_flight) if on_probation else subscriber.room
+    if room <= 0 or turn.store.queues[queue].paused:
+        return False
+    await limits.lock(turn, queue)
+    if not (room := min(room, limits.room_in_rate(turn, queue), limits.room_in_flight(turn, queue))):
+        return False
+    due = await take_due(turn, queue, now_ms=turn.now.wall_ms, limit=1)
+    if not due:
+        return False
+    token = turn.random.randbytes(12).hex()
+    if leasing.needs_own_batch(due[0]):
+        suspect = leasing.is_suspect(due[0], turn.policy(queue))
+        if on_probation or (suspect and subscriber.suspect):
+            turn.store.put_back(queue, due)
+            return False
+        if suspect:
+            subscriber.suspect = token
+    elif room > 1:
+        due += await take_due(turn, queue, now_ms=turn.now.wall_ms, limit=room - 1)
+    count = turn.fitting(due[:1] + list(takewhile(_may_share_a_batch, due[1:])))
+    turn.store.put_back(queue, due[count:])
+    del due[count:]
+    limits.spend(turn, queue, count)
+
+    lease = leasing.new_lease(token, lease_ms=subscriber.lease_ms, now=turn.now)
+    leased = [leasing.grant(event, lease) for event in due]
+    turn.replace(queue, due, leased)
+    events = views.deliveries(queue, await turn.load_documents(leased), token)
+    turn.add_batch(subscriber, token, Leases(events, subscriber.lease_ms))
+    return True
+
+
+def _may_share_a_batch(event: Event) -> bool:
+    return not leasing.needs_own_batch(event)

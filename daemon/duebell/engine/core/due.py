@@ -1,0 +1,53 @@
+"""Taking the events that may be delivered now. Features get a last look at derived events on the way."""
+
+from duebell.engine.core.turn import ANSWER_BYTES, ROWS_PER_READ, Obstacle, Turn
+from duebell_storage.documents import total_bytes
+from duebell_storage.records import Event, State
+
+_LOOK_AHEAD = 500
+
+
+async def take_due(turn: Turn, queue: str, *, now_ms: int, limit: int) -> list[Event]:
+    """The first due events, in order. The caller must stage or put back each.
+
+    It stops early once they no longer fit in one answer. If it stops at an obstacle that the turn has no time
+    to remove, it adds the queue to `turn.unfinished`.
+    """
+    due: list[Event] = []
+    size, look_ahead, has_removed = 0, 0, False
+    while len(due) < limit and size <= ANSWER_BYTES:
+        wanted = min(max(limit - len(due), look_ahead), ROWS_PER_READ)
+        taken = await turn.take(queue, State.SCHEDULED, until_ms=now_ms, limit=wanted)
+        obstacles = await _obstacles(turn, queue, taken, now_ms)
+        count = min(limit - len(due), taken.index(obstacles[0].event) if obstacles else len(taken))
+        turn.store.put_back(queue, taken[count:])
+        due += taken[:count]
+        if len(due) == limit or (not obstacles and len(taken) < wanted):
+            break
+        size += total_bytes(taken[:count], with_documents=True)
+        if obstacles and has_removed and turn.is_full:
+            turn.unfinished.add(queue)
+            break
+        if obstacles:
+            has_removed = True
+            # Events that were missed come in herds, so after one, look further than the caller asked.
+            look_ahead = _LOOK_AHEAD if await _remove(turn, queue, obstacles) else 0
+    return due
+
+
+async def _obstacles(turn: Turn, queue: str, taken: list[Event], now_ms: int) -> list[Obstacle]:
+    if not (derived := [event for event in taken if event.origin is not None]):
+        return []
+    found = [o for check in turn.reactions.before_delivery for o in await check(turn, queue, derived, now_ms)]
+    return sorted(found, key=lambda obstacle: (obstacle.event.due_ms, obstacle.event.id))
+
+
+async def _remove(turn: Turn, queue: str, obstacles: list[Obstacle]) -> bool:
+    """At least the first is removed. Returns whether that one's event was dropped from the schedule."""
+    turn.remember(queue, [obstacle.event for obstacle in obstacles])
+    for obstacle in obstacles:
+        await obstacle.remove()
+        if turn.is_full:
+            break
+    first = turn.event(queue, obstacles[0].event.id)
+    return first is None or first.state is not State.SCHEDULED

@@ -1,0 +1,89 @@
+"""Which queues the actor attends to without being called. They take turns, so that none is starved."""
+
+from collections.abc import Iterable
+
+import anyio
+
+from duebell.engine.core.delivery import serve_queue
+from duebell.engine.core.timers import Timers
+from duebell.engine.core.turn import Turn
+from duebell_storage.records import State
+
+SUSPENSION_S = 5
+_QUEUES_PER_TURN = 256
+
+
+class Rotation:
+    def __init__(self) -> None:
+        self.timers = Timers()
+        self.suspended: dict[str, float] = {}
+        """Until when each queue is left alone, because work on it raised an exception."""
+        self._to_serve: dict[str, None] = {}
+        """The queues that may have a batch to push, or whose timers must be set again."""
+        self._changing: dict[str, None] = {}
+
+    def reset(self, turn: Turn) -> None:
+        """After the store has been opened."""
+        self.timers, self._to_serve, self._changing = Timers(), {}, {}
+        for queue in turn.store.queues:
+            self._update(turn, queue)
+
+    def add(self, queues: Iterable[str]) -> None:
+        self._to_serve.update(dict.fromkeys(queues))
+
+    def suspend(self, queue: str) -> None:
+        self.suspended[queue] = anyio.current_time() + SUSPENSION_S
+        self._changing.pop(queue, None)
+        self.timers.clear(queue)
+
+    def has_work(self, *, congested: bool) -> bool:
+        return bool(self._to_serve or (self._changing and not congested))
+
+    async def continue_changes(self, turn: Turn) -> None:
+        turn.renew_allowance()
+        for queue in list(self._changing):
+            if turn.is_full:
+                break
+            del self._changing[queue]  # `serve` puts it back at the end, if it is still changing.
+            turn.touched[queue] = None
+            if queue in turn.store.queues and turn.store.queues[queue].is_changing:
+                turn.working_on = queue
+                await turn.reactions.continue_change(turn, queue)
+                await turn.react()
+
+    async def serve(self, turn: Turn) -> None:
+        """Lease due events to subscribers, and set the timers of every queue that the turn has touched."""
+        self.add(self.timers.deliveries.pop_due(turn.now.wall_ms))
+        self.add(self.timers.openings.pop_due(turn.now.lease_ms))
+        self.add(filter(turn.subscribers.of, turn.touched))
+        for queue in [queue for queue, until in self.suspended.items() if until <= anyio.current_time()]:
+            del self.suspended[queue]
+            self.add([queue])
+        for _ in range(min(len(self._to_serve), _QUEUES_PER_TURN)):
+            if turn.is_full:
+                break
+            queue = turn.working_on = next(iter(self._to_serve))
+            del self._to_serve[queue]
+            # A queue is missing if the turn that created it was undone.
+            if queue in turn.store.queues and queue not in self.suspended:
+                turn.touched[queue] = None
+                if await serve_queue(turn, queue) and _has_due_events(turn, queue):
+                    self.add([queue])
+                self.add(filter(turn.subscribers.of, await turn.react()))
+        for queue in turn.touched:
+            turn.working_on = queue
+            self._update(turn, queue)
+
+    def _update(self, turn: Turn, queue: str) -> None:
+        if queue in self.suspended:
+            return
+        if turn.store.queues[queue].is_changing:
+            self._changing[queue] = None
+        # Events that are due and were not taken wait for room, and room is announced, so they need no timer.
+        is_awaited = bool(turn.subscribers.of(queue)) and not _has_due_events(turn, queue)
+        self.timers.update(turn, queue, deliverable=is_awaited)
+
+
+def _has_due_events(turn: Turn, queue: str) -> bool:
+    first_ms = turn.store.first_timer_ms(queue, State.SCHEDULED)
+    return first_ms is not None and first_ms <= turn.now.wall_ms

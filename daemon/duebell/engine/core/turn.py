@@ -1,0 +1,312 @@
+"""One turn of the actor: a transaction on the store, at one instant.
+
+Every row that a turn reads or writes passes through this class, which charges it to the turn's allowance.
+"""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, takewhile
+from random import Random
+from typing import NamedTuple, Protocol, TypeVar
+
+from duebell.config import Config
+from duebell.engine.core.subscribers import Subscriber, Subscribers
+from duebell.wire.answers import Leases, Outcome, Result
+from duebell.wire.names import is_hidden
+from duebell_storage.documents import total_bytes
+from duebell_storage.protocol import Query, Shared, Store
+from duebell_storage.records import ClockReading, Event, Position, QueueSettings, State, Window
+
+ANSWER_BYTES = 4 * 2**20
+"""An answer is cut short once its payloads, results and errors reach this size."""
+ALLOWANCE_ROWS = 8000
+ALLOWANCE_BYTES = 2 * ANSWER_BYTES
+ROWS_PER_READ = 1000
+"""A row's size is not known until it is read, so no more than this are read at once."""
+
+_READ_ROWS = 20
+"""A round trip to the store takes about as long as this many rows."""
+_COUNTED_PER_ROW = 20
+
+
+class _Named(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+Item = TypeVar("Item", bound=_Named)
+Change = tuple[Event, Event]
+"""An event before and after a change of its state."""
+
+
+class OnChange(NamedTuple):
+    watches: Callable[["Turn", str], bool]
+    """Whether it cares about a queue. Changes that nothing watches are not collected."""
+    react: Callable[["Turn", str, list[Change]], Awaitable[None]]
+
+
+class Obstacle(NamedTuple):
+    """A due event that cannot be delivered as it is."""
+
+    event: Event
+    remove: Callable[[], Awaitable[object]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reactions:
+    """What the features do without being called. Each sequence runs in its order."""
+
+    on_lost_commits: Callable[[Store, ClockReading], Awaitable[None]]
+    on_first_turn: Callable[["Turn"], None]
+    on_clock_jump: Callable[["Turn", int], None]
+    """Is told how many milliseconds the wall clock has moved."""
+    continue_change: Callable[["Turn", str], Awaitable[None]]
+    """Does the next part of the change that a queue with `is_changing` waits for."""
+    on_change: Sequence[OnChange]
+    """These run right after the call or the delivery that made the changes."""
+    before_delivery: Sequence[Callable[["Turn", str, list[Event], int], Awaitable[list[Obstacle]]]]
+    """Each is given the due events that have an origin, and the time by which they are due."""
+    before_commit: Sequence[OnChange]
+    """These run once, on all the changes of the turn."""
+
+
+class FreeCalls(Protocol):
+    """The part of a store that reads and writes no events, and so costs a turn nothing."""
+
+    @property
+    def shared(self) -> Shared | None: ...
+    @property
+    def queues(self) -> Mapping[str, QueueSettings]: ...
+    @property
+    def congested(self) -> bool: ...
+    def counts(self, queue: str) -> Mapping[State, int]: ...
+    def window(self, queue: str) -> Window: ...
+    def first_timer_ms(self, queue: str, state: State) -> int | None: ...
+    def put_back(self, queue: str, events: Sequence[Event]) -> None: ...
+    def stage_queue(self, queue: str, settings: QueueSettings) -> None: ...
+    def stage_window(self, queue: str, window: Window) -> None: ...
+
+
+class Turn:
+    def __init__(
+        self,
+        store: Store,
+        config: Config,
+        reactions: Reactions,
+        subscribers: Subscribers,
+        random: Random,
+        now: ClockReading,
+    ) -> None:
+        self.store: FreeCalls = store
+        self.config = config
+        self.policy = config.policy
+        self.reactions = reactions
+        self.subscribers = subscribers
+        self.random = random
+        self.now = now
+        self.touched: dict[str, None] = {}
+        """The queues whose timers may have moved, in the order met."""
+        self.batches: list[tuple[Subscriber, Leases]] = []
+        """These are pushed after the commit."""
+        self.unfinished: set[str] = set()
+        """The queues that have due events behind obstacles which this turn had no time to remove."""
+        self.working_on: object = None
+        """The command, or the name of the queue, that is to blame if an exception is raised now."""
+        self.rows_staged = 0
+        self._store = store
+        self._known: defaultdict[str, dict[str, Event | None]] = defaultdict(dict)
+        self._changes: defaultdict[str, list[Change]] = defaultdict(list)
+        self._new_changes: defaultdict[str, list[Change]] = defaultdict(list)
+        self._rows = self._bytes = 0
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the current stage has used its allowance. The rest of its work waits for the next turn."""
+        return self._rows >= ALLOWANCE_ROWS or self._bytes >= ALLOWANCE_BYTES
+
+    def renew_allowance(self) -> None:
+        self._rows = self._bytes = 0
+
+    def charge(self, rows: int, size: int = 0) -> None:
+        """Handlers need this only for computing, which they count in rows that would take as long."""
+        self._rows += rows
+        self._bytes += size
+
+    def has_config_mismatch(self, queue: str) -> bool:
+        """Whether another daemon has made this queue as another kind than this daemon's config says."""
+        settings, policy = self.store.queues[queue], self.policy(queue)
+        return settings.once != policy.once or settings.payments != policy.payments
+
+    def event(self, queue: str, id: str) -> Event | None:
+        """The current record of an id that was loaded."""
+        return self._known[queue].get(id)
+
+    def events(self, queue: str, ids: Iterable[str]) -> list[Event]:
+        """The current records of those of these loaded ids that exist."""
+        return list(filter(None, map(self._known[queue].get, ids)))
+
+    def remember(self, queue: str, events: Iterable[Event]) -> None:
+        """Treat events that were taken as loaded."""
+        self._known[queue].update({event.id: event for event in events})
+
+    async def load(self, queue: str, ids: Sequence[str]) -> None:
+        """Read these events and lock them against other daemons."""
+        if len(ids) > ROWS_PER_READ and self.store.shared is not None:
+            ids = sorted(ids)  # Daemons that lock in one order cannot deadlock.
+        for start in range(0, len(ids), ROWS_PER_READ):
+            found = await self._store.load(queue, part := ids[start : start + ROWS_PER_READ])
+            self.charge(_READ_ROWS + len(part), total_bytes(found.values()))
+            self._known[queue].update(found)
+
+    async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
+        """As `Store.take`, for at most `ROWS_PER_READ` events."""
+        self.touched[queue] = None
+        events = await self._store.take(queue, state, until_ms=until_ms, limit=min(limit, ROWS_PER_READ))
+        self.charge(_READ_ROWS + len(events), total_bytes(events))
+        return events
+
+    async def take_fitting(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
+        """As `take`, for any number of events. It stops early once they no longer fit in one answer."""
+        events: list[Event] = []
+        size, is_more = 0, True
+        while is_more and len(events) < limit and size <= ANSWER_BYTES:
+            events += (taken := await self.take(queue, state, until_ms=until_ms, limit=limit - len(events)))
+            size += total_bytes(taken, with_documents=True)
+            is_more = len(taken) == ROWS_PER_READ
+        return events
+
+    async def query(self, queue: str, query: Query) -> tuple[list[Event], Position | None]:
+        """As `Store.query`, for at most `ROWS_PER_READ` events. They are not locked."""
+        events, following = await self._store.query(
+            queue, replace(query, limit=min(query.limit, ROWS_PER_READ))
+        )
+        self.charge(_READ_ROWS * len(query.states) + len(events), total_bytes(events))
+        return events, following
+
+    async def page(self, queue: str, query: Query) -> tuple[list[Event], Position | None]:
+        """As many events as go in one answer, with their documents; and where the next page starts."""
+        events: list[Event] = []
+        following: Position | None = query.start
+        size = 0
+        while following is not None and len(events) < query.limit and size <= ANSWER_BYTES:
+            rest = replace(query, start=following, limit=query.limit - len(events))
+            found, following = await self.query(queue, rest)
+            events += found
+            size += total_bytes(found, with_documents=True)
+        if (count := self.fitting(events)) < len(events):
+            following = (events[count].due_ms, events[count].id)
+        return await self.load_documents(events[:count]), following
+
+    async def load_documents(self, events: list[Event]) -> list[Event]:
+        """The same events with each payload and result as text. Choose them with `fitting`."""
+        whole = await self._store.load_documents(events)
+        if whole is not events:
+            self.charge(_READ_ROWS, total_bytes(whole))
+        return whole
+
+    def fitting(self, events: list[Event]) -> int:
+        """How many of the first of these fit in one answer, or in one step of work, with their documents."""
+        if total_bytes(events, with_documents=True) <= ANSWER_BYTES:
+            return len(events)
+        totals = accumulate(total_bytes([event], with_documents=True) for event in events)
+        return max(1, len(list(takewhile(lambda total: total <= ANSWER_BYTES, totals))))
+
+    async def refresh(self, queue: str | None, *, for_limits: bool = False) -> None:
+        self.charge(_READ_ROWS)
+        await self._store.refresh(queue, for_limits=for_limits)
+
+    async def first_due_ms(self, queue: str) -> int | None:
+        self.charge(_READ_ROWS)
+        return await self._store.first_due_ms(queue)
+
+    async def last_due_ms(self, queue: str, states: Collection[State], *, tag: str | None) -> int | None:
+        self.charge(_READ_ROWS * len(states))
+        return await self._store.last_due_ms(queue, states, tag=tag)
+
+    async def count_due(self, queue: str, *, limit: int) -> int:
+        count = await self._store.count_due(queue, until_ms=self.now.wall_ms, limit=limit)
+        self.charge(_READ_ROWS + count // _COUNTED_PER_ROW)
+        return count
+
+    def apply(
+        self,
+        queue: str,
+        items: Iterable[Item],
+        rule: Callable[[Event | None, Item], tuple[Event | None, Outcome]],
+        *,
+        dry_run: bool = False,
+    ) -> list[Result]:
+        """Run a rule on the event that each item names, in order, and stage what changes."""
+        known = self._known[queue]
+        changed: dict[str, Event | None] = {}
+        results = []
+        for item in items:
+            id = item.id
+            stored = changed[id] if id in changed else known.get(id)
+            event, outcome = rule(stored, item)
+            if event is not stored:
+                changed[id] = event
+            results.append(Result(id, outcome))
+        if dry_run:
+            changed.clear()
+        self.charge(len(results) - len(changed))
+        self.put(queue, changed)
+        return results
+
+    def replace(self, queue: str, before: Sequence[Event], after: Iterable[Event | None]) -> None:
+        """Stage a new record, or None to delete it, for each of these events."""
+        ids = [event.id for event in before]
+        self._known[queue].update(zip(ids, before, strict=True))
+        self.put(queue, dict(zip(ids, after, strict=True)))
+
+    def put(self, queue: str, changed: dict[str, Event | None]) -> None:
+        """Stage records, or None to delete one. Each id was loaded, or is new."""
+        if not changed:
+            return
+        known = self._known[queue]
+        self.rows_staged += len(changed)
+        self.charge(len(changed), total_bytes(filter(None, changed.values())))
+        if self.is_watched(queue):
+            pairs = ((known.get(id), new) for id, new in changed.items())
+            self._new_changes[queue] += [
+                (old, new) for old, new in pairs if old and new and old.state != new.state
+            ]
+        # This comes second, because it swaps large results for references that a later change may delete.
+        self._store.stage(queue, known, changed)
+        self.subscribers.note_changes(known, changed)
+        self.touched[queue] = None
+        known.update(changed)
+
+    def add_batch(self, subscriber: Subscriber, token: str, batch: Leases) -> None:
+        self.subscribers.note_batch(subscriber, token, len(batch.events))
+        self.batches.append((subscriber, batch))
+
+    def is_watched(self, queue: str) -> bool:
+        reactions = (*self.reactions.on_change, *self.reactions.before_commit)
+        return not is_hidden(queue) and any(reaction.watches(self, queue) for reaction in reactions)
+
+    async def react(self) -> Collection[str]:
+        """Run `on_change` for the changes so far, and for those that it makes. Return the queues touched."""
+        if not self._new_changes:
+            return ()
+        earlier, self.touched = self.touched, {}
+        try:
+            while self._new_changes:
+                queue = next(iter(self._new_changes))
+                self._changes[queue] += (changes := self._new_changes.pop(queue))
+                await self._run(self.reactions.on_change, queue, changes)
+            return self.touched
+        finally:
+            earlier.update(self.touched)
+            self.touched = earlier
+
+    async def finish(self) -> None:
+        """Queues come in one order on every daemon, so that the locks taken here cannot deadlock."""
+        for queue in sorted(self._changes):
+            await self._run(self.reactions.before_commit, queue, self._changes[queue])
+
+    async def _run(self, reactions: Sequence[OnChange], queue: str, changes: list[Change]) -> None:
+        for reaction in reactions:
+            if changes and reaction.watches(self, queue):
+                await reaction.react(self, queue, changes)

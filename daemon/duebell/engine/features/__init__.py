@@ -1,0 +1,1 @@
+"""Each feature has one module or package, with its handlers, its reactions and its tables."""

@@ -1,0 +1,52 @@
+"""The calls on deadlines."""
+
+from duebell.engine.core.call import Call
+from duebell.engine.features.deadlines import batches, changes
+from duebell.engine.features.deadlines.intake import Definition
+from duebell.errors import NotFound
+from duebell.wire import derived, requests
+
+
+async def put(call: Call, request: derived.NewDeadline) -> derived.DeadlineResult:
+    return (await batches.set_all(call, [request], "", dry_run=False))[0]
+
+
+async def put_many(call: Call, request: derived.SetDeadlines) -> derived.DeadlineResults:
+    results = await batches.set_all(call, request.deadlines, "deadlines[{}].", dry_run=request.dry_run)
+    return derived.DeadlineResults(results)
+
+
+async def delete(call: Call, request: derived.DeleteDeadline) -> derived.Removed:
+    # It waits in the same lane as the puts, so that it cannot overtake one.
+    outcome = await call.run(
+        lambda turn: changes.delete(turn, call.queue, request), creates_queue=True, adds_events=True
+    )
+    return derived.Removed(outcome)
+
+
+async def get(call: Call, request: derived.Named) -> derived.Deadline:
+    record = await call.run(lambda turn: changes.DEADLINES.get(turn, call.queue, request.id))
+    if record is None or record.value is None:
+        raise NotFound(f"queue {call.queue} has no deadline {request.id}")
+    return _view(record, record.value)
+
+
+async def page(call: Call, request: requests.Period) -> derived.DeadlinePage:
+    records, cursor = await changes.DEADLINES.read_page(call, request)
+    return derived.DeadlinePage([_view(record, record.value) for record in records if record.value], cursor)
+
+
+def _view(record: changes.Stored, definition: Definition) -> derived.Deadline:
+    reminders, skipped = changes.plan_of(record)
+    return derived.Deadline(
+        id=record.id,
+        due_ms=record.time_ms,
+        revision=record.revision,
+        payload_json=definition.payload,
+        tags=definition.tags,
+        before=definition.before,
+        zone=definition.zone,
+        time_of_day=definition.time_of_day,
+        reminders=reminders,
+        skipped=skipped,
+    )

@@ -1,0 +1,67 @@
+"""The calls that read events, and what other handlers need to show or compare them."""
+
+from collections.abc import Iterable, Mapping
+
+from duebell.engine.core import views
+from duebell.engine.core.call import Call
+from duebell.engine.core.turn import Turn
+from duebell.errors import NotFound
+from duebell.wire import answers, requests
+from duebell.wire.answers import Result
+from duebell.wire.reading import read_cursor, write_cursor
+from duebell_storage.documents import map_documents
+from duebell_storage.protocol import Query
+from duebell_storage.records import DocumentRef, Event, State
+
+
+async def get(call: Call, request: requests.Get) -> answers.Event:
+    async def step(turn: Turn) -> answers.Event:
+        event = turn.event(call.queue, request.id)
+        if event is None or event.state is State.TOMBSTONE:
+            raise NotFound(f"queue {call.queue} has no event {request.id}")
+        return (await shown(turn, call.queue, [event]))[0]
+
+    return await call.run(step, [request.id])
+
+
+async def page(call: Call, request: requests.List) -> answers.Page:
+    query = Query(
+        states=[request.state]
+        if request.state
+        else [state for state in State if state is not State.TOMBSTONE],
+        tag=request.tag,
+        start=max((request.from_ms, ""), read_cursor(request.cursor)),
+        until_ms=request.to_ms,
+        limit=requests.capped(request.limit),
+    )
+
+    async def step(turn: Turn) -> answers.Page:
+        events, following = await turn.page(call.queue, query)
+        return answers.Page(await shown(turn, call.queue, events), write_cursor(following))
+
+    return await call.run(step, expected_rows=query.limit)
+
+
+async def shown(turn: Turn, queue: str, events: list[Event]) -> list[answers.Event]:
+    return [views.view(queue, event, turn.now) for event in await turn.load_documents(events)]
+
+
+def with_states(turn: Turn, queue: str, results: list[Result]) -> list[Result]:
+    for result in results:
+        if event := turn.event(queue, result.id):
+            result.state = views.state_of(event)
+    return results
+
+
+async def load_payloads(turn: Turn, references: Iterable[DocumentRef]) -> dict[DocumentRef, str]:
+    """These documents alone, without the results and other payloads of their events."""
+    unique = list(dict.fromkeys(references))
+    loaded = await turn.load_documents([Event("", State.DONE, 0, "", payload=each) for each in unique])
+    return {reference: views.text_of(event.payload) for reference, event in zip(unique, loaded, strict=True)}
+
+
+def with_payload(event: Event, texts: Mapping[DocumentRef, str]) -> Event:
+    """The event with those of its documents as text that `load_payloads` has loaded."""
+    if not texts:
+        return event
+    return map_documents(event, lambda each: texts.get(each, each) if isinstance(each, DocumentRef) else each)

@@ -1,0 +1,93 @@
+"""What a request asks for, as records. This runs in the caller's task, before the actor is asked."""
+
+import hashlib
+from collections.abc import Sequence
+
+import anyio
+import msgspec
+
+from duebell.engine.core.call import Call
+from duebell.errors import InvalidRequest
+from duebell.rules import once
+from duebell.rules.policy import Policy
+from duebell.rules.spread import spread
+from duebell.times import show_instant
+from duebell.wire import requests
+from duebell.wire.payments import read_order
+from duebell.wire.reading import read_document, read_event
+from duebell_storage.records import Event
+
+_KEY_DIGITS = 32
+_BYTES_PER_PAUSE = 2**19
+"""The actor shares this event loop, so a large request is checked a part at a time."""
+_EVENT_BYTES = 200
+_LOOKS_LIKE_SECONDS = range(10**9, 10**11)
+
+
+async def read_events(call: Call, asked: Sequence[requests.NewEvent], where: str) -> list[Event]:
+    """An error begins with `where`, formatted with the event's index."""
+    policy, now_ms = call.policy, call.actor.clock.now_ms()
+    keys = call.actor.random.randbytes(len(asked) * _KEY_DIGITS // 2).hex()
+    unpaused_bytes = 0
+    events: list[Event] = []
+    is_special = policy.once or policy.spread_ms
+    try:
+        for start, new in zip(range(0, len(keys), _KEY_DIGITS), asked, strict=True):
+            event = read_event(new, keys[start : start + _KEY_DIGITS], now_ms)
+            events.append(under_policy(new, event, policy) if is_special else event)
+            if (unpaused_bytes := unpaused_bytes + len(new.payload) + _EVENT_BYTES) > _BYTES_PER_PAUSE:
+                unpaused_bytes = 0
+                await anyio.lowlevel.checkpoint()
+    except InvalidRequest as error:
+        raise type(error)(where.format(len(events)) + str(error)) from None
+    return events
+
+
+async def read_results(items: Sequence[requests.AckItem | requests.ResolveItem]) -> list[str | None]:
+    results: list[str | None] = [None] * len(items)
+    unpaused_bytes = 0
+    for index in [index for index, item in enumerate(items) if item.result is not requests.NULL]:
+        results[index] = text = read_document(items[index].result, f"items[{index}].result")
+        if (unpaused_bytes := unpaused_bytes + len(text)) > _BYTES_PER_PAUSE:
+            unpaused_bytes = 0
+            await anyio.lowlevel.checkpoint()
+    return results
+
+
+def under_policy(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
+    return spread(_gated(new, event, policy) if policy.once else event, policy.spread_ms)
+
+
+def refuse_seconds(due_ms: int) -> None:
+    """On a once queue, that slip would pay at once."""
+    if due_ms in _LOOKS_LIKE_SECONDS:
+        raise InvalidRequest(f"due_ms: {due_ms} is in {show_instant(due_ms):.4}. If it is seconds, add 000")
+
+
+def _gated(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
+    if new.delay_ms is not None:
+        raise InvalidRequest(
+            "delay_ms: a once queue needs a fixed time, `at` or `due_ms`, so that a repeat is the same"
+        )
+    if new.due_ms is not None:
+        refuse_seconds(event.due_ms)
+    if policy.payments:
+        read_order(new.payload)
+    return once.gated(event, fingerprint(event.due_ms, event.tags, canonical(new.payload)), policy)
+
+
+def fingerprint(due_ms: int, tags: Sequence[str], canonical_payload: msgspec.Raw) -> str:
+    """What tells a repeat of a schedule from a different one. This is part of the data format."""
+    return hashlib.sha256(msgspec.json.encode([due_ms, sorted(tags), canonical_payload])).hexdigest()[:32]
+
+
+def canonical(payload: msgspec.Raw) -> msgspec.Raw:
+    """The same for the same JSON in any layout or key order. Numbers are compared as written."""
+    try:
+        value = _EXACT.decode(payload)
+    except ValueError:  # An integer too long for Python.
+        return payload
+    return msgspec.Raw(msgspec.json.encode(value, order="sorted"))
+
+
+_EXACT = msgspec.json.Decoder(float_hook=msgspec.Raw)

@@ -1,0 +1,125 @@
+"""The calls on queues as wholes. Reads run inside a turn too, so they show nothing that is not on disk."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from duebell.engine.core import limits
+from duebell.engine.core.call import Call
+from duebell.engine.core.inbox import Command
+from duebell.engine.core.turn import Turn
+from duebell.engine.features import audit, reconciliations
+from duebell.engine.meters import Histogram, Meters
+from duebell.logs import log
+from duebell.wire import answers, requests
+from duebell.wire.answers import MAX_OVERDUE
+from duebell.wire.names import is_hidden, owner_of
+from duebell_storage.records import State
+
+
+async def status(call: Call, _: requests.Nothing) -> answers.QueueStatus:
+    return await call.run(lambda turn: _status(turn, call.queue, call.actor.meters))
+
+
+async def queues(call: Call, request: requests.Nothing) -> answers.Queues:
+    # Each queue takes a turn of its own, so that deliveries go on between them.
+    all_names = await call.actor.ask(Command(None, names))
+    return answers.Queues([await status(Call(call.actor, name, call.by), request) for name in all_names])
+
+
+async def pause(call: Call, _: requests.Nothing) -> answers.QueueStatus:
+    return await _pause_or_resume(call, paused=True)
+
+
+async def resume(call: Call, _: requests.Nothing) -> answers.QueueStatus:
+    return await _pause_or_resume(call, paused=False)
+
+
+def pause_all_if_asked(turn: Turn) -> None:
+    if turn.config.start_paused:
+        for queue in _visible(turn):
+            set_paused(turn, queue, paused=True, by="serve --paused")
+
+
+def set_paused(turn: Turn, queue: str, *, paused: bool, by: str) -> None:
+    settings = turn.store.queues[queue]
+    if settings.paused != paused:
+        if settings.paused_for_clock:  # The purges of its hidden queues have waited too.
+            turn.touched.update({name: None for name in turn.store.queues if owner_of(name) == queue})
+        settings = replace(settings, paused=paused, paused_for_clock=False, paused_for_restore=False)
+        turn.store.stage_queue(queue, settings)
+        audit.record(turn, queue, by, "pause" if paused else "resume")
+        turn.touched[queue] = None
+
+
+async def names(turn: Turn) -> list[str]:
+    return _visible(turn)
+
+
+async def totals(turn: Turn, states: Iterable[State]) -> Counter[State]:
+    """Over every queue."""
+    await turn.refresh(None)
+    counts = list(map(turn.store.counts, _visible(turn)))
+    return Counter({state: sum([each.get(state, 0) for each in counts]) for state in states})
+
+
+def _visible(turn: Turn) -> list[str]:
+    return sorted(name for name in turn.store.queues if not is_hidden(name))
+
+
+async def _pause_or_resume(call: Call, *, paused: bool) -> answers.QueueStatus:
+    async def step(turn: Turn) -> answers.QueueStatus:
+        set_paused(turn, call.queue, paused=paused, by=call.by)
+        return await _status(turn, call.queue, call.actor.meters)
+
+    answer = await call.run(step, creates_queue=True)
+    log.info("queue paused" if paused else "queue resumed", queue=call.queue, by=call.by)
+    return answer
+
+
+async def _status(turn: Turn, queue: str, meters: Meters) -> answers.QueueStatus:
+    store, now_ms, policy = turn.store, turn.now.wall_ms, turn.policy(queue)
+    await turn.refresh(queue)
+    first_ms = await turn.first_due_ms(queue)
+    lag_ms = None if first_ms is None or first_ms > now_ms else now_ms - first_ms
+    overdue = 0 if lag_ms is None else await turn.count_due(queue, limit=MAX_OVERDUE)
+    lateness = meters.lateness.get(queue) or Histogram()
+    return answers.QueueStatus(
+        name=queue,
+        once=policy.once,
+        payments=policy.payments,
+        key_window_ms=policy.key_window_ms if policy.once else None,
+        paused=store.queues[queue].paused,
+        paused_for=_paused_for(turn, queue),
+        counts={state.value: count for state, count in store.counts(queue).items()},
+        overdue=overdue,
+        lag_ms=lag_ms or 0,
+        next_due_ms=first_ms,
+        subscribers=len(turn.subscribers.of(queue)),
+        blocked_by=_blocked_by(turn, queue) if overdue else None,
+        now_ms=now_ms,
+        delivered=sum(lateness.counts),
+        total_late_ms=round(lateness.sum_ms),
+        reconciliation_error=await reconciliations.failure(turn, queue),
+    )
+
+
+def _paused_for(turn: Turn, queue: str) -> str | None:
+    settings = turn.store.queues[queue]
+    return "restore" if settings.paused_for_restore else "clock" if settings.paused_for_clock else None
+
+
+def _blocked_by(turn: Turn, queue: str) -> str | None:
+    subscribers = turn.subscribers.of(queue).values()
+    if turn.store.queues[queue].paused:
+        return _paused_for(turn, queue) or "paused"
+    if not limits.room_in_rate(turn, queue):
+        return "rate_limit"
+    if not limits.room_in_flight(turn, queue):
+        return "max_in_flight"
+    if not subscribers:
+        return turn.subscribers.webhook_states.get(queue, "no_consumer")
+    if not any(subscriber.room and not subscriber.suspect for subscriber in subscribers):
+        return "consumers_full"
+    return "storage" if turn.store.congested else None

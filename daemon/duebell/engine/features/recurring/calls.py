@@ -1,0 +1,121 @@
+"""The calls on recurring events."""
+
+from msgspec.structs import asdict, replace
+
+from duebell.engine.core.call import Call
+from duebell.engine.core.records import Record
+from duebell.engine.core.turn import Turn
+from duebell.engine.features.intake import canonical
+from duebell.engine.features.once import advice
+from duebell.engine.features.recurring.intake import read_series
+from duebell.engine.features.recurring.series import SERIES, Series, advance, extend, occurrence, store
+from duebell.errors import NotFound
+from duebell.rules import once, scheduling
+from duebell.wire import derived, requests
+from duebell.wire.answers import Outcome
+from duebell.wire.derived import RecurringResult
+from duebell.wire.payments import read_order
+from duebell_storage.records import Event
+
+
+async def put(call: Call, request: derived.NewRecurring) -> RecurringResult:
+    queue, id, asked = call.queue, request.id, read_series(request, call.actor.clock.now_ms())
+
+    async def step(turn: Turn) -> RecurringResult | None:
+        """None if it must be run again, because the old series has more of a backlog to store."""
+        if turn.policy(queue).payments:
+            read_order(asked.payload)
+        if (record := await SERIES.get(turn, queue, id)) is None:
+            return RecurringResult(
+                Outcome.CREATED, (await extend(turn, queue, id, asked, [], turn.now.wall_ms)).head_ms
+            )
+        old, timing = record.value, asked.timing
+        if request.start is None and replace(timing, start_ms=old.timing.start_ms) == old.timing:
+            timing = old.timing
+        return await _change(
+            turn, queue, id, old, replace(old, timing=timing, catch_up=asked.catch_up, payload=asked.payload)
+        )
+
+    while (result := await call.run(step, creates_queue=True, adds_events=True)) is None:
+        pass
+    result.warning = result.warning or advice.about_payment(asked.payload, call.policy)
+    return result
+
+
+async def delete(call: Call, request: derived.Named) -> derived.Removed:
+    queue, id = call.queue, request.id
+
+    async def step(turn: Turn) -> Outcome:
+        if (record := await SERIES.get(turn, queue, id)) is None:
+            return Outcome.NOT_FOUND
+        SERIES.delete(turn, queue, [id])
+        if head := await _head(turn, queue, id, record.value):
+            _withdraw(turn, queue, head)
+        return Outcome.CANCELLED
+
+    # It waits in the same lane as the puts, so that it cannot overtake one.
+    return derived.Removed(await call.run(step, creates_queue=True, adds_events=True))
+
+
+async def get(call: Call, request: derived.Named) -> derived.Recurring:
+    if (record := await call.run(lambda turn: SERIES.get(turn, call.queue, request.id))) is None:
+        raise NotFound(f"queue {call.queue} has no recurring event {request.id}")
+    return _view(record)
+
+
+async def page(call: Call, request: requests.Period) -> derived.RecurringPage:
+    records, cursor = await SERIES.read_page(call, request)
+    return derived.RecurringPage(list(map(_view, records)), cursor)
+
+
+async def _change(turn: Turn, queue: str, id: str, old: Series, new: Series) -> RecurringResult | None:
+    head, now_ms = await _head(turn, queue, id, old), turn.now.wall_ms
+    if head is not None and new == old:
+        return RecurringResult(Outcome.EXISTS, old.head_ms)
+    keeps_timing = new.timing == old.timing
+    if keeps_timing:
+        old = replace(old, catch_up=new.catch_up)
+    # After a restore, a new payload is taken to repeat a change that was made before the backlog fell due.
+    is_repeat = turn.store.queues[queue].paused_for_restore
+    if not keeps_timing or not (is_repeat or canonical(new.payload) == canonical(old.payload)):
+        # What fell due before the change keeps the timing and the payload that it had then.
+        while head is not None and head.first_due_ms <= now_ms:
+            old = await advance(turn, queue, head, old, now_ms + head.due_ms - head.first_due_ms)
+            head = await _head(turn, queue, id, old)
+            if turn.is_full and head is not None and head.first_due_ms <= now_ms:
+                return None
+    if head is not None and keeps_timing:
+        rule = once.schedule if turn.policy(queue).once else scheduling.schedule
+        changed, outcome = rule(head, occurrence(turn, queue, id, new, head.first_due_ms), if_absent=False)
+        turn.put(queue, {head.id: changed})
+        store(turn, queue, id, replace(old, payload=new.payload))
+        warning = advice.KEPT_OCCURRENCE if outcome is Outcome.CONFLICT else None
+        return RecurringResult(Outcome.REPLACED, old.head_ms, warning)
+    if head is not None:
+        _withdraw(turn, queue, head)
+    new = replace(
+        new, created_ms=min(new.created_ms, now_ms), owed_until_ms=0
+    )  # The clock may have stepped back.
+    return RecurringResult(Outcome.REPLACED, (await extend(turn, queue, id, new, [], now_ms)).head_ms)
+
+
+async def _head(turn: Turn, queue: str, id: str, series: Series) -> Event | None:
+    await turn.load(queue, [head_id := f"{id}.{series.head_ms}"])
+    return turn.event(queue, head_id)
+
+
+def _withdraw(turn: Turn, queue: str, head: Event) -> None:
+    """A head that was never delivered leaves no trace, so that a later series may have the same time."""
+    is_unsure = head.gate is not None and head.gate.dispatch is not None
+    turn.put(queue, {head.id: once.skip(head, "its series was changed", turn.now) if is_unsure else None})
+
+
+def _view(record: Record[Series]) -> derived.Recurring:
+    series = record.value
+    return derived.Recurring(
+        id=record.id,
+        **asdict(series.timing),
+        catch_up=series.catch_up,
+        payload_json=series.payload,
+        next_due_ms=series.head_ms,
+    )

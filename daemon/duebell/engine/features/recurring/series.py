@@ -1,0 +1,165 @@
+"""How a series moves on.
+
+Each series is a record in a table. Its next occurrence, the head, waits in the queue as an ordinary event.
+Whatever takes the head out of the way stores the one after it in the same commit.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+from itertools import islice, takewhile
+
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from duebell.engine.core.records import Record, Table
+from duebell.engine.core.turn import Change, Obstacle, OnChange, Turn
+from duebell.logs import log
+from duebell.rules import once
+from duebell.rules.recurrence import Timing, catch_up, occurrences
+from duebell.rules.spread import delay_ms, spread
+from duebell.wire import requests
+from duebell_storage.records import FINISHED, Event, Occurrence, State
+
+_STORED_PER_STEP = 50
+_BYTES_PER_STEP = 2**20
+_CHECKED_AT_ONCE = 250
+_SEARCH_ROWS = 30
+_ROWS_PER_TIME = 3
+"""Beginning a search of the calendar, and finding each further time, take as long as this many rows."""
+
+
+class Series(Struct, frozen=True):
+    """The value of its record. This is part of the data format."""
+
+    timing: Timing
+    catch_up: requests.CatchUp
+    payload: Raw
+    created_ms: int
+    """An occurrence before this belongs to a series of the same id that was deleted."""
+    head_ms: int | None = None
+    owed_until_ms: int = 0
+    """`catch_up` has chosen every occurrence from the head up to this time. They are stored in steps."""
+
+
+SERIES: Table[Series] = Table("recurring", Series)
+
+
+async def advance(turn: Turn, queue: str, head: Event, series: Series, now_ms: int) -> Series:
+    """The head is about to be delivered: store some that are due with it, and the next head."""
+    head_ms, most = head.first_due_ms, max(1, min(_STORED_PER_STEP, _BYTES_PER_STEP // len(series.payload)))
+    if head_ms <= series.owed_until_ms:
+        until_ms = series.owed_until_ms
+        due = [
+            head_ms,
+            *islice(takewhile(lambda ms: ms <= until_ms, occurrences(series.timing, head_ms)), most),
+        ]
+    else:
+        until_ms = max(head_ms, now_ms - delay_ms(head.id, turn.policy(queue).spread_ms))
+        due = catch_up(series.timing, series.catch_up, head_ms, until_ms)
+    turn.charge(_SEARCH_ROWS + _ROWS_PER_TIME * len(due))
+    if head_ms not in due:
+        turn.put(queue, {head.id: once.skip(head, "it was missed, and catch_up leaves it out", turn.now)})
+    if len(due) > most:
+        series, until_ms = replace(series, owed_until_ms=until_ms), due[most - 1]
+    return await extend(turn, queue, series_id(head), series, due[:most], until_ms, parent=head)
+
+
+async def extend(
+    turn: Turn,
+    queue: str,
+    id: str,
+    series: Series,
+    due: Iterable[int],
+    after_ms: int,
+    parent: Event | None = None,
+) -> Series:
+    """Store these occurrences and a head after `after_ms`. Skip occurrences whose ids already exist."""
+    times, head_ms = list(due), None
+    turn.charge(_SEARCH_ROWS)
+    await turn.load(queue, [f"{id}.{time_ms}" for time_ms in times])
+    for candidate_ms in occurrences(series.timing, after_ms):
+        await turn.load(queue, [candidate := f"{id}.{candidate_ms}"])
+        if turn.event(queue, candidate) is None:
+            head_ms = candidate_ms
+            break
+    if head_ms is None:
+        log.error("a recurring event has no next occurrence, and has ended", queue=queue, id=id)
+    is_restored = parent is not None and parent.gate is not None and parent.gate.restores > 0
+    events: dict[str, Event | None] = {}
+    for time_ms in times if head_ms is None else [*times, head_ms]:
+        if turn.event(queue, f"{id}.{time_ms}") is None:
+            event = occurrence(turn, queue, id, series, time_ms)
+            # An occurrence whose time has come may have been stored, and paid, after the backup.
+            events[event.id] = once.restored(event) if is_restored and time_ms <= turn.now.wall_ms else event
+    turn.put(queue, events)
+    store(turn, queue, id, series := replace(series, head_ms=head_ms))
+    return series
+
+
+def occurrence(turn: Turn, queue: str, id: str, series: Series, time_ms: int) -> Event:
+    policy, key = turn.policy(queue), turn.random.randbytes(16).hex()
+    payload = bytes(series.payload).decode()
+    event = Event(f"{id}.{time_ms}", State.SCHEDULED, time_ms, key, payload=payload, origin=Occurrence())
+    event = spread(event, policy.spread_ms)
+    return once.gated(event, key, policy) if policy.once else event
+
+
+def store(turn: Turn, queue: str, id: str, series: Series) -> None:
+    SERIES.put(turn, queue, [Record(id, series.created_ms, series)])
+
+
+def series_id(event: Event) -> str:
+    return event.id.partition(".")[0]
+
+
+async def of_deleted_series(turn: Turn, queue: str, events: list[Event]) -> list[Event]:
+    due = [event for event in events if isinstance(event.origin, Occurrence)]
+    created = await SERIES.times(turn, queue, list(map(series_id, due)))
+    return [event for event in due if _is_orphan(event, created.get(series_id(event)))]
+
+
+async def heads_and_orphans(turn: Turn, queue: str, due: list[Event], now_ms: int) -> list[Obstacle]:
+    """A head must first store its successor, and an occurrence of a deleted series must not be delivered."""
+    due = [event for event in due if isinstance(event.origin, Occurrence)]
+    ids = list(dict.fromkeys(map(series_id, due)))
+    records, left_out = await SERIES.load_some(turn, queue, ids[:_CHECKED_AT_ONCE])
+    left_out.update(ids[_CHECKED_AT_ONCE:])
+
+    async def skip(event: Event) -> None:
+        turn.put(queue, {event.id: once.skip(event, "its series was deleted", turn.now)})
+
+    async def leave_for_the_next_check() -> None:
+        pass
+
+    obstacles = []
+    for event in due:
+        if (id := series_id(event)) in left_out:
+            obstacles.append(Obstacle(event, leave_for_the_next_check))
+            break
+        series = records[id].value if id in records else None
+        if series is not None and event.first_due_ms == series.head_ms:
+            obstacles.append(Obstacle(event, partial(advance, turn, queue, event, series, now_ms)))
+        elif _is_orphan(event, None if series is None else series.created_ms):
+            obstacles.append(Obstacle(event, partial(skip, event)))
+    return obstacles
+
+
+async def _schedule_next_occurrences(turn: Turn, queue: str, changes: list[Change]) -> None:
+    """A head that ended without being delivered, as by a cancel, does not end its series."""
+    # An occurrence that has been leased was no longer the head by then.
+    ended = [
+        new
+        for _, new in changes
+        if isinstance(new.origin, Occurrence) and new.state in FINISHED and not new.lease
+    ]
+    records = await SERIES.load(turn, queue, list(map(series_id, ended)))
+    for event in ended:
+        if (record := records.get(series_id(event))) and record.value.head_ms == event.first_due_ms:
+            await extend(turn, queue, record.id, record.value, [], event.first_due_ms, parent=event)
+
+
+SCHEDULE_NEXT_OCCURRENCES: OnChange = OnChange(SERIES.exists, _schedule_next_occurrences)
+
+
+def _is_orphan(event: Event, created_ms: int | None) -> bool:
+    return created_ms is None or event.first_due_ms < created_ms
