@@ -287,3 +287,15 @@ async def test_another_name_for_an_offset_that_is_due_neither_loses_nor_repeats_
     sent = await queue.get_ready() if was_sent else []
     await queue.set_deadline("d", due_ms=IN_10_DAYS, before="1w")
     assert len(sent + await queue.get_ready()) == 1
+
+
+@pytest.mark.parametrize("config", [{"defaults": {"retention": "1h"}, "queues": {"q": {"retention": "30d"}}}])
+async def test_a_deadline_and_its_delete_are_kept_for_their_own_queues_retention(bell, queue):
+    fields = {"due_ms": bell.now_ms(), "before": ["0s"]}
+    await queue.set_deadline("past", **fields)
+    await queue.delete_deadline("deleted", revision=2)
+    await bell.advance("29d")
+    assert (await queue.set_deadline("deleted", revision=1, **fields)).outcome == "stale"
+    assert await queue.get_deadline("past") is not None
+    await bell.advance("2d")
+    assert await queue.get_deadline("past") is None

@@ -4,7 +4,7 @@ import pytest
 
 from duebell import ConfigError
 from duebell.config import load_config
-from tests.support.engine import START_MS
+from tests.support.engine import START_MS, next_batch
 
 pytestmark = pytest.mark.both_stores
 
@@ -91,6 +91,27 @@ async def test_by_default_only_trouble_is_told_and_an_empty_list_tells_nothing(b
     await (await begun(bell.queue("usual"))).ack()
     await (await begun(bell.queue("quiet"))).fail(permanent=True)
     assert await told() == []
+
+
+@pytest.mark.parametrize("way", ["claim", "subscribe"])
+async def test_a_change_that_a_delivery_makes_is_told_too(bell, queue, way):
+    await queue.set_recurring("r", every="24h")
+    await bell.advance("24h")
+    [held] = await queue.claim()
+    await held.begin()
+    await held.fail("silence")
+    await queue.delete_recurring("r")
+    await bell.advance("15m")
+    await (await bell.queue("told").claim()).ack()
+    await queue.resolve(held.id, (await queue.get(held.id)).dispatch, "resend")
+    async with bell.queue("told").subscribe() as notices:
+        if way == "claim":
+            assert await queue.claim() == []
+        else:
+            async with queue.subscribe():
+                await bell.settle()
+        await bell.advance("15m")
+        assert [notice.payload["reason"] for notice in await next_batch(notices)] == ["in_doubt"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,249 @@
+"""However much a call has to do, each turn reads and writes only so many rows and bytes.
+
+The traffic is measured at the store, apart from the turn's own accounts, under a much smaller allowance.
+"""
+
+from collections import Counter
+
+import anyio
+import msgspec
+import pytest
+
+from duebell import Unavailable
+from duebell.engine.core import call, chores, due, inbox, turn
+from duebell.engine.features.deadlines import batches
+from duebell.engine.features.recurring import series
+from duebell_storage.protocol import StoreError
+from tests.support.engine import START_MS, eventually, ids, numbered, open_bell
+
+pytestmark = pytest.mark.both_stores
+
+ROWS, BYTES = 400, 200_000
+LARGE = "x" * 20_000
+FAR_MS = START_MS + 400 * 86_400_000
+
+
+@pytest.fixture(autouse=True)
+def small_allowance(monkeypatch):
+    limits = {
+        "ALLOWANCE_ROWS": ROWS,
+        "ALLOWANCE_BYTES": BYTES,
+        "ANSWER_BYTES": BYTES // 2,
+        "ROWS_PER_READ": 50,
+        "_MOST_PER_STEP": 100,
+        "_WATCHED_PER_PART": 12,
+        "_ITEMS_PER_TURN": 200,
+        "_MOST_ROWS_AT_ONCE": 300,
+        "_DEADLINES_PER_PART": 3,
+        "_BYTES_PER_STEP": BYTES // 8,
+        "_CHECKED_AT_ONCE": 12,
+    }
+    for name, value in limits.items():
+        modules = [
+            module for module in (turn, call, chores, due, inbox, batches, series) if hasattr(module, name)
+        ]
+        assert modules, name
+        for module in modules:
+            monkeypatch.setattr(module, name, value)
+
+
+class Traffic:
+    """Of each turn since `watch`."""
+
+    def __init__(self, store, monkeypatch):
+        self.turns = []
+        self._store, self._monkeypatch = store, monkeypatch
+
+    def watch(self):
+        self.turns.append(Counter())
+        self._wrap("begin", lambda _: self.turns.append(Counter()))
+        self._wrap("load", lambda found: self._count(found.values()))
+        self._wrap("take", self._count)
+        self._wrap("query", lambda found: self._count(found[0]))
+        self._wrap("load_documents", lambda events: self.turns[-1].update(bytes=_size(events)))
+        stage = self._store.stage
+
+        def counted(queue, before, after):
+            self._count(after.values())
+            stage(queue, before, after)
+
+        self._monkeypatch.setattr(self._store, "stage", counted)
+
+    def assert_bounded(self):
+        """A stage ends once it has passed its allowance, and a turn has several stages."""
+        assert max(each["rows"] for each in self.turns) <= 3 * ROWS
+        assert max(each["bytes"] for each in self.turns) <= 3 * BYTES
+
+    def _count(self, events):
+        self.turns[-1].update(rows=len(events), bytes=_size(list(events)))
+
+    def _wrap(self, name, note):
+        async def wrapped(*arguments, **options):
+            note(value := await real(*arguments, **options))
+            return value
+
+        real = getattr(self._store, name)
+        self._monkeypatch.setattr(self._store, name, wrapped)
+
+
+def _size(events):
+    return sum(len(msgspec.json.encode(event and (event.payload, event.result))) for event in events)
+
+
+@pytest.fixture
+def traffic(bell, monkeypatch):
+    return Traffic(bell.store, monkeypatch)
+
+
+async def together(*calls):
+    answers = {}
+
+    async def run(index, call):
+        answers[index] = await call
+
+    async with anyio.create_task_group() as tasks:
+        for index, each in enumerate(calls):
+            tasks.start_soon(run, index, each)
+    return [answers[index] for index in sorted(answers)]
+
+
+def deadlines(total, offsets, **fields):
+    before = [f"{hours}h" for hours in range(1, offsets + 1)]
+    return [{"id": f"d{number}", "due_ms": FAR_MS, "before": before, **fields} for number in range(total)]
+
+
+async def test_a_comparison_loads_no_payload_that_cannot_be_equal(queue, traffic):
+    await queue.schedule_many(numbered(100, payload=LARGE))
+    traffic.watch()
+    asked = numbered(100, if_changed=True)
+    asked[0]["payload"], asked[1]["payload"] = LARGE, LARGE.upper()
+    results = await queue.schedule_many(asked, dry_run=True)
+    assert [result.outcome for result in results] == ["exists"] + ["replaced"] * 99
+    traffic.assert_bounded()
+
+
+async def test_many_cancels_by_tag_at_once(queue, traffic):
+    await queue.schedule_many({**event, "tags": [f"t{n % 8}"]} for n, event in enumerate(numbered(3200)))
+    traffic.watch()
+    answers = await together(*(queue.cancel_many(tag=f"t{n}") for n in range(8)))
+    assert (list(map(len, answers)), (await queue.status()).counts["cancelled"]) == ([400] * 8, 3200)
+    traffic.assert_bounded()
+
+
+async def test_a_small_call_does_not_wait_for_other_queues_large_ones(bell):
+    async def note(name, call):
+        await call
+        order.append(name)
+
+    order, large = [], [bell.queue(f"q{number}") for number in range(6)]
+    await together(*(queue.schedule_many(numbered(400)) for queue in large))
+    calls = [note("large", queue.list_events(limit=10_000)) for queue in large]
+    await together(*calls, note("small", bell.queue("small").claim(1)))
+    assert order.index("small") <= 1
+
+
+@pytest.mark.parametrize(
+    "config", [{"queues": {"q": {"notify_queue": "told", "notify_on": ["done"]}, "told": {}}}]
+)
+async def test_one_ack_of_many_batches_with_its_notices(bell, queue, traffic):
+    await queue.schedule_many(numbered(1500))
+    held = await queue.claim(1500)
+    traffic.watch()
+    assert Counter(result.outcome for result in await held.ack()) == {"ok": 1500}
+    assert (await bell.queue("told").status()).counts["scheduled"] == 1500
+    traffic.assert_bounded()
+
+
+async def test_reads_of_large_payloads_many_at_once(queue, traffic):
+    await queue.schedule_many(events := numbered(60, payload=LARGE))
+    traffic.watch()
+    assert {event.payload for event in await together(*(queue.get(e["id"]) for e in events))} == {LARGE}
+    assert len(await queue.get_ready()) == 60
+    traffic.assert_bounded()
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+async def test_a_small_request_that_takes_many_reminders_away(queue, traffic, dry_run):
+    await queue.set_deadlines(deadlines(100, 30))
+    traffic.watch()
+    results = await queue.set_deadlines([*deadlines(100, 1), *deadlines(1, 1)], dry_run=dry_run)
+    assert [(r.id, r.outcome, len(r.reminders)) for r in results] == [
+        *((f"d{number}", "replaced", 1) for number in range(100)),
+        ("d0", "exists", 1),
+    ]
+    assert (await queue.status()).counts["scheduled"] == (3000 if dry_run else 100)
+    traffic.assert_bounded()
+
+
+async def test_nobody_sees_half_of_a_large_batch_of_deadlines_even_across_a_crash(
+    tmp_path, clock, store, monkeypatch
+):
+    async def commit(reading):
+        if bell.store.queues["q"].is_changing and bell.store.counts("q")["scheduled"] > 1:
+            await real_commit(reading)
+            bell.engine._actor.stop()
+            raise StoreError("the power is cut")
+        return await real_commit(reading)
+
+    async with open_bell(tmp_path, clock, store) as bell:
+        await bell.queue("q").schedule("due", due_ms=0)
+        real_commit = bell.store.commit
+        monkeypatch.setattr(bell.store, "commit", commit)
+        with pytest.raises(Unavailable, match="a part of this call was done"):
+            await bell.queue("q").set_deadlines(deadlines(100, 20))
+        assert 1 < bell.store.counts("q")["scheduled"] < 2001
+        bell.leave_as_a_crash_would()
+    async with open_bell(tmp_path, clock, store) as bell:
+        status, claimed = await together(bell.queue("q").status(), bell.queue("q").claim())
+        assert (status.counts["scheduled"] + status.counts["leased"], ids(claimed)) == (2001, ["due"])
+
+
+@pytest.mark.parametrize(
+    "change", [{"every": "7m"}, {"every": "1m", "payload": "new"}], ids=["timing", "payload"]
+)
+async def test_a_change_of_a_series_with_a_large_backlog(bell, queue, traffic, change):
+    await queue.set_recurring("r", every="1m", catch_up="all", payload=LARGE)
+    await bell.advance("100m")
+    traffic.watch()
+    assert (await queue.set_recurring("r", catch_up="all", **change)).outcome == "replaced"
+    assert [event.payload for event in await queue.get_ready()] == [LARGE] * 100
+    traffic.assert_bounded()
+
+
+async def test_a_claim_after_an_outage_stores_little_of_the_backlog_and_loses_none(bell, queue, traffic):
+    await together(*(queue.set_recurring(f"r{n}", cron="* * * * *", catch_up="all") for n in range(4)))
+    await bell.advance("3d")
+    traffic.watch()
+    first = await queue.claim(1)
+    assert (await queue.status()).counts["scheduled"] <= 4 * 51
+    await bell.advance("2m")
+    await first.release()
+    times = [event.occurrence_ms for event in await queue.get_ready()]
+    assert (times == sorted(times), Counter(Counter(times).values())) == (True, {4: 1002})
+    traffic.assert_bounded()
+
+
+@pytest.mark.parametrize("way", ["get_ready", "cancel"])
+@pytest.mark.parametrize(("total", "payload"), [(300, None), (40, LARGE)], ids=["many", "large"])
+async def test_many_series_move_on_at_once(bell, queue, traffic, total, payload, way):
+    await together(*(queue.set_recurring(f"r{n}", every="15m", payload=payload) for n in range(total)))
+    await bell.advance("3d")
+    traffic.watch()
+    if way == "cancel":
+        assert len(await queue.cancel_many([f"r{n}.{START_MS + 900_000}" for n in range(total)])) == total
+    else:
+        assert len(await queue.get_ready()) == total
+    assert (await queue.status()).counts["scheduled"] == total
+    traffic.assert_bounded()
+
+
+async def test_many_leases_end_at_once(bell, queue, clock, traffic):
+    async def have_ended():
+        return (await queue.status()).counts["scheduled"] == 2000
+
+    await queue.schedule_many(numbered(2000))
+    await queue.claim(2000)
+    traffic.watch()
+    clock.advance(30_000)
+    await eventually(have_ended)
+    traffic.assert_bounded()
