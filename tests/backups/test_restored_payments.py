@@ -208,3 +208,76 @@ async def test_an_amend_that_is_repeated_after_a_restore_is_looked_up_before_it_
         assert await queue.amend("a", idempotency_key=key, payload=ORDER | {"party": "cus_2"}) == "ok"
         event = await queue.get("a")
         assert (event.state, event.restored, event.payload["party"]) == ("in_doubt", True, "cus_2")
+
+
+async def amend(queue, **changes):
+    key = (await queue.get("a")).idempotency_key
+    return await queue.amend("a", idempotency_key=key, payload=ORDER | changes)
+
+
+@pytest.mark.parametrize(("changes", "needs_proof"), [({"amount": 900}, False), ({"party": "cus_2"}, True)])
+async def test_a_lost_amend_can_be_repeated_while_the_event_is_in_doubt(
+    bell, queue, tmp_path, restored, changes, needs_proof
+):
+    await queue.schedule("a", due_ms=0, payload=ORDER)
+    [held] = await queue.claim()
+    await held.begin()
+    await held.fail(cause="declined", permanent=True)
+    await bell.backup(tmp_path / "backup")
+    async with restored() as queue:
+        assert await amend(queue, **changes) == "ok"
+        event = await queue.get("a")
+        assert (event.state, event.payload, event.needs_proof) == ("in_doubt", ORDER | changes, needs_proof)
+        assert (await finding(queue, "a", "absent"), await states(queue)) == ("ok", {"a": "scheduled"})
+
+
+async def test_the_old_cards_decline_does_not_kill_an_amended_payment(bell, queue, tmp_path, restored):
+    await queue.schedule("a", due_ms=0, payload=ORDER)
+    [held] = await queue.claim()
+    await held.begin()
+    await held.fail(cause="declined", permanent=True)
+    await amend(queue, method="pm_new")
+    await bell.backup(tmp_path / "backup")
+    async with restored() as queue:
+        await queue.resolve("a", (await queue.get("a")).dispatch, "declined", permanent=True)
+        assert await states(queue) == {"a": "scheduled"}
+
+
+async def test_a_repeated_change_of_price_holds_for_the_backlog(bell, queue, clock, tmp_path, restored):
+    await queue.set_recurring("r", every="1h", catch_up="all", payload=ORDER)
+    await bell.backup(tmp_path / "backup")
+    clock.advance(3 * 3_600_000)
+    async with restored() as queue:
+        await queue.set_recurring("r", every="1h", catch_up="all", payload=ORDER | {"amount": 999})
+        assert [event.payload["amount"] for event in (await queue.list_events()).events] == [999]
+
+
+async def test_a_refund_of_a_cancelled_charge_does_not_stay_in_doubt(bell, queue, tmp_path, restored):
+    await queue.schedule("a", due_ms=0, payload=ORDER)
+    await queue.cancel("a")
+    await queue.schedule("back", due_ms=0, payload=ORDER | {"kind": "refund", "refunds_event": "a"})
+    await bell.backup(tmp_path / "backup")
+
+    async def is_settled():
+        return (await states(queue))["back"] == "scheduled"
+
+    with Sandbox() as sandbox, StripeGateway(sandbox.api_key, base_url=sandbox.url) as gateway:
+        async with restored() as queue, background_tasks() as tasks:
+            tasks.start_soon(dispatch, gateway, queue)
+            assert await eventually(is_settled)
+
+
+async def test_one_batch_may_name_a_restored_payment_with_a_large_payload_twice(
+    bell, queue, tmp_path, restored
+):
+    large = ORDER | {"metadata": dict.fromkeys("abc", "x" * 500)}
+    await queue.schedule("a", due_ms=0, payload=large, revision=1)
+    await bell.backup(tmp_path / "backup")
+    async with restored() as queue:
+        results = await queue.schedule_many(
+            {"id": "a", "due_ms": 0, "payload": payload, "revision": 2}
+            for payload in (large, large | {"amount": 5})
+        )
+        event = await queue.get("a")
+        assert [result.outcome for result in results] == ["exists", "replaced"]
+        assert (event.payload["amount"], event.needs_proof) == (5, False)

@@ -220,3 +220,10 @@ async def test_a_new_price_leaves_what_was_due_before_it_as_it_was(bell, queue, 
     assert (changed.outcome, changed.next_due_ms) == ("replaced", START_MS + 4 * HOUR)
     await bell.advance("30m")
     assert [event.payload["amount"] for event in await queue.claim()] == amounts
+
+
+async def test_the_same_payload_in_another_order_stores_no_backlog(bell, queue):
+    for payload in ({"a": 1, "b": 2}, {"b": 2, "a": 1}) * 2:
+        await queue.set_recurring("r", every="1h", payload=payload)
+        await bell.advance("150m")
+    assert hours(await queue.claim()) == [10]

@@ -148,6 +148,20 @@ async def test_an_occurrence_changes_alone_and_cannot_hold_up_its_series(bell, q
     assert [event.payload for event in (await queue.list_events()).events] == [ORDER, NEW]
 
 
+async def test_a_change_of_a_series_warns_that_an_amended_occurrence_stays(queue):
+    id = f"r.{(await queue.set_recurring('r', every='24h', payload=ORDER)).next_due_ms}"
+    await amend(queue, id)
+    changed = await queue.set_recurring("r", every="24h", payload=ORDER | {"amount": 5})
+    assert ("amend it too" in changed.warning, (await queue.get(id)).payload) == (True, NEW)
+
+
+async def test_a_schedule_that_says_the_same_as_two_amends_exists(queue):
+    await queue.schedule("a", due_ms=0, payload=ORDER)
+    await amend(queue, payload=ORDER, due_ms=START_MS + DAY_MS)
+    await amend(queue)
+    assert await queue.schedule("a", due_ms=START_MS + DAY_MS, payload=NEW) == "exists"
+
+
 async def test_a_large_amendment_and_its_key_survive_a_crash(tmp_path, clock, config, store):
     large = NEW | {"metadata": {f"k{number}": "x" * 500 for number in range(5)}}
     async with open_bell(tmp_path, clock, config | store) as bell:

@@ -40,6 +40,14 @@ async def test_next_gives_exactly_what_came_since_whatever_the_ids_and_the_clock
         assert ids((await queue.ledger(from_ms=from_ms, to_ms=to_ms)).entries) == list(expected)
 
 
+async def test_next_after_a_period_leads_to_the_entries_that_follow_the_period(bell, queue):
+    for id in "abc":
+        await pay(queue, id)
+        await bell.advance("1s")
+    page = await queue.ledger(to_ms=START_MS)
+    assert (ids(page.entries), ids((await queue.ledger(cursor=page.next)).entries)) == (["a"], ["b", "c"])
+
+
 async def test_a_ledger_of_format_1_can_be_followed_with_the_clock_behind_it(tmp_path):
     folder = shutil.copytree(Path(make.__file__).with_name("1"), tmp_path / "data")
     async with open_bell(folder, ManualClock(START_MS - 5000), make.CONFIG) as bell:

@@ -163,7 +163,8 @@ async def test_money_that_went_back_is_a_finding_unless_duebell_refunded_it(queu
         assert await found(*lines) == went_back
     await (await begin("back", REFUND | names_it)).ack()
     assert await found(line(1999, refunded=500)) == await found(line(1999), line(-500)) == []
-    assert await found(line(1999, refunded=500), line(-500), line(-500, "back")) == []
+    assert await found(line(1999, refunded=500), line(-500, "back")) == []
+    assert await found(line(1999), line(-200), line(-500, "back")) == went_back
     assert await found(line(1999, refunded=501)) == await found(line(1999), line(-500), line(-1)) == went_back
     assert await found(line(1999)) == [("back", "done_without_charge")]
     assert await found(line(-500)) == [("a", "done_without_charge")]
@@ -194,3 +195,23 @@ async def test_a_timed_run_that_fails_is_told_once_and_the_next_covers_the_gap(
     assert await timer.run_once()
     assert [notice.payload["id"] for notice in await alerts.get_ready()] == ["stranger"]
     assert (await queue.status()).reconciliation_error is None
+
+
+async def test_a_statement_must_show_a_done_payment_as_paid_unless_it_ends_before_that(bell, queue, begin):
+    async def found(*lines, to_ms=ALWAYS["to_ms"], **options):
+        return [finding.kind for finding in await reconcile(queue, lines, from_ms=0, to_ms=to_ms, **options)]
+
+    await (await begin("a")).ack()
+    assert await found(line(1999, status="pending")) == ["done_without_charge"]
+    assert await found(line(1999, status="declined")) == ["failed_after_success"]
+    assert await found(line(1999, status="declined"), to_ms=bell.now_ms() - 1) == []
+    assert await found(line(1999), line(-5, status="declined")) == []
+    assert await found(line(1999), ledger=[line(1999, status="declined")]) == ["missing_from_ledger"]
+
+
+async def test_a_reversed_transfer_went_back_whichever_way_the_books_point(queue, begin):
+    await (await begin("a", ORDER | {"kind": "transfer"})).ack()
+    reversal = line(-1999, is_reversal=True)
+    for lines in ([reversal], [line(1999), reversal], [line(-1999), reversal]):
+        assert summary(await reconcile(queue, lines, **ALWAYS)) == [("a", "went_back", False)]
+    assert await reconcile(queue, [line(-1999)], **ALWAYS) == []

@@ -61,6 +61,12 @@ async def test_a_late_cancel_that_is_resolved_without_a_reference_is_refunded(be
     assert done.payload["params"] == {"reverse_transfer": True, "refund_application_fee": True}
 
 
+async def test_a_param_that_is_null_is_not_undone(bell, gateway):
+    queue = bell.queue("refunding")
+    await resolved_after_a_late_cancel(queue, ORDER | {"params": {"transfer_data": None}}, gateway.send)
+    assert "params" not in (await queue.get("a.refund")).payload
+
+
 async def test_a_refund_whose_reference_cannot_be_found_can_be_corrected(bell, sandbox, gateway, run):
     async def by_hand(payment):
         await gateway.send(type(payment)(**ORDER, queue="other", id="other", idempotency_key="other"))

@@ -22,6 +22,7 @@ _HINTS = {
     Outcome.CONFLICT: " (a once queue uses an id once, and this one was tried, amended or cancelled: "
     "use a new id, or `duebell amend`)",
     Outcome.WRONG_STATE: " (it is not dead)",
+    Outcome.FINISHED: " (it was done already, so it is not cancelled)",
     Outcome.CANCELLED_IN_FLIGHT: " (a consumer may be at work)",
 }
 _UNMOVABLE = " (it is not scheduled, or is a reminder or occurrence that cannot go there)"
@@ -82,8 +83,9 @@ async def schedule(
     will_not_run = outcome is Outcome.EXISTS and result.warning is not None
     if json:
         print_json({"id": id, "outcome": outcome, "due_ms": due, **given(warning=result.warning)})
-    elif will_not_run:
-        print(f"{id}: {outcome}, and is {result.state}: nothing was scheduled")
+    elif will_not_run or (outcome is Outcome.CONFLICT and result.state in (State.CANCELLED, State.DONE)):
+        advice = "" if will_not_run else " (a once queue uses an id once, so use a new id)"
+        print(f"{id}: {outcome}, and is {result.state}: nothing was scheduled{advice}")
     else:
         print(
             f"{id}: {outcome}" + ("" if due is None else f", due {show_time(due)}") + _HINTS.get(outcome, "")

@@ -29,7 +29,7 @@ duebell forecast emails --rate 200/s
 duebell pause emails
 duebell resume emails
 duebell audit charges --since 7d
-duebell amend charges booking-7 --key 9c1e07d2 --payload -
+duebell amend charges booking-7 --key "$KEY" --payload - --in 0s
 duebell doubts charges
 duebell resolve charges booking-7 5f1c09ab succeeded --reference pi_123
 duebell ledger charges --since 7d

@@ -5,6 +5,7 @@ import math
 import traceback
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 
 import anyio
@@ -14,7 +15,13 @@ from duebell.client.queue import Queue
 from duebell.errors import ConfigError, DuebellError, Unavailable
 from duebell.logs import log
 from duebell.payments.gateway import LONGEST_CALL_S, Answer, Gateway, Payment
-from duebell.payments.refunds import NothingToRefund, NotPaidYet, ReferenceUnknown, payment_for
+from duebell.payments.refunds import (
+    NothingToRefund,
+    NotPaidYet,
+    ReferenceUnknown,
+    UnknownPayment,
+    payment_for,
+)
 from duebell.payments.throttle import Throttle
 from duebell.times import read_rate, show_duration
 from duebell.wire.answers import Event, Outcome, QueueStatus
@@ -156,8 +163,11 @@ class _Dispatcher:
                     else:
                         found = await self._gateway.look_up(payment, doubt.first_sent_ms or 0)
             await self._act_on(doubt, found)
-        except NotPaidYet:
-            pass  # After a restore, the payment that it refunds is settled first.
+        except (NotPaidYet, UnknownPayment):
+            pass  # After a restore, the payment that it refunds is settled first, or is left to a person.
+        except NothingToRefund:
+            with suppress(Unavailable):
+                await self._queue.resolve(doubt.id, doubt.dispatch, "absent")
         except Exception as error:
             self._unknown(error)  # It comes again after its backoff.
 

@@ -55,6 +55,8 @@ class Record:
     idempotency_key: str | None = None
     refunded: int = 0
     """How much of `amount` the same line shows as given back."""
+    is_reversal: bool = False
+    """The line's status or type says that its money went back. On a charge, so does a minus sign."""
 
 
 class Gateway(Protocol):

@@ -47,7 +47,9 @@ async def reconcile(
     theirs = _side(gateway if isinstance(gateway, Iterable) else await _ask(gateway, queue, from_ms, to_ms))
     ours = _side([_record_of(entry) async for entry in _entries(queue, from_ms, to_ms)])
     refunds = await _own_refunds(queue, theirs, from_ms)
-    review = Review(queue, live, theirs, ours if ledger is None else _side(ledger), refunds)
+    review = Review(
+        queue, live, theirs, ours if ledger is None else _side(ledger), refunds, range(from_ms, to_ms + 1)
+    )
     now_ms, stuck_ms = (await queue.status()).now_ms, duration_ms(stuck_after)
     events = {
         event.id: event async for event in _events(queue, from_ms, to_ms, overdue_by_ms=now_ms - stuck_ms)
@@ -58,8 +60,7 @@ async def reconcile(
         event = events.get(id)
         if is_known_id(id) and (event is None or event.state is not State.DONE):
             event = await queue.get(id)
-        ended_in_period = event is not None and from_ms <= (event.finished_ms or -1) <= to_ms
-        found = await review.compare(id, event, ended_in_period)
+        found = await review.compare(id, event)
         if event is not None and (stuck := _stuck(event, now_ms, stuck_ms)) and not found:
             found = [stuck]
         findings += [await review.mended(finding, event) if mend else finding for finding in found]
@@ -74,7 +75,7 @@ async def _ask(gateway: Gateway, queue: Queue, from_ms: int, to_ms: int) -> list
     records = [record async for record in _timed(gateway, gateway.list(queue.name, from_ms, to_ms))]
     if (since_ms := max(0, to_ms - LOOK_BACK_MS)) < from_ms:
         earlier = getattr(gateway, "list_refunds", gateway.list)(queue.name, since_ms, from_ms - 1)
-        for record in [r async for r in _timed(gateway, earlier) if r.status == "declined"]:
+        for record in [r async for r in _timed(gateway, earlier) if r.status != "succeeded"]:
             event = await queue.get(record.id) if is_known_id(record.id) else None
             if event is not None and event.state is State.DONE and payment_of(event).kind == "refund":
                 records.append(record)
@@ -102,7 +103,7 @@ async def _own_refunds(queue: Queue, theirs: Side, from_ms: int) -> dict[str, li
                 refunded[id] = []
                 for reference in (reference_in(event.result_json), *(line.reference for line in lines)):
                     ids_by_reference[reference] = id
-                if any(line.amount >= 0 for line in lines):  # Then the line tells of all its refunds.
+                if any(line.amount >= 0 or line.refunded for line in lines):  # It tells of all its refunds.
                     since_ms = min(since_ms, event.finished_ms or from_ms)
     if not refunded:
         return refunded

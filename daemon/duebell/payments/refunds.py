@@ -14,6 +14,10 @@ class NothingToRefund(Exception):
     """The payment was not made, and as things stand never will be."""
 
 
+class UnknownPayment(NothingToRefund):
+    """There is no such event. After a restore, there may have been one."""
+
+
 class NotPaidYet(Exception):
     """The payment may still be made."""
 
@@ -31,7 +35,7 @@ async def payment_for(queue: Queue, gateway: Gateway, event: Event | Leased) -> 
     if (id := refund.refunds_event) is None:
         return refund
     if (paid := await queue.get(id)) is None:
-        raise NothingToRefund(f"refunds_event: queue {queue.name} has no event {id}, or no longer keeps it")
+        raise UnknownPayment(f"refunds_event: queue {queue.name} has no event {id}, or no longer keeps it")
     order = payment_of(paid)
     if order.kind == "refund":
         raise NothingToRefund(f"refunds_event: {id} is a refund itself")

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from duebell.client.queue import Queue
+from duebell.currencies import show_amount
 from duebell.payments.gateway import Gateway, Record, payment_of
 from duebell.payments.refunds import NothingToRefund, NotPaidYet, ReferenceUnknown, look_up_done, payment_for
 from duebell.wire.answers import Event, Outcome
-from duebell.wire.payments import Finding
+from duebell.wire.payments import Finding, Kind
 from duebell_storage.records import DOUBTFUL, HELD, State
 
 Side = defaultdict[str, list[Record]]
@@ -34,19 +35,21 @@ class Review:
     ledger: Side
     own_refunds: dict[str, list[OwnRefund]]
     """Oldest first, by the id of the payment that they undo."""
+    period: range
 
     def __post_init__(self) -> None:
         # A statement may show a refund only under its charge's id, or only on its charge's line.
         self._shown_with_charge: set[str] = set()
         for id, refunds in self.own_refunds.items():
-            left = _gone_back(self.charges[id])
+            lines = [line for line in self.charges[id] if line.status != "declined"]
+            left = max(sum(line.refunded for line in lines), sum(max(0, -line.amount) for line in lines))
             for refund in refunds:
-                if refund.amount <= left:
+                if not self.charges[refund.id] and refund.amount <= left:
                     left -= refund.amount
                     self._shown_with_charge.add(refund.id)
 
-    async def compare(self, id: str, event: Event | None, ended_in_period: bool) -> list[Finding]:
-        charges, entries = self.charges[id], self.ledger[id]
+    async def compare(self, id: str, event: Event | None) -> list[Finding]:
+        charges, entries = self.charges[id], [e for e in self.ledger[id] if e.status != "declined"]
         paid = [charge for charge in charges if charge.status != "declined"]
         went_back: list[Finding] = []
         if event is not None and event.state is State.DONE:
@@ -60,11 +63,10 @@ class Review:
             found += _differences(event, "gateway", paid)
             found += _differences(event, "ledger", entries)
         if event is not None and event.state is State.DONE:
-            if ended_in_period and not entries:
+            if (event.finished_ms or 0) in self.period and not entries:
                 found.append(Finding("missing_from_ledger", id, "the event is done, and the ledger lacks it"))
-            failed = [charge for charge in charges if charge.status == "declined"]
-            if not paid and (failed or (ended_in_period and id not in self._shown_with_charge)):
-                found += await self._unpaid(event, failed)
+            if not any(charge.status == "succeeded" for charge in paid):
+                found += await self._unpaid(event)
             return found + went_back
         if event is not None and event.state is State.DEAD and payment_of(event).kind == "refund":
             found.append(
@@ -90,21 +92,23 @@ class Review:
 
     def _apart_from_refunds(self, event: Event, lines: list[Record]) -> tuple[list[Record], list[Finding]]:
         """The lines that show the payment itself; and a finding if more went back than Duebell sent back."""
-        order, back = payment_of(event), sum(line.refunded for line in lines)
-        # For other kinds signs say nothing: books differ on which way a payout or a refund points.
-        if order.kind == "charge":
-            back = _gone_back(lines)
-            # A charge that was wholly refunded may have a single line, which is negative.
-            whole = [line for line in lines if line.amount == -order.amount]
-            paid = [line for line in lines if line.amount >= 0] or whole[:1]
-        else:
-            paid = lines
-        own = sum(refund.amount for refund in self.own_refunds.get(event.id, ()))
-        if back <= (order.amount if event.cancel_requested else own):
+        order, own = payment_of(event), self.own_refunds.get(event.id, [])
+        reversals = [line for line in lines if _is_reversal(line, order.kind)]
+        paid = [line for line in lines if not _is_reversal(line, order.kind)]
+        in_all, on_own_lines = sum(line.refunded for line in lines), -sum(line.amount for line in reversals)
+        if not paid and (paid := [line for line in reversals if line.amount == -order.amount][:1]):
+            # A payment that was wholly refunded may have this single line, which stands for all its refunds.
+            in_all, on_own_lines = max(in_all, on_own_lines), 0
+        expected = sum(refund.amount for refund in own)
+        expected_here = sum(refund.amount for refund in own if not self.charges[refund.id])
+        if event.cancel_requested:
+            expected = expected_here = order.amount
+        if in_all <= expected and on_own_lines <= expected_here:
             return paid, []
+        unexplained = max(in_all - expected, on_own_lines - expected_here)
         detail = (
-            f"the gateway shows {back} of {_references(paid or lines)} as given back, "
-            f"and Duebell has refunded {own}, in minor units of {order.currency}"
+            f"the gateway shows {show_amount(unexplained, order.currency)} of {_references(paid or lines)} "
+            "as given back, which Duebell did not refund"
         )
         return paid, [Finding("went_back", event.id, detail)]
 
@@ -124,31 +128,34 @@ class Review:
         )
         return replace(finding, mended=outcome is Outcome.OK)
 
-    async def _unpaid(self, event: Event, charges: list[Record]) -> list[Finding]:
-        """The list covers what began in the period, so a payment that began before it is looked up."""
-        failed = [charge for charge in charges if charge.idempotency_key in (None, event.idempotency_key)]
+    async def _unpaid(self, event: Event) -> list[Finding]:
+        """For a done event that the gateway does not list as succeeded."""
+        id, finished_ms, kind = event.id, event.finished_ms or 0, payment_of(event).kind
+        tries = [line for line in self.charges[id] if not _is_reversal(line, kind)]
+        if not tries and (finished_ms not in self.period or id in self._shown_with_charge):
+            return []
+        missing = Finding(
+            "done_without_charge", id, "the event is done, and the gateway has no payment for it"
+        )
         if self.live is not None:
+            # The list covers what began in the period, so a payment that began before it is looked up.
             answer = None
             with suppress(NothingToRefund, NotPaidYet, ReferenceUnknown):
                 payment = await payment_for(self.queue, self.live, event)
                 answer = await look_up_done(self.live, payment, event.first_sent_ms)
-            if answer is not None and answer.status == "succeeded":
-                return []
-            if answer is not None:
-                return [
-                    Finding("failed_after_success", event.id, f"{answer.reference} is now {answer.status}")
-                ]
-        elif failed:
+            if answer is None:
+                return [missing]
+            failure = Finding("failed_after_success", id, f"{answer.reference} is now {answer.status}")
+            return [] if answer.status == "succeeded" else [failure]
+        if finished_ms >= self.period.stop:
+            return []  # The statement ends before the try that succeeded.
+        if pending := [line for line in tries if line.status == "pending"]:
+            return [replace(missing, detail=f"the event is done, and {_references(pending)} is only pending")]
+        if failed := [line for line in tries if line.idempotency_key in (None, event.idempotency_key)]:
             return [
-                Finding(
-                    "failed_after_success", event.id, f"{_references(failed)} failed, and the event is done"
-                )
+                Finding("failed_after_success", id, f"{_references(failed)} failed, and the event is done")
             ]
-        return [
-            Finding(
-                "done_without_charge", event.id, "the event is done, and the gateway has no payment for it"
-            )
-        ]
+        return [missing]
 
     def _has_failed_since(self, event: Event | None) -> bool:
         """A payment that was pending when it was listed may have been declined before its event was read."""
@@ -174,10 +181,9 @@ def _differences(event: Event, side: str, records: list[Record]) -> Iterator[Fin
             yield Finding("amount_differs", event.id, detail)
 
 
-def _gone_back(lines: list[Record]) -> int:
-    """A refund may show both as a line of its own and on its charge's line, and then counts once."""
-    lines = [line for line in lines if line.status != "declined"]
-    return max(sum(line.refunded for line in lines), sum(-line.amount for line in lines if line.amount < 0))
+def _is_reversal(line: Record, kind: Kind) -> bool:
+    """Except on a charge, a sign says nothing: books differ on which way a payout or a refund points."""
+    return line.amount < 0 if kind == "charge" else kind == "transfer" and line.is_reversal
 
 
 def _references(records: list[Record]) -> str:

@@ -119,8 +119,8 @@ def read_order(payload: Raw | str) -> Order:
         raise InvalidRequest('payload: currency: expected three letters, such as "usd"')
     if (order.kind == "refund") != (order.refunds is not None) + (order.refunds_event is not None):
         raise InvalidRequest(
-            'payload: refunds: a payment with "kind": "refund", and no other, names the payment that it '
-            "undoes, with exactly one of `refunds` and `refunds_event`"
+            'payload: refunds: a refund needs "kind": "refund" and exactly one of `refunds` and '
+            "`refunds_event`, and no other payment may have those"
         )
     for key in order.metadata or ():
         if not _METADATA_KEY.fullmatch(key):

@@ -176,6 +176,7 @@ class _Reader:
             status=outcome or "succeeded",
             reference=row.get("reference") or f"line {number}",
             refunded=abs(self._amount(number, row, "refunded")) if row.get("refunded") else 0,
+            is_reversal=meaning in _WENT_BACK,
         )
         return Line(
             number=number,
