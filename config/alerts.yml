@@ -36,6 +36,12 @@ groups:
         annotations:
           summary: "{{ $labels.queue }} cannot be reconciled. `duebell status {{ $labels.queue }}` says why."
 
+      - alert: DuebellFault
+        expr: increase(duebell_faults_total[1h]) > 0
+        labels: { severity: ticket }
+        annotations:
+          summary: Duebell met a bug of its own, and undid the work that it was doing. Its log says where.
+
       - alert: DuebellDiskFilling
         expr: predict_linear(duebell_disk_free_bytes[6h], 24 * 3600) < 0 or duebell_disk_free_bytes < 1e9
         for: 15m
