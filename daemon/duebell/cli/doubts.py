@@ -61,7 +61,7 @@ async def resolve(
         raise InvalidRequest("give only one of --result and --reference")
     async with queue_named(queue) as target:
         await target.status()
-        with suppress(Forbidden):  # A token may resolve without leave to read.
+        with suppress(Forbidden):  # A token may resolve without permission to read.
             if await target.get(id) is None:
                 raise NotFound(f"queue {queue} has no event {id}")
         outcome = await target.resolve(id, dispatch, finding, result=kept, permanent=permanent)

@@ -77,7 +77,7 @@ async def schedule(
             given(id=id, **when, payload=document, tags=tag, if_absent=if_absent, revision=revision)
         )
         event = None
-        with suppress(Forbidden):  # A token may schedule without leave to read.
+        with suppress(Forbidden):  # A token may schedule without permission to read.
             event = await target.get(id)
     outcome, due = result.outcome, (event.next or event).due_ms if event else None
     will_not_run = outcome is Outcome.EXISTS and result.warning is not None

@@ -33,13 +33,13 @@ async def status(queue: str | None = None, /, *, json: Json = False) -> None:
 
 
 async def pause(queue: str | None = None, /, *, all: bool = False, json: Json = False) -> None:
-    """Stop handing out a queue's events, or with --all every queue's. Scheduling goes on."""
+    """Stop delivering a queue's events, or with --all every queue's. Scheduling goes on."""
     async with daemon() as bell:
         _print([await bell.queue(status.name).pause() for status in await _chosen(bell, queue, all)], json)
 
 
 async def resume(queue: str | None = None, /, *, all: bool = False, json: Json = False) -> None:
-    """Hand out a paused queue's events again. --all leaves those that a restore or the clock paused."""
+    """Deliver a paused queue's events again. --all leaves those that a restore or the clock paused."""
     async with daemon() as bell:
         chosen = await _chosen(bell, queue, all)
         _print([s if all and s.paused_for else await bell.queue(s.name).resume() for s in chosen], json)

@@ -106,5 +106,5 @@ class DerivedCalls:
         )
 
     async def delete_recurring(self, id: str) -> Outcome:
-        """Answers `cancelled` or `not_found`. No occurrence is handed out after this, nor tried again."""
+        """Answers `cancelled` or `not_found`. No occurrence is delivered after this, nor tried again."""
         return (await self._calls.call(operations.DELETE_RECURRING, {"id": id}, Removed)).outcome

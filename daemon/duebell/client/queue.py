@@ -223,7 +223,7 @@ class Queue(DerivedCalls):
         await self._consume(handler, _count("batch_size", batch_size), concurrency, lease, timeout)
 
     async def doubts(self, limit: int = 100) -> list[Event]:
-        """The in-doubt and settling events that are due a look. Each comes again after a backoff."""
+        """The in-doubt and settling events that are due for a lookup. Each comes again after a backoff."""
         return (await self._calls.call(operations.DOUBTS, {"limit": limit}, Doubts)).events
 
     async def resolve(
@@ -236,9 +236,9 @@ class Queue(DerivedCalls):
         error: str | None = None,
         permanent: bool = False,
     ) -> Outcome:
-        """Say what a look at the gateway found. Answers `ok`, `stale`, `too_soon` or `wrong_state`.
+        """Say what a lookup at the gateway found. Answers `ok`, `stale`, `too_soon` or `wrong_state`.
 
-        `dispatch` is the event's, as it was read before the look. `error` and `permanent` go with a decline.
+        `dispatch` is the event's, as it was read before the lookup. `error` and `permanent` go with a decline.
         """
         item = given(
             id=id, dispatch=dispatch, finding=finding, result=result, **failure(error, None, permanent)
@@ -283,7 +283,7 @@ class Queue(DerivedCalls):
         return await self._calls.call(operations.AUDIT, fields, AuditPage)
 
     async def pause(self) -> QueueStatus:
-        """Hand out nothing until `resume`. Schedules and acks go on."""
+        """Deliver nothing until `resume`. Schedules and acks go on."""
         return await self._calls.call(operations.PAUSE, {}, QueueStatus)
 
     async def resume(self) -> QueueStatus:

@@ -113,7 +113,7 @@ function retry({ id }, queue) {
 function cancel({ id }, queue) {
   ask({
     title: `Cancel ${id} of ${queue.name}?`,
-    body: h("p", queue.once ? "Its id can never be scheduled again." : "It will not be handed out again, unless it is scheduled anew."),
+    body: h("p", queue.once ? "Its id can never be scheduled again." : "It will not be delivered again, unless it is scheduled anew."),
     verb: "Cancel event",
     isGrave: true,
     act: async () => expect(await on(queue.name).delete(`events/${id}`), null, "cancelled", "cancelled_in_flight", "too_late"),

@@ -82,7 +82,7 @@ function condition(queue) {
 
 function toggle({ name, paused, paused_for: pausedFor, overdue }) {
   const verb = paused ? "Resume" : "Pause";
-  const effect = paused ? `${plural(overdue, "overdue event")} will go out.` : "It will hand out nothing. Scheduling goes on.";
+  const effect = paused ? `${plural(overdue, "overdue event")} will go out.` : "It will deliver nothing. Scheduling goes on.";
   ask({
     title: `${verb} ${name}?`,
     body: [pausedFor && h("p", BLOCKED[pausedFor]), h("p", effect)],

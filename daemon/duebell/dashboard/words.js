@@ -39,7 +39,7 @@ export function money({ amount, currency }) {
 }
 
 export const BLOCKED = {
-  paused: "It is paused, and hands out nothing until it is resumed.",
+  paused: "It is paused, and delivers nothing until it is resumed.",
   clock: "It paused itself because the clock jumped. Set the clock right, then resume it.",
   restore: "It has been paused since a restore. Repeat the schedules, reschedules and cancels made after the backup, then resume it.",
   no_consumer: "No consumer is subscribed. Start a worker.",

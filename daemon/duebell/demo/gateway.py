@@ -37,7 +37,7 @@ class PretendGateway:
             if len(self._paid) > _REMEMBERED:
                 del self._paid[next(iter(self._paid))]
         if sends % 15 == 0:
-            return Answer("unknown", error="the reply timed out")  # It is paid, and a look will find that.
+            return Answer("unknown", error="the reply timed out")  # It is paid, and a lookup will find that.
         return Answer("succeeded", self._paid[payment.idempotency_key][1].reference)
 
     refund = send

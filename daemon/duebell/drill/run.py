@@ -31,7 +31,7 @@ FAULTS = {
 }
 _PARTIES = 2000
 _QUIET_S = 4
-"""Longer than a lease and a look together, so that nothing is still on its way."""
+"""Longer than a lease and a lookup together, so that nothing is still on its way."""
 _GIVE_UP_S = 60
 
 

@@ -140,7 +140,7 @@ class _Dispatcher:
         return None
 
     async def _report(self, event: Delivery, answer: Answer) -> None:
-        """If the daemon cannot be told, the event falls into doubt, and a look finds this answer again."""
+        """If the daemon cannot be told, the event falls into doubt, and a lookup finds this answer again."""
         if answer.status == "succeeded":
             await event.ack({"reference": answer.reference})
             return

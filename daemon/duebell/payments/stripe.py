@@ -190,7 +190,7 @@ class StripeGateway:
                 if (await self._request("post", path, {}))[0]["status"] == "canceled":
                     return Answer("declined", id, error=error, permanent=True)
             except Refusal:
-                pass  # A look-up will show whether the cancel took effect.
+                pass  # A lookup will show whether the cancel took effect.
         return Answer("unknown", id, error=f"its intent may not be cancelled yet. {error}")
 
     async def _all(self, path: str, fields: Object) -> AsyncGenerator[Object]:

@@ -1,10 +1,10 @@
-"""A rate limit, as a window that slides over what was handed out."""
+"""A rate limit, as a window that slides over what was delivered."""
 
 from duebell.times import Rate
 from duebell_storage.records import Window
 
 _SLOTS = 100
-"""Hand-outs in the same such part of a period are counted as one, at the time of the last."""
+"""Deliveries in the same such part of a period are counted as one, at the time of the last."""
 
 
 def room(window: Window, rate: Rate, now_ms: int) -> int:

@@ -159,7 +159,7 @@ class Doubts(Struct):
 class QueueStatus(Struct):
     """A queue at `now_ms`. `overdue` stops counting at 100,000.
 
-    `delivered` counts what this daemon has handed out since it started, and `total_late_ms` how late.
+    `delivered` counts what this daemon has delivered since it started, and `total_late_ms` how late.
     """
 
     name: str

@@ -87,9 +87,9 @@ READY = _call("POST ~/ready", "ready", "Remove and return what is due: at most o
               requests.Ready, answers.ReadyEvents, "consume")
 CANCEL = _call("POST ~/cancel", "cancel", "Cancel events, by id or by tag",
                requests.Cancel, answers.Results, "schedule")
-DOUBTS = _call("POST ~/doubts", "doubts", "Take the doubts that are due a look",
+DOUBTS = _call("POST ~/doubts", "doubts", "Take the doubts that are due for a lookup",
                requests.Doubts, answers.Doubts, "consume", repeatable=True)
-RESOLVE = _call("POST ~/resolve", "resolve", "Say what a look at the gateway found",
+RESOLVE = _call("POST ~/resolve", "resolve", "Say what a lookup at the gateway found",
                 requests.Resolve, answers.Results, "consume")
 LIST = _call("GET ~/events", "page", "List events, by due time and id",
              requests.List, answers.Page, "read")
@@ -104,9 +104,9 @@ STREAM: AnyOperation = _call("GET ~/stream", "stream", "Have batches pushed, as 
 UNSUBSCRIBE = _call("POST ~/unsubscribe", "unsubscribe", "End a stream without stranding a batch",
                     requests.Unsubscribe, answers.Empty, "consume")
 
-PAUSE = _call("POST ~/pause", "pause", "Stop handing events out",
+PAUSE = _call("POST ~/pause", "pause", "Stop delivering events",
               requests.Nothing, answers.QueueStatus, "admin", repeatable=True)
-RESUME = _call("POST ~/resume", "resume", "Hand events out again",
+RESUME = _call("POST ~/resume", "resume", "Deliver events again",
                requests.Nothing, answers.QueueStatus, "admin", repeatable=True)
 STATUS = _call("GET ~", "status", "Read a queue's counts, and why its events wait",
                requests.Nothing, answers.QueueStatus, None)
