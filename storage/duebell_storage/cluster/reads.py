@@ -89,12 +89,14 @@ def page(states: tuple[int, ...], *, by_tag: bool) -> str:
             state = {state} AND queue = %(queue)s AND {time} <= %(until_ms)s
             AND ({time}, id) >= (%(time_ms)s, %(id)s::text) ORDER BY {time}, id LIMIT %(limit)s"""
         if not by_tag:
-            return f"(SELECT record FROM duebell.events WHERE timer_ms >= 0 AND {first})"
+            return f"(SELECT {time}, id, record FROM duebell.events WHERE timer_ms >= 0 AND {first})"
         return f"""(
-            SELECT (SELECT record FROM duebell.events WHERE id = tags.id AND queue = tags.queue) AS record
+            SELECT due_ms, id, (SELECT record FROM duebell.events WHERE id = tags.id AND queue = tags.queue)
             FROM duebell.tags WHERE tag = %(tag)s AND {first})"""
 
-    return _as_array(" UNION ALL ".join(map(of_state, states)))
+    return _as_array(f"""
+        SELECT record FROM ({" UNION ALL ".join(map(of_state, states))}) AS merged (time_ms, id, record)
+        ORDER BY time_ms, id LIMIT %(limit)s""")
 
 
 @cache

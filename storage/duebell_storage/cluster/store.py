@@ -213,6 +213,8 @@ class ClusterStore:
             self._note_timers(queue, events)
 
     async def query(self, queue: str, query: Query) -> tuple[list[Event], Position | None]:
+        if not query.states:
+            return [], None
         fields = {
             "time_ms": query.start[0],
             "id": query.start[1],

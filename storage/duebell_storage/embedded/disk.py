@@ -4,24 +4,25 @@ import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from contextlib import asynccontextmanager
-from operator import attrgetter
+from dataclasses import replace
 
 import anyio
 import structlog
 
 from duebell_storage.embedded.fold import fold
-from duebell_storage.embedded.front import END
 from duebell_storage.embedded.journal import Entry, Journal
 from duebell_storage.embedded.minutes import net_change
 from duebell_storage.embedded.overlay import Layer, Overlay
 from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.embedded.spans import Span
 from duebell_storage.embedded.table import Table
 from duebell_storage.protocol import Snapshot, StoreError
-from duebell_storage.records import TIMER_FIELD, ClockReading, Event, Position, State
+from duebell_storage.records import ClockReading, Event, Position, State
 
 log = structlog.wrap_logger(logging.getLogger("duebell.storage"))
 
 _BACKUP_POLL_S = 0.02
+_MOST_POSITIONS = 8192
 
 
 class Disk:
@@ -114,50 +115,31 @@ class Disk:
     async def find_in_table(self, queue: str, ids: Iterable[str]) -> list[Event]:
         return await self._table.find(self.queues[queue].number, ids)
 
-    async def page(
-        self, queue: str, state: State, *, by_timer: bool, start: Position, limit: int, tag: str | None = None
-    ) -> tuple[list[Event], Position]:
-        """Every event from `start` up to a position that is returned with them, in order.
-
-        There are at most `limit`, and can be none although more follow.
-        """
-        field = TIMER_FIELD[state] if by_timer else "due_ms"
-        time_of, position_of = attrgetter(field), attrgetter(field, "id")
-        overlay = self.overlay(queue)
-        rows = await self._table.page(
-            self.queues[queue].number, state, by_timer=by_timer, tag=tag, start=start, limit=limit + 1
-        )
-        end: Position = END
-        if len(rows) > limit:
-            rows.sort(key=position_of)
-            end = position_of(rows.pop())
-        first_ms, last_ms = start[0], end[0]
-        changed = overlay.select(
-            lambda events: [e for e in events if e.state is state and first_ms <= time_of(e) <= last_ms]
-        )
-        if tag is None and len(changed) > 2 * limit:
-            # Times alone sort far faster than positions, and most of these are not needed yet.
-            cut_ms = sorted(map(time_of, changed))[limit]
-            end = min(end, (cut_ms + 1, ""))
-            changed = [event for event in changed if time_of(event) <= cut_ms]
-            rows = [row for row in rows if time_of(row) <= cut_ms]
+    async def page(self, queue: str, span: Span, *, limit: int) -> tuple[list[Event], Position | None]:
+        """The span's first events in order, and the position of the next one if there is one."""
+        overlay, number, position_of = self.overlay(queue), self.queues[queue].number, span.position_of
+        wanted = limit + 1
+        rows = await self._table.page(number, span, limit=wanted)
         events = overlay.unchanged(rows)
-        events += [
-            e for e in changed if start <= position_of(e) < end and (tag is None or tag in e.all_tags())
-        ]
+        if len(events) < len(rows) == wanted:
+            rest = replace(span, start=_just_after(max(map(position_of, rows))))
+            if more := await self._unchanged_positions(number, overlay, rest, limit=wanted - len(events)):
+                events += await self._table.find(number, [id for _, id in more])
+        events += overlay.first(span, limit=wanted)
         events.sort(key=position_of)
-        if len(events) > limit:
-            end = position_of(events[limit])
-        return events[:limit], end
+        return events[:limit], position_of(events[limit]) if len(events) > limit else None
+
+    async def positions(self, queue: str, span: Span, *, limit: int) -> list[Position]:
+        """Where the span's first events are, in order. This reads no record from the table."""
+        overlay = self.overlay(queue)
+        in_table = await self._unchanged_positions(self.queues[queue].number, overlay, span, limit=limit)
+        return sorted([*in_table, *map(span.position_of, overlay.first(span, limit=limit))])[:limit]
 
     async def last_due_ms(self, queue: str, states: Collection[State], *, tag: str | None) -> int | None:
-        """The table's last row counts even if the overlay has changed it, so this can be too late."""
+        """A record counts even if a newer layer has replaced it, so this can be too late."""
         overlay = self.overlay(queue)
         in_table = await self._table.last_due_ms(self.queues[queue].number, states, tag=tag)
-        changed = overlay.select(
-            lambda events: [e for e in events if e.state in states and (tag is None or tag in e.all_tags())]
-        )
-        times = [event.due_ms for event in changed]
+        times = [ms for state in states for ms in overlay.last_times_ms(Span(state=state, tag=tag))]
         return max(times if in_table is None else [in_table, *times], default=None)
 
     async def count_due(self, queue: str, *, until_ms: int, limit: int) -> int:
@@ -194,6 +176,19 @@ class Disk:
             found.update(await self._table.documents(missing))
         return found
 
+    async def _unchanged_positions(
+        self, queue: int, overlay: Overlay, span: Span, *, limit: int
+    ) -> list[Position]:
+        """The overlay may have replaced a long run of rows, so each further read is larger."""
+        found: list[Position] = []
+        step = limit
+        while True:
+            positions = await self._table.positions(queue, span, limit=step)
+            found += overlay.unchanged_positions(positions)
+            if len(found) >= limit or len(positions) < step:
+                return found[:limit]
+            span, step = replace(span, start=_just_after(positions[-1])), min(8 * step, _MOST_POSITIONS)
+
     def _layers(self) -> tuple[Layer, ...]:
         return (self.layer,) if self._sealed is None else (self.layer, self._sealed)
 
@@ -201,3 +196,8 @@ class Disk:
         self.layer.close_entry(entry, number=self.journal.last, size=size)
         self.queues.update(entry.queues)
         self.reading = entry.reading
+
+
+def _just_after(position: Position) -> Position:
+    """No id has a control character, so none lies between the two."""
+    return position[0], position[1] + "\x01"

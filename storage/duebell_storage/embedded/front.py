@@ -1,16 +1,31 @@
-"""The soonest events, held in memory up to a fixed count."""
+"""The soonest events, held in memory up to a fixed count and size."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
+from itertools import accumulate, groupby
 from operator import attrgetter
 
+import msgspec
+
+from duebell_storage.embedded.spans import END, START
 from duebell_storage.heap import DueHeap
 from duebell_storage.records import TIMER_OF, Event, Position, State
 
-START: Position = (0, "")
-END: Position = (2**63 - 1, "")
+BYTES_PER_EVENT = 1200
+"""The front's limit in bytes is this times its limit in events."""
+
+_MOST_READ_AHEAD = 2000
+"""A read's size is known only afterwards, so this bounds one that runs from small records into large ones."""
+_LARGE_RECORD_BYTES = 9000
+_EVENTS_PER_MEASURE = 1000
 
 _state_of = attrgetter("state")
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def size_in_bytes(events: list[Event]) -> int:
+    """Encoding is faster than adding up the fields in Python, and cannot overlook one."""
+    starts = range(0, len(events), _EVENTS_PER_MEASURE)
+    return sum(len(_encode(events[start : start + _EVENTS_PER_MEASURE])) for start in starts)
 
 
 def by_state(events: Iterable[Event]) -> Iterator[tuple[State, list[Event]]]:
@@ -25,7 +40,7 @@ class Line:
     truly the first, and nothing on disk can be overtaken.
     """
 
-    __slots__ = ("events", "heap", "horizon", "in_demand", "timer_of")
+    __slots__ = ("events", "heap", "horizon", "in_demand", "record_bytes", "timer_of")
 
     def __init__(self, state: State, horizon: Position) -> None:
         self.heap = DueHeap()
@@ -34,10 +49,28 @@ class Line:
         self.timer_of = TIMER_OF[state]
         self.in_demand = state is State.SCHEDULED
         """Whether its timers fire. Most leases are answered in time, and most purges are days away."""
+        self.record_bytes = _LARGE_RECORD_BYTES
+        """The mean size of the records that it was last given."""
 
     def first_timer_ms(self) -> int:
         first_ms = self.heap.first_ms()
         return self.horizon[0] if first_ms is None else first_ms
+
+    def shorten(self, *, events: int, size: int) -> int:
+        """Keep the first events that fit both limits, and return their size."""
+        if len(self.events) > events:
+            self._keep_first(events)
+        if (kept := size_in_bytes(list(self.events.values()))) <= size:
+            return kept
+        ordered = sorted(self.events.values(), key=lambda event: (self.timer_of(event), event.id))
+        totals = [total for total in accumulate(len(_encode(event)) for event in ordered) if total <= size]
+        if len(totals) < len(ordered):
+            self._keep_first(len(totals))
+        return totals[-1] if totals else 0
+
+    def _keep_first(self, count: int) -> None:
+        self.horizon = self.heap.keep_first(count)
+        self.events = {id: self.events[id] for id in self.heap}
 
 
 class Lines(dict[State, Line]):
@@ -52,7 +85,7 @@ class Lines(dict[State, Line]):
 
 
 class Front:
-    """Every line, sharing one allowance of events."""
+    """Every line, sharing one allowance of events and bytes."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -60,6 +93,8 @@ class Front:
         self._filled: dict[Line, None] = {}
         """The lines that may hold events."""
         self._size = 0
+        self._bytes = 0
+        """An upper bound: events that leave are not subtracted until `evict` measures again."""
 
     def __len__(self) -> int:
         return self._size
@@ -83,6 +118,10 @@ class Front:
         """How many events one line may read ahead."""
         return max(1, self._capacity // (4 * max(1, len(self._filled))))
 
+    def read_ahead(self, line: Line) -> int:
+        """How many events a refill reads: the line's share, or fewer if its records are large."""
+        return max(1, min(self.share, self.share * BYTES_PER_EVENT // line.record_bytes, _MOST_READ_AHEAD))
+
     def offer(self, line: Line, events: list[Event]) -> None:
         """Account for events that have just entered a line's state."""
         first = (min(map(line.timer_of, events)), "")
@@ -93,7 +132,7 @@ class Front:
         else:
             line.horizon = first
 
-    def add(self, line: Line, events: Iterable[Event]) -> None:
+    def add(self, line: Line, events: list[Event]) -> None:
         """Hold those of these events that come before the horizon."""
         timer_of, horizon, held = line.timer_of, line.horizon, line.events
         entries = []
@@ -105,6 +144,9 @@ class Front:
             line.heap.add_new(entries)
             self._filled[line] = None
             self._size += len(entries)
+            size = size_in_bytes(events if len(entries) == len(events) else [held[id] for _, id in entries])
+            self._bytes += size
+            line.record_bytes = size // len(entries)
 
     def remove(self, line: Line, events: Iterable[Event]) -> None:
         if held := line.events:
@@ -119,16 +161,22 @@ class Front:
         return events
 
     def evict(self) -> None:
-        """When over capacity, shorten the longest lines, so that no queue can crowd out another."""
-        if self._size <= self._capacity:
+        """When over either limit, shorten the largest lines, so that no queue can crowd out another."""
+        if self._size <= self._capacity and self._bytes <= self._capacity * BYTES_PER_EVENT:
             return
-        lines = sorted(self._filled, key=lambda line: len(line.events))
+        sizes = {line: size_in_bytes(list(line.events.values())) for line in self._filled}
+        lines = sorted(sizes, key=lambda line: _weight(line, sizes[line]))
+        # Stopping short of the limits keeps this from running again at once.
         allowance = self._capacity * 3 // 4
         for index, line in enumerate(lines):
             keep = allowance // (len(lines) - index)
-            if len(line.events) > keep:
-                line.horizon = line.heap.keep_first(keep)
-                self._size -= len(line.events) - keep
-                line.events = {id: line.events[id] for id in line.heap}
-            allowance -= len(line.events)
+            if _weight(line, sizes[line]) > keep:
+                sizes[line] = line.shorten(events=keep, size=keep * BYTES_PER_EVENT)
+            allowance -= _weight(line, sizes[line])
         self._filled = {line: None for line in lines if line.events}
+        self._size, self._bytes = sum(len(line.events) for line in lines), sum(sizes.values())
+
+
+def _weight(line: Line, size: int) -> int:
+    """How much of the allowance a line uses, in events."""
+    return max(len(line.events), -(-size // BYTES_PER_EVENT))

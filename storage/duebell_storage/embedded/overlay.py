@@ -1,16 +1,20 @@
 """Changes that are in the journal and not yet in the table."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from duebell_storage.embedded.index import Index
 from duebell_storage.embedded.journal import Changes, Entry, Place
 from duebell_storage.embedded.schema import QueueRow
-from duebell_storage.records import ClockReading, Event
+from duebell_storage.embedded.spans import Span
+from duebell_storage.records import ClockReading, Event, Position, State
 
 # What an entry and a change cost beyond their bytes, in memory or in time to replay.
 _ENTRY_WEIGHT = 1000
 _CHANGE_WEIGHT = 300
+_MOST_INDEXES = 64
+"""For each patch. Every tag that is asked for gets its own, so the oldest must go."""
 
 
 @dataclass
@@ -21,6 +25,16 @@ class Patch:
     """The latest record of each changed id; None if it was deleted."""
     places: dict[str, Place] = field(default_factory=dict)
     """Where each was before this layer, if it existed."""
+    indexes: dict[tuple[State, str, str | None], Index] = field(default_factory=dict)
+
+    def index(self, span: Span) -> Index:
+        """It is built on first use, so a queue that nobody pages through pays nothing."""
+        key = span.state, span.time_field, span.tag
+        if key not in self.indexes:
+            if len(self.indexes) >= _MOST_INDEXES:
+                del self.indexes[next(iter(self.indexes))]
+            self.indexes[key] = Index(self.events, span)
+        return self.indexes[key]
 
 
 class Layer:
@@ -41,6 +55,8 @@ class Layer:
         patch.places.update({id: place for id, place in changes.places.items() if id not in events})
         events.update({event.id: event for event in changes.written})
         events.update(dict.fromkeys(changes.deleted))
+        for index in patch.indexes.values():
+            index.note(changes.written)
         self.weight += _CHANGE_WEIGHT * (len(changes.written) + len(changes.deleted))
 
     def close_entry(self, entry: Entry, *, number: int, size: int) -> None:
@@ -78,14 +94,25 @@ class Overlay:
             rows = [row for row in rows if row.id not in changed]
         return rows
 
-    def select(self, matching: Callable[[Iterable[Event]], list[Event]]) -> list[Event]:
-        """The current records of changed events, of those that `matching` lets through."""
-        selected: list[Event] = []
-        for _, patch in reversed(self._layers):
+    def unchanged_positions(self, positions: list[Position]) -> list[Position]:
+        for _, patch in self._layers:
             changed = patch.events
-            selected = [event for event in selected if event.id not in changed]
-            selected += matching(filter(None, changed.values()))
-        return selected
+            positions = [position for position in positions if position[1] not in changed]
+        return positions
+
+    def first(self, span: Span, *, limit: int) -> list[Event]:
+        """The first `limit` current records that each layer has in this span."""
+        found: list[Event] = []
+        superseded: Container[str] = ()
+        # There are at most two layers: the open one, and the one that is being folded.
+        for _, patch in self._layers:
+            found += patch.index(span).first(span, limit=limit, superseded=superseded)
+            superseded = patch.events
+        return found
+
+    def last_times_ms(self, span: Span) -> list[int]:
+        """The latest time that each layer has for the span's state and tag."""
+        return [ms for _, patch in self._layers if (ms := patch.index(span).last_ms()) is not None]
 
     def patches_after(self, folded: int) -> Iterator[Patch]:
         """The patches that a table folded up to this entry lacks."""

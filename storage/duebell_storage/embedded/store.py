@@ -14,9 +14,10 @@ from duebell_storage.documents import stow, stowed_in, with_texts
 from duebell_storage.embedded.database import side_loop
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import locked, open_files
-from duebell_storage.embedded.front import END, Front, Lines, by_state
+from duebell_storage.embedded.front import Front, Lines, by_state
 from duebell_storage.embedded.journal import Changes, Entry
 from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.embedded.spans import END, Span
 from duebell_storage.embedded.undo import Savepoint, UndoLog
 from duebell_storage.protocol import Query, Snapshot, StoreError
 from duebell_storage.records import MAX_TIME_MS, ClockReading, Event, Position, QueueSettings, State, Window
@@ -162,22 +163,21 @@ class EmbeddedStore:
             self._front.add(self._lines(queue)[state], run)
 
     async def query(self, queue: str, query: Query) -> tuple[list[Event], Position | None]:
-        found: list[Event] = []
-        wanted = query.limit + 1
-        for state in query.states:
-            start, count = query.start, 0
-            while self.counts(queue).get(state) and count < wanted and start[0] <= query.until_ms:
-                page, start = await self._disk.page(
-                    queue,
-                    state,
-                    by_timer=False,
-                    tag=query.tag,
-                    start=start,
-                    limit=max(wanted, self._front.share),
-                )
-                found += [event for event in page if event.due_ms <= query.until_ms]
-                count += len(page)
-        return query.cut(found)
+        spans = [
+            Span(state=state, tag=query.tag, start=query.start, until_ms=query.until_ms)
+            for state in query.states
+            if self.counts(queue).get(state)
+        ]
+        if len(spans) == 1:
+            return await self._disk.page(queue, spans[0], limit=query.limit)
+        # Positions are merged first, so that only the records on the page are read.
+        positions: list[Position] = []
+        for span in spans:
+            positions += await self._disk.positions(queue, span, limit=query.limit + 1)
+        positions.sort()
+        ids = [id for _, id in positions[: query.limit]]
+        found = await self.load(queue, ids)
+        return [found[id] for id in ids], positions[query.limit] if len(positions) > query.limit else None
 
     async def last_due_ms(self, queue: str, states: Collection[State], *, tag: str | None) -> int | None:
         occupied = [state for state in states if self.counts(queue).get(state)]
@@ -274,7 +274,8 @@ class EmbeddedStore:
         while self._draining:
             queue, _ = self._draining.popitem()
             line = self._lines(queue)[State.SCHEDULED]
-            if line.horizon < END and len(line.events) < self._front.share // 4:
+            low_mark = min(self._front.share // 4, self._front.read_ahead(line) // 2)
+            if line.horizon < END and len(line.events) < low_mark:
                 await self._refill(queue, State.SCHEDULED, 1)
         self._front.evict()
 
@@ -283,9 +284,11 @@ class EmbeddedStore:
 
     async def _refill(self, queue: str, state: State, needed: int) -> None:
         line = self._lines(queue)[state]
-        events, line.horizon = await self._disk.page(
-            queue, state, by_timer=True, start=line.horizon, limit=max(needed, self._front.share)
+        span = Span(state=state, by_timer=True, start=line.horizon)
+        events, following = await self._disk.page(
+            queue, span, limit=max(needed, self._front.read_ahead(line))
         )
+        line.horizon = following or END
         self._front.add(line, events)
 
     def _next_document(self) -> int:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable
 from contextlib import aclosing, asynccontextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import anyio
@@ -10,6 +11,7 @@ import msgspec
 
 from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.embedded.spans import Span
 from duebell_storage.protocol import Snapshot, StoreError
 from duebell_storage.records import STATE_CODE, ClockReading, Event, Position, State
 
@@ -17,6 +19,7 @@ T = TypeVar("T")
 
 _CHUNK_BYTES = 2**20
 _EVENTS = msgspec.json.Decoder(list[Event])
+_POSITIONS = msgspec.json.Decoder(list[Position])
 _QUEUES = msgspec.json.Decoder(dict[str, QueueRow])
 _READING: msgspec.json.Decoder[ClockReading | None] = msgspec.json.Decoder(ClockReading | None)
 
@@ -25,23 +28,28 @@ def _as_one_row(select: str) -> str:
     return f"SELECT CAST('[' || coalesce(group_concat(record), '') || ']' AS BLOB) FROM ({select})"
 
 
+@cache
+def _span_sql(*, by_timer: bool, by_tag: bool, with_records: bool) -> str:
+    """Without records, it reads positions from an index alone."""
+    if by_timer:
+        time, rows = "timer_ms", "events INDEXED BY events_by_timer WHERE state != 0 AND"
+    elif by_tag:
+        join = "CROSS JOIN events USING (queue, state, due_ms, id)" if with_records else ""
+        time, rows = "due_ms", f"tags {join} WHERE tag = :tag AND"
+    else:
+        time, rows = "due_ms", "events WHERE"
+    return _as_one_row(f"""
+        SELECT {"record" if with_records else f"json_array({time}, id)"} AS record
+        FROM {rows} queue = :queue AND state = :state
+            AND ({time}, id) >= (:time_ms, :id) AND {time} <= :until_ms
+        ORDER BY {time}, id LIMIT :limit""")
+
+
 _BY_ID = _as_one_row(f"""
     SELECT record FROM json_each(:ids) AS wanted
     CROSS JOIN ids ON ids.queue = :queue AND ids.id = wanted.value
     CROSS JOIN events ON events.queue = :queue AND state IN {tuple(STATE_CODE.values())}
         AND events.due_ms = ids.due_ms AND events.id = ids.id""")
-_BY_DUE_TIME = _as_one_row("""
-    SELECT record FROM events
-    WHERE queue = :queue AND state = :state AND (due_ms, id) >= (:time_ms, :id)
-    ORDER BY due_ms, id LIMIT :limit""")
-_BY_TIMER = _as_one_row("""
-    SELECT record FROM events INDEXED BY events_by_timer
-    WHERE queue = :queue AND state = :state AND state != 0 AND (timer_ms, id) >= (:time_ms, :id)
-    ORDER BY timer_ms, id LIMIT :limit""")
-_BY_TAG = _as_one_row("""
-    SELECT record FROM tags CROSS JOIN events USING (queue, state, due_ms, id)
-    WHERE queue = :queue AND tag = :tag AND state = :state AND (due_ms, id) >= (:time_ms, :id)
-    ORDER BY due_ms, id LIMIT :limit""")
 _LAST_DUE = """
     SELECT max((SELECT max(due_ms) FROM events WHERE queue = :queue AND state = states.value))
     FROM json_each(:states) AS states"""
@@ -85,17 +93,19 @@ class Table:
         return folded, self._decode(_READING, reading), self._decode(_QUEUES, queues)
 
     async def find(self, queue: int, ids: Iterable[str]) -> list[Event]:
-        return await self._events(_BY_ID, queue=queue, ids=msgspec.json.encode(list(ids)).decode())
+        [(data,)] = await self._reader.run(
+            _BY_ID, {"queue": queue, "ids": msgspec.json.encode(list(ids)).decode()}
+        )
+        return self._decode(_EVENTS, data)
 
-    async def page(
-        self, queue: int, state: State, *, by_timer: bool, tag: str | None, start: Position, limit: int
-    ) -> list[Event]:
-        """The first events from `start` on, in no particular order."""
-        by_timer = by_timer and state is not State.SCHEDULED
-        sql = _BY_TIMER if by_timer else _BY_DUE_TIME if tag is None else _BY_TAG
-        code = STATE_CODE[state]
-        return await self._events(
-            sql, queue=queue, state=code, tag=tag, time_ms=start[0], id=start[1], limit=limit
+    async def page(self, queue: int, span: Span, *, limit: int) -> list[Event]:
+        """The span's first events, in no particular order."""
+        return self._decode(_EVENTS, await self._read_span(queue, span, limit=limit, with_records=True))
+
+    async def positions(self, queue: int, span: Span, *, limit: int) -> list[Position]:
+        """Where the span's first events are, in order."""
+        return sorted(
+            self._decode(_POSITIONS, await self._read_span(queue, span, limit=limit, with_records=False))
         )
 
     async def last_due_ms(self, queue: int, states: Iterable[State], *, tag: str | None) -> int | None:
@@ -166,9 +176,21 @@ class Table:
         [(busy, _, _)] = await self.writer.run("PRAGMA wal_checkpoint(RESTART)")
         return not busy
 
-    async def _events(self, sql: str, **parameters: object) -> list[Event]:
+    async def _read_span(self, queue: int, span: Span, *, limit: int, with_records: bool) -> Any:
+        sql = _span_sql(
+            by_timer=span.time_field != "due_ms", by_tag=span.tag is not None, with_records=with_records
+        )
+        parameters = {
+            "queue": queue,
+            "state": STATE_CODE[span.state],
+            "tag": span.tag,
+            "time_ms": span.start[0],
+            "id": span.start[1],
+            "until_ms": span.until_ms,
+            "limit": limit,
+        }
         [(data,)] = await self._reader.run(sql, parameters)
-        return self._decode(_EVENTS, data)
+        return data
 
     def _decode(self, decoder: msgspec.json.Decoder[T], data: Any) -> T:
         try:

@@ -33,6 +33,7 @@ class Savepoint:
         while len(patch.places) > self.places:
             patch.places.popitem()
         patch.events.update(self.overwritten)
+        patch.indexes.clear()
         if not patch.events:
             del self.layer.patches[self.queue]
         self.layer.weight = self.weight
