@@ -78,10 +78,10 @@ async def test_small_events_may_fill_the_front_to_its_count(store):
 
 async def test_a_queue_of_large_records_does_not_crowd_out_one_that_has_more_small_ones(store):
     store.stage_queue("small", QueueSettings())
-    await put(store, *series(120), queue="small")
+    await put(store, *series(250), queue="small")
     await put(store, *series(100, **LARGE))
     await commit(store)
-    assert len(held(store, "small")) == 120
+    assert len(held(store, "small")) == 250
     assert size_of(held(store) + held(store, "small")) <= HEAP_BYTES
 
 

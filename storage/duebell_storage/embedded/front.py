@@ -56,21 +56,17 @@ class Line:
         first_ms = self.heap.first_ms()
         return self.horizon[0] if first_ms is None else first_ms
 
-    def shorten(self, *, events: int, size: int) -> int:
-        """Keep the first events that fit both limits, and return their size."""
-        if len(self.events) > events:
-            self._keep_first(events)
-        if (kept := size_in_bytes(list(self.events.values()))) <= size:
-            return kept
+    def keep_first(self, count: int) -> None:
+        if len(self.events) > count:
+            self.horizon = self.heap.keep_first(count)
+            self.events = {id: self.events[id] for id in self.heap}
+
+    def keep_bytes(self, size: int) -> int:
+        """Keep the first events that fit in `size` bytes, and return how many bytes they take."""
         ordered = sorted(self.events.values(), key=lambda event: (self.timer_of(event), event.id))
         totals = [total for total in accumulate(len(_encode(event)) for event in ordered) if total <= size]
-        if len(totals) < len(ordered):
-            self._keep_first(len(totals))
+        self.keep_first(len(totals))
         return totals[-1] if totals else 0
-
-    def _keep_first(self, count: int) -> None:
-        self.horizon = self.heap.keep_first(count)
-        self.events = {id: self.events[id] for id in self.heap}
 
 
 class Lines(dict[State, Line]):
@@ -111,7 +107,7 @@ class Front:
         for line in self._lines.pop(queue, {}).values():
             self._filled.pop(line, None)
         # A change that stopped halfway may have left the running total wrong.
-        self._size = sum(len(line.events) for line in self._filled)
+        self._recount()
 
     @property
     def share(self) -> int:
@@ -161,22 +157,31 @@ class Front:
         return events
 
     def evict(self) -> None:
-        """When over either limit, shorten the largest lines, so that no queue can crowd out another."""
-        if self._size <= self._capacity and self._bytes <= self._capacity * BYTES_PER_EVENT:
-            return
-        sizes = {line: size_in_bytes(list(line.events.values())) for line in self._filled}
-        lines = sorted(sizes, key=lambda line: _weight(line, sizes[line]))
-        # Stopping short of the limits keeps this from running again at once.
-        allowance = self._capacity * 3 // 4
+        """When over either limit, shorten the largest lines, so that no queue can crowd out another.
+
+        It goes down to three quarters of the limit, so that it need not run again at once.
+        """
+        if self._size > self._capacity:
+            self._evict_by_count(self._capacity * 3 // 4)
+        if self._bytes > self._capacity * BYTES_PER_EVENT:
+            self._evict_by_bytes(self._capacity * BYTES_PER_EVENT * 3 // 4)
+
+    def _evict_by_count(self, allowance: int) -> None:
+        lines = sorted(self._filled, key=lambda line: len(line.events))
         for index, line in enumerate(lines):
-            keep = allowance // (len(lines) - index)
-            if _weight(line, sizes[line]) > keep:
-                sizes[line] = line.shorten(events=keep, size=keep * BYTES_PER_EVENT)
-            allowance -= _weight(line, sizes[line])
-        self._filled = {line: None for line in lines if line.events}
-        self._size, self._bytes = sum(len(line.events) for line in lines), sum(sizes.values())
+            line.keep_first(allowance // (len(lines) - index))
+            allowance -= len(line.events)
+        self._recount()
 
+    def _evict_by_bytes(self, allowance: int) -> None:
+        sizes = {line: size_in_bytes(list(line.events.values())) for line in self._filled}
+        for index, line in enumerate(sorted(sizes, key=sizes.__getitem__)):
+            if sizes[line] > (share := allowance // (len(sizes) - index)):
+                sizes[line] = line.keep_bytes(share)
+            allowance -= sizes[line]
+        self._bytes = sum(sizes.values())
+        self._recount()
 
-def _weight(line: Line, size: int) -> int:
-    """How much of the allowance a line uses, in events."""
-    return max(len(line.events), -(-size // BYTES_PER_EVENT))
+    def _recount(self) -> None:
+        self._filled = {line: None for line in self._filled if line.events}
+        self._size = sum(len(line.events) for line in self._filled)

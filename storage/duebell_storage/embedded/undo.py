@@ -18,13 +18,22 @@ class Savepoint:
     events: int
     places: int
     """How many of each the patch had. Dicts keep their order, so those added since are the last."""
-    overwritten: dict[str, Event | None]
+    ids: list[str]
+    previous: list[Event | None]
+    """The ids that change, and what the patch had for each."""
 
     @classmethod
     def before(cls, layer: Layer, queue: str, changes: Mapping[str, Event | None]) -> "Savepoint":
         patch = layer.patches[queue]
-        overwritten = {id: patch.events[id] for id in patch.events.keys() & changes.keys()}
-        return cls(layer, queue, layer.weight, len(patch.events), len(patch.places), overwritten)
+        return cls(
+            layer=layer,
+            queue=queue,
+            weight=layer.weight,
+            events=len(patch.events),
+            places=len(patch.places),
+            ids=list(changes),
+            previous=list(map(patch.events.get, changes)),
+        )
 
     def restore(self) -> None:
         patch = self.layer.patches[self.queue]
@@ -32,7 +41,9 @@ class Savepoint:
             patch.events.popitem()
         while len(patch.places) > self.places:
             patch.places.popitem()
-        patch.events.update(self.overwritten)
+        patch.events.update(
+            {id: event for id, event in zip(self.ids, self.previous, strict=True) if id in patch.events}
+        )
         patch.indexes.clear()
         if not patch.events:
             del self.layer.patches[self.queue]
