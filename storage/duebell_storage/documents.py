@@ -60,7 +60,7 @@ def stow(
     def set_aside(document: Document) -> Document:
         if isinstance(document, DocumentRef) or len(document) <= INLINE_LIMIT:
             return document
-        stowed = DocumentRef(number(), len(document))
+        stowed = DocumentRef(number=number(), size=len(document))
         documents[stowed.number] = document
         return stowed
 

@@ -97,7 +97,7 @@ class Attempt(Record, frozen=True):
 
 
 class Successor(Record, frozen=True):
-    """A schedule that arrived while its id was leased."""
+    """A schedule that arrived while its id was leased. Each field becomes the `Event` field of that name."""
 
     due_ms: int
     key: str
@@ -219,7 +219,8 @@ STATE_CODE = {
 }
 
 _encode_lines = msgspec.json.Encoder().encode_lines
-_UNUSED_FIELDS = _encode_lines([Event("", State.SCHEDULED, 0, "", "@")]).partition(b'"@"')[2]
+_NEW_EVENT = Event(id="", state=State.SCHEDULED, due_ms=0, key="", payload="@")
+_UNUSED_FIELDS = _encode_lines([_NEW_EVENT]).partition(b'"@"')[2]
 
 
 def encode_events(events: list[Event]) -> list[str]:

@@ -4,12 +4,11 @@ import io
 from collections.abc import Collection, Generator, Iterator
 from itertools import count
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct
-from msgspec.structs import asdict, astuple, replace
+from msgspec.structs import asdict
 
 from duebell.engine.core.views import text_of
 from duebell.errors import InvalidRequest
@@ -168,12 +167,25 @@ def _exported(queue: str, event: Event) -> _Event:
     fields["lease"] = event.lease and _as(_Lease, event.lease)
     fields["gate"] = event.gate and _as(_Gate, event.gate)
     if (later := event.next) is not None:
-        fields["next"] = _Successor(
-            later.due_ms, later.key, Raw(text_of(later.payload)), later.tags, later.asked_ms
-        )
+        fields["next"] = _copied(_Successor, later, payload=Raw(text_of(later.payload)))
     if (origin := event.origin) is not None:
-        fields["origin"] = _as(_Reminder, origin) if isinstance(origin, Reminder) else "occurrence"
+        fields["origin"] = _copied(_Reminder, origin) if isinstance(origin, Reminder) else "occurrence"
     return _Event(**fields)
+
+
+def _imported(line: _Event) -> Event:
+    """The inverse of `_exported`."""
+    fields: dict[str, Any] = {**asdict(line), "payload": _text(line.payload)}
+    del fields["queue"]
+    fields["result"] = None if line.result is NULL else _text(line.result)
+    fields["history"] = tuple(_as(Attempt, attempt) for attempt in line.history)
+    fields["lease"] = line.lease and _as(Lease, line.lease)
+    fields["gate"] = line.gate and _as(Gate, line.gate)
+    if (later := line.next) is not None:
+        fields["next"] = _copied(Successor, later, payload=_text(later.payload))
+    if (origin := line.origin) is not None:
+        fields["origin"] = _copied(Reminder, origin) if isinstance(origin, _Reminder) else Occurrence()
+    return Event(**fields)
 
 
 def _stored(line: _Start | _Queue | _Event) -> Item | None:
@@ -183,14 +195,7 @@ def _stored(line: _Start | _Queue | _Event) -> Item | None:
         return line.clocks and _as(ClockReading, line.clocks)
     if isinstance(line, _Queue):
         return line.name, _as(QueueSettings, line.settings)
-    fields = asdict(line) | {"payload": _text(line.payload), "next": None, "origin": None}
-    fields["result"] = None if line.result is NULL else _text(line.result)
-    event = _as(Event, SimpleNamespace(**fields))
-    if (later := line.next) is not None:
-        payload = _text(later.payload)
-        event = replace(event, next=Successor(later.due_ms, later.key, payload, later.tags, later.asked_ms))
-    if (origin := line.origin) is not None:
-        event = replace(event, origin=Occurrence() if origin == "occurrence" else Reminder(*astuple(origin)))
+    event = _imported(line)
     try:
         is_whole = TIMER_OF[event.state](event) is not None
     except AttributeError:
@@ -204,6 +209,11 @@ def _text(document: Raw) -> str:
     return bytes(document).decode()
 
 
+def _copied(kind: type[T], record: Struct, **changes: object) -> T:
+    """Fields are passed by name, so one that `kind` lacks raises instead of being dropped."""
+    return kind(**asdict(record) | changes)
+
+
 def _as(kind: type[T], record: object) -> T:
-    """Field by field, and so between a record and its named twin."""
+    """Convert by field name, between a record and the subclass that is written as a JSON object."""
     return msgspec.convert(record, kind, from_attributes=True)

@@ -2,11 +2,21 @@
 
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from duebell.rules.policy import Policy
 from duebell.wire.answers import Outcome
-from duebell_storage.records import MAX_TIME_MS, Attempt, ClockReading, Document, Ending, Event, Lease, State
+from duebell_storage.records import (
+    MAX_TIME_MS,
+    Attempt,
+    ClockReading,
+    Document,
+    Ending,
+    Event,
+    Lease,
+    State,
+    Successor,
+)
 
 KEPT_ATTEMPTS = 10
 KEPT_ERROR_BYTES = 500
@@ -22,7 +32,7 @@ class Failure(NamedTuple):
 
 
 def new_lease(token: str, *, lease_ms: int, now: ClockReading) -> Lease:
-    return Lease(token, now.wall_ms, now.lease_ms + lease_ms)
+    return Lease(token=token, started_ms=now.wall_ms, ends_ms=now.lease_ms + lease_ms)
 
 
 def grant(due: Event, lease: Lease) -> Event:
@@ -117,10 +127,10 @@ def close_attempt(
     if error is not None:
         error = kept_error(error)
     started_ms = event.lease.started_ms if event.lease else now.wall_ms
-    return (
-        *event.history[1 - KEPT_ATTEMPTS :],
-        Attempt(event.attempt, started_ms, now.wall_ms, ending, error),
+    closed = Attempt(
+        number=event.attempt, started_ms=started_ms, ended_ms=now.wall_ms, ending=ending, error=error
     )
+    return (*event.history[1 - KEPT_ATTEMPTS :], closed)
 
 
 def kept_error(error: str) -> str:
@@ -148,12 +158,22 @@ def _try_again(event: Event, now: ClockReading, policy: Policy, *, due_ms: int |
     return due_again(event, due_ms)
 
 
+def as_successor(fresh: Event) -> Successor:
+    """What is kept of a schedule that must wait for a lease to end. `_start_successor` is its inverse."""
+    return Successor(
+        due_ms=fresh.due_ms, key=fresh.key, payload=fresh.payload, tags=fresh.tags, asked_ms=fresh.asked_ms
+    )
+
+
 def _start_successor(event: Event, ending: Ending) -> Event:
+    """The old lease and its ending stay, so that a repeated call gets its first answer."""
     successor = event.next
     assert successor is not None
-    fresh = Event(
-        event.id, State.SCHEDULED, successor.due_ms, successor.key, successor.payload, successor.tags
-    )
-    return replace(
-        fresh, revision=event.revision, lease=event.lease, ending=ending, asked_ms=successor.asked_ms
+    return Event(
+        id=event.id,
+        state=State.SCHEDULED,
+        revision=event.revision,
+        lease=event.lease,
+        ending=ending,
+        **asdict(successor),
     )

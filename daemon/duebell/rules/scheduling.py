@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from duebell.rules.leasing import close_attempt, due_again
+from duebell.rules.leasing import as_successor, close_attempt, due_again
 from duebell.wire.answers import Outcome
 from duebell.wire.names import is_derived
-from duebell_storage.records import ClockReading, Ending, Event, State, Successor
+from duebell_storage.records import ClockReading, Ending, Event, State
 
 
 def schedule(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Event, Outcome]:
@@ -17,8 +17,7 @@ def schedule(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Ev
         return stored, Outcome.STALE
     revision = _latest(fresh.revision, stored)
     if stored.state is State.LEASED:
-        successor = Successor(fresh.due_ms, fresh.key, fresh.payload, fresh.tags, fresh.asked_ms)
-        return replace(stored, next=successor, revision=revision), Outcome.REPLACED
+        return replace(stored, next=as_successor(fresh), revision=revision), Outcome.REPLACED
     outcome = Outcome.REPLACED if stored.state is State.SCHEDULED else Outcome.CREATED
     return replace(fresh, revision=revision, lease=stored.lease, ending=stored.ending), outcome
 
@@ -44,7 +43,14 @@ def cancel(
         if revision is None or is_derived(id):
             return None, Outcome.NOT_FOUND
         # The schedule that this cancel is meant for may still be on its way, and must find itself stale.
-        marker = Event(id, State.CANCELLED, now.wall_ms, key="", revision=revision, finished_ms=now.wall_ms)
+        marker = Event(
+            id=id,
+            state=State.CANCELLED,
+            due_ms=now.wall_ms,
+            key="",
+            revision=revision,
+            finished_ms=now.wall_ms,
+        )
         return marker, Outcome.NOT_FOUND
     if is_stale(revision, stored):
         return stored, Outcome.STALE

@@ -1,7 +1,7 @@
 """What a transaction has staged, and the statements that write it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -37,7 +37,7 @@ _TAG_COLUMNS = ("due_ms", "state", "queue", "tag", "id")
 _TAG_ROWS = f"""
     SELECT due_ms::bigint, state::smallint, queue, tag, id
     FROM unnest({", ".join(map(items, _TAG_COLUMNS))}) AS given ({", ".join(_TAG_COLUMNS)})"""
-_ADD_TAGS = f"INSERT INTO duebell.tags {_TAG_ROWS}"
+_ADD_TAGS = f"INSERT INTO duebell.tags ({', '.join(_TAG_COLUMNS)}) {_TAG_ROWS}"
 _DROP_TAGS = f"""
     DELETE FROM duebell.tags WHERE ctid = ANY(ARRAY(
         SELECT (SELECT ctid FROM duebell.tags WHERE (due_ms, state, queue, tag, id)
@@ -98,19 +98,17 @@ class Writes:
         events, new, self.events, self.new = sorted(self.events.items()), self.new, {}, set()
         for sql, is_new in ((_INSERT, True), (_UPDATE, False)):
             if rows := [(key, event) for key, event in events if event and (key in new) is is_new]:
-                await session.run(sql, dict(zip(_COLUMNS, map(_join, _columns(rows)), strict=True)))
+                await session.run(sql, _event_columns(rows))
         tagged, self.tagged = self.tagged, []
         for sql, pairs in ((_DROP_TAGS, tagged), (_ADD_TAGS, events)):
             tags = [
-                (str(event.due_ms), str(STATE_CODE[event.state]), queue, tag, id)
-                for (id, queue), event in pairs
+                (queue, tag, event)
+                for (_, queue), event in pairs
                 if event and (event.tags or event.next)
                 for tag in event.all_tags()
             ]
             if tags:
-                await session.run(
-                    sql, dict(zip(_TAG_COLUMNS, map(_join, zip(*tags, strict=True)), strict=True))
-                )
+                await session.run(sql, _tag_columns(tags))
         deleted = [key for key, event in events if event is None and key not in new]
         for queue in {queue for _, queue in deleted}:
             await session.run(
@@ -150,13 +148,25 @@ class Writes:
         return int(commits)
 
 
-def _columns(rows: list[tuple[Key, Event]]) -> Iterator[list[str]]:
-    """None may be empty text, since a list of one such would be read as a list of none."""
+def _event_columns(rows: list[tuple[Key, Event]]) -> dict[str, str]:
+    """No value may be empty text: PostgreSQL would read a list of one empty value as an empty list."""
     events = [event for _, event in rows]
-    yield [id for (id, _), _ in rows]
-    yield [queue for (_, queue), _ in rows]
-    yield [str(STATE_CODE[event.state]) for event in events]
-    yield [str(event.due_ms) for event in events]
-    yield [str(TIMER_OF[event.state](event)) for event in events]
-    yield [event.lease.token if event.lease and event.state in HELD else "-" for event in events]
-    yield encode_events(events)
+    return {
+        "id": _join([event.id for event in events]),
+        "queue": _join([queue for (_, queue), _ in rows]),
+        "state": _join([str(STATE_CODE[event.state]) for event in events]),
+        "due_ms": _join([str(event.due_ms) for event in events]),
+        "timer_ms": _join([str(TIMER_OF[event.state](event)) for event in events]),
+        "lease": _join([e.lease.token if e.lease and e.state in HELD else "-" for e in events]),
+        "record": _join(encode_events(events)),
+    }
+
+
+def _tag_columns(rows: list[tuple[str, str, Event]]) -> dict[str, str]:
+    return {
+        "queue": _join([queue for queue, _, _ in rows]),
+        "tag": _join([tag for _, tag, _ in rows]),
+        "id": _join([event.id for _, _, event in rows]),
+        "state": _join([str(STATE_CODE[event.state]) for _, _, event in rows]),
+        "due_ms": _join([str(event.due_ms) for _, _, event in rows]),
+    }

@@ -117,7 +117,7 @@ def _build(
         }
         for name, rows in tables.items():
             while part := list(islice(rows, _ROWS_PER_REPORT)):
-                sql, executions = insert_rows(f"OR FAIL INTO {name}", len(part[0]), part, about=len(part))
+                sql, executions = insert_rows(name, part, about=len(part))
                 database.executemany(sql, executions or ())
                 report(built := built + len(part), total)
         return by_id.count
@@ -128,7 +128,7 @@ def _stow(database: sqlite3.Connection, event: Event) -> Event:
     insert = "INSERT INTO documents SELECT min(coalesce((SELECT min(number) FROM documents), 0), 0) - 1, ?"
     number = database.execute(insert, (event.payload,)).lastrowid
     assert number is not None
-    return replace(event, payload=DocumentRef(number, len(event.payload)))
+    return replace(event, payload=DocumentRef(number=number, size=len(event.payload)))
 
 
 def _counted(database: sqlite3.Connection, queue: int, by_time: Iterator[Row]) -> Iterator[Row]:

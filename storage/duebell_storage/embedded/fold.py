@@ -23,35 +23,33 @@ _id_of, _due_time_of = attrgetter("id"), attrgetter("due_ms")
 
 
 def fold(layer: Layer) -> Iterator[Statement]:
-    """Rows go in key order, so that each page is visited once.
-
-    With OR FAIL, SQLite keeps no undo log for each statement; a failure undoes the whole fold in any case.
-    """
+    """Rows go in key order, so that each page is visited once."""
     patches = sorted((layer.queues[queue].number, patch) for queue, patch in layer.patches.items())
     changes = sum(len(patch.events) for _, patch in patches)
 
-    def insert(target: str, columns: int, rows: Callable[[int, Patch], Iterable[Row]]) -> Statement:
-        return insert_rows(
-            target, columns, chain.from_iterable(rows(*pair) for pair in patches), about=changes
-        )
+    def insert(
+        table: str, rows: Callable[[int, Patch], Iterable[Row]], on_conflict: str = "FAIL"
+    ) -> Statement:
+        all_rows = chain.from_iterable(rows(*pair) for pair in patches)
+        return insert_rows(table, all_rows, about=changes, on_conflict=on_conflict)
 
-    yield insert("OR FAIL INTO erase_events", 4, _old_rows)
-    yield insert("OR FAIL INTO erase_tags", 5, _old_tags)
-    yield insert("OR FAIL INTO erase_ids", 2, _deleted_ids)
-    yield insert("OR REPLACE INTO ids", 3, _new_ids)
-    yield insert("OR FAIL INTO events", 6, _new_rows)
-    yield insert("OR FAIL INTO tags", 5, _new_tags)
-    yield insert("OR FAIL INTO add_to_minutes", 3, _minutes)
+    yield insert("erase_events", _old_rows)
+    yield insert("erase_tags", _old_tags)
+    yield insert("erase_ids", _deleted_ids)
+    yield insert("ids", _new_ids, on_conflict="REPLACE")
+    yield insert("events", _new_rows)
+    yield insert("tags", _new_tags)
+    yield insert("add_to_minutes", _minutes)
 
     if documents := layer.documents.items():
         erased = ((number,) for number, text in documents if text is None)
-        yield insert_rows("OR FAIL INTO erase_documents", 1, erased, about=len(documents))
+        yield insert_rows("erase_documents", erased, about=len(documents))
         kept = [(number, text) for number, text in documents if text is not None]
         # SQLite copies what it is given, so large ones go a few at a time.
         fitting = _BYTES_PER_STEP // max((len(text) for _, text in kept), default=1)
-        yield insert_rows("OR FAIL INTO documents", 2, kept, about=min(len(kept), fitting))
+        yield insert_rows("documents", kept, about=min(len(kept), fitting))
     queues = ((name, _encode(row).decode()) for name, row in layer.queues.items())
-    yield insert_rows("OR REPLACE INTO queues", 2, queues, about=len(layer.queues))
+    yield insert_rows("queues", queues, about=len(layer.queues), on_conflict="REPLACE")
     yield Statement(
         "UPDATE store SET folded = ?, reading = ?", [(layer.last, _encode(layer.reading).decode())]
     )

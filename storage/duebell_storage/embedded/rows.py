@@ -17,8 +17,26 @@ _FILLER = -(2**63)
 """Pads the last execution, so that one compiled statement serves for all."""
 
 
-def insert_rows(target: str, columns: int, rows: Iterable[Row], *, about: int) -> Statement:
-    """`target` is what follows INSERT. `about` is roughly how many rows there are."""
+_COLUMNS = {
+    "events": ("queue", "state", "due_ms", "id", "timer_ms", "record"),
+    "erase_events": ("queue", "state", "due_ms", "id"),
+    "ids": ("queue", "id", "due_ms"),
+    "erase_ids": ("queue", "id"),
+    **dict.fromkeys(("tags", "erase_tags"), ("queue", "tag", "state", "due_ms", "id")),
+    "documents": ("number", "json"),
+    "erase_documents": ("number",),
+    "add_to_minutes": ("queue", "minute", "events"),
+    "queues": ("name", "record"),
+}
+"""What the values of a row are, for each table or view. An event goes whole into `record`."""
+
+
+def insert_rows(table: str, rows: Iterable[Row], *, about: int, on_conflict: str = "FAIL") -> Statement:
+    """`about` is roughly how many rows there are.
+
+    With OR FAIL, SQLite keeps no undo log for each statement; a failure undoes the whole transaction anyway.
+    """
+    target, columns = f"OR {on_conflict} INTO {table} ({', '.join(_COLUMNS[table])})", len(_COLUMNS[table])
     count = 16 if about <= 64 else 256 if about <= 4096 else 4096
     return Statement(_sql(target, columns, count), _parameters(rows, columns * count))
 
