@@ -30,11 +30,12 @@ def total_bytes(events: Iterable[Event], *, with_documents: bool = False) -> int
 
 
 def maybe_large(events: Iterable[Event]) -> list[Event]:
-    """A quick sieve that passes every event with a document that is stowed or should be."""
+    """A quick filter that keeps every event with a document that is stored apart or should be."""
     return [e for e in events if len(e.payload) > INLINE_LIMIT or e.result is not None or e.next is not None]
 
 
-def stowed_numbers(event: Event) -> Iterator[int]:
+def referenced_numbers(event: Event) -> Iterator[int]:
+    """The numbers of the event's documents that are stored apart."""
     for document in (event.payload, event.result, event.next.payload if event.next else None):
         if isinstance(document, DocumentRef):
             yield document.number
@@ -49,30 +50,33 @@ def map_documents(event: Event, convert: Callable[[Document], Document]) -> Even
     )
 
 
-def stow(
+def store_apart(
     old: list[Event],
     after: dict[str, Event | None],
     documents: dict[int, str | None],
     number: Callable[[], int],
 ) -> None:
-    """Move the large documents of `after` to `documents`, and there drop those that only `old` has."""
+    """Move the large documents of `after` into `documents`, and leave references in their place.
 
-    def set_aside(document: Document) -> Document:
+    A document that only `old` refers to is set to None in `documents`, which deletes it.
+    """
+
+    def to_reference(document: Document) -> Document:
         if isinstance(document, DocumentRef) or len(document) <= INLINE_LIMIT:
             return document
-        stowed = DocumentRef(number=number(), size=len(document))
-        documents[stowed.number] = document
-        return stowed
+        reference = DocumentRef(number=number(), size=len(document))
+        documents[reference.number] = document
+        return reference
 
-    dropped = stowed_in(old)
+    dropped = referenced_by(old)
     for event in maybe_large(filter(None, after.values())):
-        after[event.id] = kept = map_documents(event, set_aside)
-        dropped.difference_update(stowed_numbers(kept))
+        after[event.id] = kept = map_documents(event, to_reference)
+        dropped.difference_update(referenced_numbers(kept))
     documents.update(dict.fromkeys(dropped))
 
 
-def stowed_in(events: Iterable[Event]) -> set[int]:
-    return {number for event in maybe_large(events) for number in stowed_numbers(event)}
+def referenced_by(events: Iterable[Event]) -> set[int]:
+    return {number for event in maybe_large(events) for number in referenced_numbers(event)}
 
 
 def with_texts(events: Iterable[Event], texts: Mapping[int, str]) -> list[Event]:

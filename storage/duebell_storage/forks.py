@@ -18,12 +18,12 @@ def keep_from_children(holder: _HasDescriptor) -> None:
     _private.add(holder)
 
 
-def _let_go() -> None:
-    # Replaced and not closed: the holder still believes that the number is its own.
+def _release_in_child() -> None:
+    # The descriptor is replaced rather than closed, because its holder will still use or close that number.
     for holder in list(_private):
         with suppress(ValueError, OSError), open(os.devnull, "rb") as nothing:  # noqa: PTH123
             os.dup2(nothing.fileno(), holder.fileno(), inheritable=False)
     _private.clear()
 
 
-os.register_at_fork(after_in_child=_let_go)
+os.register_at_fork(after_in_child=_release_in_child)

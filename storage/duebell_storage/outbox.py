@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
 
 class OutboxTable:
-    """Rows are numbered from the time in microseconds, so a table that is made anew goes on above the old."""
+    """Rows are numbered from the time in microseconds, so a recreated table never repeats a number."""
 
     def __init__(self, name: str) -> None:
         if not _NAME.fullmatch(name):
@@ -65,7 +65,7 @@ class OutboxReader:
             connection.close()
 
     def next_rows(self) -> list[Row]:
-        """From the lowest number each time: a transaction may commit after one that began later."""
+        """Always read from the lowest number, since a transaction may commit after one that began later."""
         first = f"SELECT * FROM {self._table} WHERE error IS NULL ORDER BY number LIMIT {_ROWS_PER_STEP}"
         before = "sum(coalesce(length(event), 0)) OVER (ORDER BY number) - coalesce(length(event), 0)"
         sql = (

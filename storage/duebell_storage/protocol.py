@@ -142,7 +142,7 @@ class Store(Protocol):
     def stage(self, queue: str, before: Mapping[str, Event | None], after: dict[str, Event | None]) -> None:
         """Replace events, where None deletes one. `before` holds the current record of each that has one.
 
-        The store may stow documents, and then leaves in `after` the records as it keeps them.
+        The store may keep large documents apart. It then changes `after` to the records as it keeps them.
         """
 
     async def commit(self, reading: ClockReading) -> bool:

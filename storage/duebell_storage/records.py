@@ -15,10 +15,10 @@ MAX_TIME_MS = 10**18
 MINUTE_MS = 60_000
 
 Position = tuple[int, str]
-"""A time and an id: the order in which events are handed out."""
+"""A time and an id: the order in which events are delivered."""
 
 Window = tuple[tuple[int, int], ...]
-"""When a queue with a rate limit handed out how many, on the lease clock."""
+"""A rate-limited queue's recent deliveries, as pairs of a time on the lease clock and a count."""
 
 
 class State(StrEnum):
@@ -67,14 +67,14 @@ class DocumentRef(Record, frozen=True):
 
 
 Document = str | DocumentRef
-"""JSON text exactly as the user sent it, or its stand-in."""
+"""JSON text exactly as the user sent it, or a reference to it."""
 
 
 class ClockReading(Record, frozen=True):
     """Wall time and the lease clock at one instant.
 
     The lease clock counts elapsed time, so a step of the wall clock neither ends nor prolongs a lease. Each
-    commit stores a reading, from which the lease clock carries on after a restart.
+    commit stores a reading, from which the lease clock continues after a restart.
     """
 
     wall_ms: int
@@ -122,7 +122,7 @@ class Gate(Record, frozen=True):
     """What a once queue knows of an event's effect."""
 
     fingerprint: str | None
-    """Of the schedule as it was last submitted; None if a cancel came before any."""
+    """A hash of the schedule as it was last submitted; None if a cancel came before any schedule."""
     dispatch: str | None = None
     lease: str | None = None
     """The lease under which that dispatch began."""
@@ -182,7 +182,7 @@ TIMER_FIELD = {
     **dict.fromkeys(DOUBTFUL, "gate.look_ms"),
     **dict.fromkeys(FINISHED, "finished_ms"),
 }
-"""The time that orders each state's events: for delivery, for expiry, for a look and for purging."""
+"""The time that orders each state's events: for delivery, expiry, a gateway lookup or purging."""
 
 TIMER_OF: dict[State, Callable[[Event], int]] = {
     state: attrgetter(name) for state, name in TIMER_FIELD.items()
@@ -196,7 +196,7 @@ class QueueSettings(Record, frozen=True):
     once: bool = False
     payments: bool = False
     paused_for_clock: bool = False
-    """It is paused because the clock leapt."""
+    """It is paused because the clock jumped."""
     paused_for_restore: bool = False
     """It has been paused since a restore, and so doubts every event that it is given."""
     is_changing: bool = False

@@ -141,7 +141,7 @@ async def test_a_stream_gets_what_another_daemon_scheduled_and_room_from_acks_se
 
 
 async def test_a_lost_notification_costs_only_time(bells, queues):
-    bells[1].store.doorbell.ring = lambda _: None
+    bells[1].store.notifier.notify = lambda _: None
     async with queues[0].subscribe() as batches:
         await queues[0].status()
         await queues[1].schedule("a", due_ms=0)

@@ -111,7 +111,7 @@ class _End(Struct, tag="end"):
 
 
 def export_lines(table: TableFile, queues: Collection[str]) -> Iterator[bytes]:
-    """Of these queues, each with its ledger and audit trail; or of all."""
+    """Export these queues, each with its ledger and audit trail. If none is named, export all."""
     if unknown := set(queues) - table.queues.keys():
         raise InvalidRequest(f"there is no queue named {min(unknown)}")
     number = 0

@@ -106,7 +106,7 @@ def due_again(event: Event, due_ms: int) -> Event:
 
 
 def needs_own_batch(due: Event) -> bool:
-    """Its last holder fell silent, and it may be the reason."""
+    """Its last lease expired, and this event may be what stopped that consumer."""
     return bool(due.history) and due.history[-1].ending is Ending.EXPIRED
 
 

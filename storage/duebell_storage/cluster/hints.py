@@ -9,10 +9,11 @@ class Hints:
     def __init__(self) -> None:
         self._timers: dict[tuple[str, State], int] = {}
         self._due: dict[str, int | None] = {}
-        """For scheduled events, and only in the queues that this daemon has been asked about."""
-        self.stirred: set[str] = set()
-        self.rung: set[str] = set()
-        """Heard of since the turn began. A read under way may be older, so these wait for the next."""
+        """The first due time of each queue that this daemon has been asked about."""
+        self.changed: set[str] = set()
+        """The queues that `changed_queues` has yet to report."""
+        self.notified: set[str] = set()
+        """Named by other daemons since this turn began. Its reads may be older, so the next turn acts."""
 
     def first_ms(self, queue: str, state: State) -> int | None:
         return (
@@ -38,16 +39,16 @@ class Hints:
 
     @property
     def has_changes(self) -> bool:
-        return bool(self.stirred) or not self._due.keys().isdisjoint(self.rung)
+        return bool(self.changed) or not self._due.keys().isdisjoint(self.notified)
 
     def learn(self, queue: str, state: State, time_ms: int | None) -> None:
-        """From a poll."""
+        """Record what a poll has found."""
         self.set(queue, state, time_ms)
         if time_ms is not None:
-            self.stirred.add(queue)
+            self.changed.add(queue)
 
-    def doubt(self, queues: Iterable[str]) -> None:
-        """They may have due events. Only those that someone still waits on will be asked about again."""
+    def invalidate(self, queues: Iterable[str]) -> None:
+        """Forget these queues' due times. A queue is polled again only if the engine asks about it."""
         for queue in self._due.keys() & queues:
             del self._due[queue]
-            self.stirred.add(queue)
+            self.changed.add(queue)

@@ -31,21 +31,22 @@ DAEMONS = f"""
 @dataclass(frozen=True)
 class Joined:
     stripe: int
+    """Which of the count rows this daemon writes, so that no two daemons wait for the same row."""
     last_reading: ClockReading | None
     lost_commits: bool
-    """Then the other daemons are kept out until `accept_history`."""
+    """If so, the other daemons are kept out until `accept_history`."""
 
 
 async def join(session: Session, last_commit: tuple[int, int] | None) -> Joined:
     """`last_commit` is this daemon's random id, and how many commits it has made."""
-    [(is_lax,)] = await session.script("SELECT current_setting('synchronous_commit') = 'off'")
-    if is_lax:
+    [(is_asynchronous,)] = await session.script("SELECT current_setting('synchronous_commit') = 'off'")
+    if is_asynchronous:
         await session.script("SET synchronous_commit = on")
     await session.script(f"SET idle_session_timeout = '{_FROZEN_AFTER_S}s'")
     await session.script(
         f"BEGIN; SET LOCAL lock_timeout = '{_WAIT_FOR_SETUP_S}s'; "
         f"SELECT pg_advisory_lock({LOCKS}, {SETTING_UP}); COMMIT",
-        patience_s=_WAIT_FOR_SETUP_S + 5,
+        timeout_s=_WAIT_FOR_SETUP_S + 5,
     )
     await schema.set_up(session)
     lost_commits = await _lost_commits(session, last_commit)
@@ -77,7 +78,7 @@ async def _lost_commits(session: Session, last_commit: tuple[int, int] | None) -
     )
     is_promotion = before.rpartition("/")[0] == now.rpartition("/")[0]
     if kept < commits:
-        # So that it is still known if this daemon dies before it has dealt with it.
+        # The loss is recorded, so that it stays known if this daemon dies before it has dealt with it.
         await session.script("UPDATE duebell.store SET history = 'lost'")
     return bool(kept < commits or (before != now and not (is_promotion and was_synchronous)))
 

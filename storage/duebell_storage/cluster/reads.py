@@ -51,7 +51,7 @@ STILL_HELD = f"""
     WHERE state IN {HELD_CODES} AND queue = %(queue)s AND timer_ms >= 0
         AND lease = ANY({items("tokens")}) GROUP BY 1"""
 
-# Held events are few. Finished ones are looked for in some queues at a time.
+# Held events are few, so all are read. Finished ones are searched for in only a few queues at a time.
 TIMERS = f"""
     SELECT queue, state, min(timer_ms) FROM duebell.events
     WHERE state IN {HELD_CODES} AND timer_ms >= 0 GROUP BY 1, 2

@@ -18,7 +18,7 @@ STEPS: Mapping[int, Sequence[str]] = {}
 HELD_CODES = tuple(STATE_CODE[state] for state in HELD)
 
 _NAME = 'text COLLATE "C" NOT NULL'
-# By default a table is vacuumed when a fifth of it is dead, and a search for due rows wades through those.
+# By default a table is vacuumed when a fifth of it is dead, and a search for due rows must skip all those.
 _VACUUM = (
     "autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, "
     "autovacuum_vacuum_cost_delay = 0, vacuum_index_cleanup = on, vacuum_truncate = off"
@@ -50,7 +50,7 @@ def _creation() -> Iterator[str]:
     for number in range(PARTITIONS):
         yield f"""CREATE TABLE duebell.events_{number} PARTITION OF duebell.events
             FOR VALUES WITH (MODULUS {PARTITIONS}, REMAINDER {number}) WITH ({_VACUUM})"""
-    # The condition always holds. It keeps a look by id from scanning this index when a table seems empty.
+    # The condition always holds. It keeps a read by id from scanning this index when a table seems empty.
     yield "CREATE INDEX by_timer ON duebell.events (state, queue, timer_ms, id) WHERE timer_ms >= 0"
     yield f"""CREATE INDEX by_due_time ON duebell.events (state, queue, due_ms, id)
         WHERE state NOT IN {(STATE_CODE[State.SCHEDULED], *HELD_CODES)}"""
@@ -80,4 +80,4 @@ async def set_up(session: Session) -> None:
     if statements or version < FORMAT_VERSION:
         statements += [sql for step in range(version + 1, FORMAT_VERSION + 1) for sql in STEPS.get(step, ())]
         statements.append(f"UPDATE duebell.store SET format = {FORMAT_VERSION}")
-        await session.script(";".join(["BEGIN", *statements, "COMMIT"]), patience_s=3600)
+        await session.script(";".join(["BEGIN", *statements, "COMMIT"]), timeout_s=3600)

@@ -13,7 +13,7 @@ from psycopg import errors
 from duebell_storage.protocol import Conflict, StoreError
 
 ANSWER_S = 10
-"""A database that is silent for this long counts as away."""
+"""A database that is silent for this long counts as unreachable."""
 
 _SETTINGS = {
     "application_name": "duebell",
@@ -28,7 +28,7 @@ _SETTINGS = {
     "plan_cache_mode": "force_generic_plan",
     **dict.fromkeys(("enable_seqscan", "enable_sort", "jit"), "off"),
 }
-_CLASHES = (errors.UniqueViolation, errors.DeadlockDetected, errors.LockNotAvailable)
+_CONFLICTS = (errors.UniqueViolation, errors.DeadlockDetected, errors.LockNotAvailable)
 
 
 class Session:
@@ -67,9 +67,9 @@ class Session:
             await self._cursor.execute(sql, parameters)
             return await self._cursor.fetchall() if self._cursor.rownumber is not None else []
 
-    async def script(self, sql: str, *, patience_s: float = ANSWER_S) -> list[Any]:
+    async def script(self, sql: str, *, timeout_s: float = ANSWER_S) -> list[Any]:
         """Several statements in one round trip. Returns the rows of the last."""
-        with self._guarded(patience_s):
+        with self._guarded(timeout_s):
             await self._cursor.execute(sql, prepare=False)
             while self._cursor.nextset():
                 pass
@@ -86,12 +86,13 @@ class Session:
         return self._connection.info.backend_pid
 
     @contextmanager
-    def _guarded(self, patience_s: float) -> Iterator[None]:
-        # Never by a cancel: PostgreSQL would report a commit that still awaits its standby as a success.
-        timer = asyncio.get_running_loop().call_later(patience_s, self.hang_up)
+    def _guarded(self, timeout_s: float) -> Iterator[None]:
+        # A timeout shuts the connection and never cancels the statement. After a cancel, PostgreSQL would
+        # report a commit that still awaits its standby as a success.
+        timer = asyncio.get_running_loop().call_later(timeout_s, self.hang_up)
         try:
             yield
-        except _CLASHES as error:
+        except _CONFLICTS as error:
             raise Conflict(type(error).__name__) from None
         except psycopg.Error as error:
             raise StoreError(f"PostgreSQL: {_first_line(error)}") from None
@@ -108,5 +109,5 @@ class Session:
 
 
 def _first_line(error: Exception) -> str:
-    """The later ones may quote a row."""
+    """Later lines are left out, since they may quote a row."""
     return " ".join(str(error).partition("\n")[0].split())

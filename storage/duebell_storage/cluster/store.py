@@ -13,12 +13,12 @@ import anyio
 import msgspec
 
 from duebell_storage.cluster import joining, reads, schema
-from duebell_storage.cluster.doorbell import Doorbell
 from duebell_storage.cluster.hints import Hints
+from duebell_storage.cluster.notifier import Notifier
 from duebell_storage.cluster.reads import SEPARATOR
 from duebell_storage.cluster.session import Session
 from duebell_storage.cluster.writes import Writes
-from duebell_storage.documents import stow, stowed_in, with_texts
+from duebell_storage.documents import referenced_by, store_apart, with_texts
 from duebell_storage.protocol import Conflict, Query, Snapshot, StoreError, Unsupported
 from duebell_storage.records import (
     MINUTE_MS,
@@ -42,7 +42,7 @@ _SOON_MS = 3000
 _QUEUES_PER_POLL = 16
 _MOST_COUNTED = 200_000
 _POLLS_TO_FORGET = 300
-"""After these, a queue that nobody waits on any longer is no longer polled."""
+"""After this many polls, a queue that nobody waits on any more stops being polled."""
 _STATE_OF = {code: state for state, code in STATE_CODE.items()}
 _EVENTS = msgspec.json.Decoder(list[Event])
 
@@ -55,11 +55,11 @@ async def open_store(url: str, *, keeps_time: bool = True) -> AsyncIterator["Clu
         try:
             with anyio.CancelScope(shield=True):
                 await store.reload()
-            tasks.start_soon(store.doorbell.send)
-            tasks.start_soon(store.doorbell.listen)
+            tasks.start_soon(store.notifier.send)
+            tasks.start_soon(store.notifier.listen)
             yield store
         finally:
-            store.doorbell.stop()
+            store.notifier.stop()
             with anyio.CancelScope(shield=True):
                 await store.close()
 
@@ -69,7 +69,7 @@ class ClusterStore:
     backlog_bytes = 0
 
     def __init__(self, url: str, *, keeps_time: bool) -> None:
-        self.doorbell = Doorbell(url, self._hear)
+        self.notifier = Notifier(url, self._on_notified)
         self.on_change: Callable[[], None] = lambda: None
         self.daemons = 1
         self._url = url
@@ -102,7 +102,7 @@ class ClusterStore:
         self.queues: dict[str, QueueSettings] = {}
         self._version = 0
         self._forget_transaction()
-        self._rota: deque[str] = deque()
+        self._round_robin: deque[str] = deque()
         self._hints, self._poll_at = Hints(), -math.inf
         self._counts: dict[str, Counter[State]] = {}
         self._windows: dict[str, Window] = {}
@@ -114,8 +114,8 @@ class ClusterStore:
     async def begin(self, own: ClockReading) -> ClockReading:
         self._forget_transaction()
         self._began_at = time.monotonic()
-        self._hints.doubt(self._hints.rung)
-        self._hints.rung.clear()
+        self._hints.invalidate(self._hints.notified)
+        self._hints.notified.clear()
         if is_polling := time.monotonic() >= self._poll_at:
             await self._session.run(joining.NOTE_SYNCHRONY)
         [(wall_ms, offset_ms, version, format)] = await self._session.script(reads.BEGIN)
@@ -135,9 +135,9 @@ class ClusterStore:
         return self._hints.has_changes
 
     def changed_queues(self) -> Collection[str]:
-        stirred, self._hints.stirred = self._hints.stirred, set()
-        self._reported |= stirred
-        return stirred & self.queues.keys()
+        changed, self._hints.changed = self._hints.changed, set()
+        self._reported |= changed
+        return changed & self.queues.keys()
 
     async def still_held(self, queue: str, tokens: Collection[str]) -> Mapping[str, int]:
         await self._writes.flush(self._session)
@@ -146,7 +146,7 @@ class ClusterStore:
         )
 
     async def refresh(self, queue: str | None, *, for_limits: bool = False) -> None:
-        if queue in self._limited:
+        if queue in self._locked_for_limits:
             return
         if queue is None:
             self._counts = {}
@@ -156,7 +156,7 @@ class ClusterStore:
                 reads.LOCKED_WINDOW if for_limits else reads.WINDOW, {"queue": queue}
             ):
                 self._windows[queue] = msgspec.json.decode(text, type=Window)
-            self._limited |= {queue} if for_limits else set()
+            self._locked_for_limits |= {queue} if for_limits else set()
             self._counts[queue] = Counter()
         rows = await (
             self._session.run(reads.COUNTS, {"queue": queue})
@@ -235,7 +235,7 @@ class ClusterStore:
         return int((await self._read(reads.COUNT_DUE, queue=queue, until_ms=until_ms, limit=limit))[0])
 
     async def load_documents(self, events: list[Event]) -> list[Event]:
-        if not (numbers := stowed_in(events)):
+        if not (numbers := referenced_by(events)):
             return events
         texts = {n: text for n in numbers if (text := self._writes.documents.get(n)) is not None}
         texts.update(await self._session.run(reads.DOCUMENTS, {"numbers": list(numbers - texts.keys())}))
@@ -247,7 +247,7 @@ class ClusterStore:
         self._settings_before.setdefault(queue, self.queues.get(queue))
         self.queues[queue] = self._writes.queues[queue] = settings
         self._writes.any = True
-        self._to_ring.add(queue)
+        self._to_notify.add(queue)
 
     def stage_window(self, queue: str, window: Window) -> None:
         if self._keeps_time:  # This turn may have waited for locks since its time was read.
@@ -258,7 +258,7 @@ class ClusterStore:
 
     def stage(self, queue: str, before: Mapping[str, Event | None], after: dict[str, Event | None]) -> None:
         old = list(filter(None, map(before.get, after)))
-        stow(old, after, self._writes.documents, lambda: secrets.randbits(63))
+        store_apart(old, after, self._writes.documents, lambda: secrets.randbits(63))
         new = list(filter(None, after.values()))
         self._writes.add(queue, before, after)
         for sign, events in ((-1, old), (1, new)):
@@ -270,7 +270,7 @@ class ClusterStore:
         if any(
             e.state is not State.SCHEDULED or e.due_ms < self._now.wall_ms + _SOON_MS or e.lease for e in new
         ):
-            self._to_ring.add(queue)
+            self._to_notify.add(queue)
 
     async def commit(self, reading: ClockReading) -> bool:
         writes = self._writes
@@ -281,7 +281,7 @@ class ClusterStore:
             for (queue, state), change in writes.counts.items():
                 self._counts.setdefault(queue, Counter())[state] += change
             self._windows.update(writes.windows)
-            self.doorbell.ring(self._to_ring)
+            self.notifier.notify(self._to_notify)
         self._forget_transaction()
         return commits is not None
 
@@ -295,7 +295,7 @@ class ClusterStore:
         )
 
     async def flush(self) -> None:
-        """For a long transaction, which would otherwise keep all that it has staged in memory."""
+        """Write what is staged without committing, so that a long transaction need not keep it in memory."""
         await self._writes.flush(self._session)
         self._rows.clear()
 
@@ -310,17 +310,17 @@ class ClusterStore:
         for queue, state in self._searched:
             if queue in self.queues:
                 self._hints.lower(queue, state, 0)
-                self._hints.stirred.add(queue)
-        self._hints.stirred |= self._reported
-        self._hints.doubt(self._hints.awaited)
+                self._hints.changed.add(queue)
+        self._hints.changed |= self._reported
+        self._hints.invalidate(self._hints.awaited)
         self._poll_at = -math.inf
         self._forget_transaction()
 
     async def prepare(self) -> None:
-        """The database has nothing put off."""
+        """This store defers no work."""
 
     async def due_by_minute(self, queue: str, *, before: int, out_of: int) -> tuple[Mapping[int, int], bool]:
-        """On a connection of its own. Ids are hashed over the partitions, so any one is a fair sample."""
+        """This uses its own connection. Ids are hashed over the partitions, so any one is a fair sample."""
         is_sample = out_of > _MOST_COUNTED
         table, factor = ("events_0", schema.PARTITIONS) if is_sample else ("events", 1)
         with anyio.CancelScope(shield=True):
@@ -346,11 +346,11 @@ class ClusterStore:
         """The queues and states that `take` was asked for."""
         self._reported: set[str] = set()
         """What `changed_queues` has returned. After an undo it must return these again."""
-        self._limited: set[str] = set()
-        self._to_ring: set[str] = set()
+        self._locked_for_limits: set[str] = set()
+        self._to_notify: set[str] = set()
 
     async def _read(self, sql: str, **parameters: object) -> Any:
-        """One row, as of all that is staged."""
+        """Write what is staged so that the statement sees it, and return the statement's one row."""
         await self._writes.flush(self._session)
         [row] = await self._session.run(sql, parameters)
         return row
@@ -358,14 +358,14 @@ class ClusterStore:
     async def _read_queues(self) -> None:
         for name, settings in await self._session.run(reads.QUEUES, {"version": self._version}):
             self.queues[name] = msgspec.json.decode(settings, type=QueueSettings)
-            self._hints.stirred.add(name)
+            self._hints.changed.add(name)
 
     async def _poll(self) -> None:
         self._poll_at = time.monotonic() + POLL_S
-        self._rota = self._rota or deque(self.queues)
-        some = [self._rota.popleft() for _ in range(min(len(self._rota), _QUEUES_PER_POLL))]
+        self._round_robin = self._round_robin or deque(self.queues)
+        some = [self._round_robin.popleft() for _ in range(min(len(self._round_robin), _QUEUES_PER_POLL))]
         if next(self._polls) % _POLLS_TO_FORGET == 0:
-            self._hints.doubt(self._hints.awaited)
+            self._hints.invalidate(self._hints.awaited)
         lists = {"queues": SEPARATOR.join(some), "awaited": SEPARATOR.join(self._hints.awaited)}
         for queue, code, time_ms in await self._session.run(reads.TIMERS, lists):
             state = _STATE_OF[code]
@@ -378,8 +378,8 @@ class ClusterStore:
         for state in {event.state for event in events}:
             self._hints.lower(queue, state, min(TIMER_OF[state](e) for e in events if e.state is state))
 
-    def _hear(self, queues: list[str]) -> None:
-        self._hints.rung.update(queues)
+    def _on_notified(self, queues: list[str]) -> None:
+        self._hints.notified.update(queues)
         if self._hints.has_changes:
             self.on_change()
 

@@ -68,16 +68,16 @@ _join = SEPARATOR.join
 
 @dataclass
 class Writes:
-    """Of one transaction. `flush` may come several times, so that reads see them."""
+    """One transaction's changes. `flush` may be called several times, so that reads see them."""
 
     seen_version: int
-    """Of the queues' settings, as this transaction read them."""
+    """The version of the queues' settings that this transaction read."""
     any: bool = False
     events: dict[Key, Event | None] = field(default_factory=dict)
     new: set[Key] = field(default_factory=set)
-    """Those that had no row."""
+    """The events that have no row yet."""
     tagged: list[tuple[Key, Event]] = field(default_factory=list)
-    """Those that had tags, as their rows have them."""
+    """The stored records of changed events that had tags. Their tag rows must be deleted."""
     documents: dict[int, str | None] = field(default_factory=dict)
     queues: dict[str, QueueSettings] = field(default_factory=dict)
     windows: dict[str, Window] = field(default_factory=dict)
@@ -122,7 +122,7 @@ class Writes:
             await session.run(_DROP_DOCUMENTS, {"numbers": dropped})
 
     async def finish(self, session: Session, stripe: int, daemon: int, reading: ClockReading) -> int:
-        """All but the COMMIT. Returns how many commits this daemon will then have had."""
+        """Write everything but the COMMIT. Returns how many commits this daemon will then have had."""
         await self.flush(session)
         if self.queues:
             [(version,)] = await session.run(_NEXT_VERSION)

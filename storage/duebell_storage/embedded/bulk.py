@@ -35,7 +35,7 @@ from duebell_storage.records import (
 )
 
 OnProgress = Callable[[int, int], None]
-"""Is given how many rows are built, and how many there are."""
+"""It is told how many rows are built, and how many there are."""
 
 RUN_ROWS = 150_000
 _ROWS_PER_REPORT = 16_384
@@ -67,7 +67,7 @@ def bulk_load(
                 database.execute("INSERT OR REPLACE INTO queues VALUES (?, ?)", (queue, record))
                 database.execute("COMMIT")
                 database.execute("PRAGMA journal_mode = WAL")
-            _take_the_place_of(table, draft)
+            _replace_durably(table, draft)
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"cannot load into {folder}: {error}") from error
         finally:
@@ -100,7 +100,7 @@ def _build(
         )
         for event in events:
             if len(event.payload) > INLINE_LIMIT:
-                event = _stow(database, event)
+                event = _store_payload_apart(database, event)
             by_id.add((event.id, event.due_ms))
             by_time.add((event.due_ms, event.id, *encode_events([event])))
             for tag in event.tags:
@@ -123,8 +123,8 @@ def _build(
         return by_id.count
 
 
-def _stow(database: sqlite3.Connection, event: Event) -> Event:
-    """Under a negative number: the positive ones are the journal's to give."""
+def _store_payload_apart(database: sqlite3.Connection, event: Event) -> Event:
+    """The document gets a negative number, because the journal assigns the positive ones."""
     insert = "INSERT INTO documents SELECT min(coalesce((SELECT min(number) FROM documents), 0), 0) - 1, ?"
     number = database.execute(insert, (event.payload,)).lastrowid
     assert number is not None
@@ -149,7 +149,7 @@ def _without_repeats(by_id: Iterator[Row]) -> Iterator[Row]:
         yield row
 
 
-def _take_the_place_of(table: Path, draft: Path) -> None:
+def _replace_durably(table: Path, draft: Path) -> None:
     with draft.open("rb") as file:
         os.fsync(file)
     draft.replace(table)

@@ -8,7 +8,7 @@ from pathlib import Path
 import anyio
 import msgspec
 
-from duebell_storage.documents import stowed_numbers
+from duebell_storage.documents import referenced_numbers
 from duebell_storage.embedded.copies import TableFile, read_table_file, require_store
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import TABLE_FILE, FolderInUse, locked, open_files
@@ -64,7 +64,7 @@ def _faults(table: TableFile) -> Iterator[str]:
             place = STATE_CODE[event.state], event.due_ms, event.id
             timer_ms = 0 if event.state is State.SCHEDULED else TIMER_OF[event.state](event)
             parts = [run(_HAS_TAG, (queue.number, tag, *place)) for tag in event.all_tags()]
-            parts += [run(_HAS_DOCUMENT, (number,)) for number in stowed_numbers(event)]
+            parts += [run(_HAS_DOCUMENT, (number,)) for number in referenced_numbers(event)]
             if columns != [*place, timer_ms, event.due_ms] or not all(part.fetchone()[0] for part in parts):
                 yield f"event {event.id} of queue {name} disagrees with its index, or lacks a part"
             counts[event.state] += 1

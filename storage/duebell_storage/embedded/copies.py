@@ -12,7 +12,7 @@ from typing import BinaryIO
 import anyio
 import msgspec
 
-from duebell_storage.documents import map_documents, stowed_numbers
+from duebell_storage.documents import map_documents, referenced_numbers
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import (
     IDENTITY,
@@ -99,7 +99,7 @@ def unpack(backup: Path, draft: Path) -> None:
 
 
 def _unpair(table: Path) -> None:
-    """The next open then makes a journal for it. Under a new id, no journal of its past can pass for that."""
+    """Make the next open create a journal. The new store id keeps an old journal from being accepted."""
     with _errors_of(table), closing(sqlite3.connect(table, isolation_level=None)) as database:
         database.execute("UPDATE store SET id = ?, paired = 0", (secrets.token_hex(16),))
 
@@ -119,7 +119,7 @@ class TableFile:
         decode, number = msgspec.json.Decoder(Event).decode, self.queues[queue].number
         for (record,) in self.database.execute("SELECT record FROM events WHERE queue = ?", (number,)):
             event = decode(record)
-            yield map_documents(event, self._text) if list(stowed_numbers(event)) else event
+            yield map_documents(event, self._text) if list(referenced_numbers(event)) else event
 
     def _text(self, document: Document) -> Document:
         if not isinstance(document, DocumentRef):

@@ -39,7 +39,7 @@ class Disk:
         self._fold_ended = anyio.Event()
         self._fold_error: StoreError | None = None
         self._folded = self._wanted = 0
-        """The last entry that the table has, and that a backup needs it to have."""
+        """The last journal entry that the table has, and the last that a waiting backup needs it to have."""
 
     async def recover(self) -> None:
         """Rebuild the overlay from the journal."""
@@ -157,7 +157,7 @@ class Disk:
     async def due_by_minute(self, queue: str, *, before: int) -> dict[int, int]:
         overlay = self.overlay(queue)
         folded, in_table = await self._table.minutes(self.queues[queue].number, before=before)
-        # Copies, since the actor goes on changing the newest patch.
+        # These are copies, since the actor goes on changing the newest patch.
         patches = [([*p.places.values()], [*p.events.values()]) for p in overlay.patches_after(folded)]
 
         def add_up() -> dict[int, int]:

@@ -45,7 +45,7 @@ class FolderInUse(StoreError):
 
 
 def create_private(path: Path, *, owned_like: Path) -> None:
-    """If it is missing. What root makes in a service's folder goes to the service, which must open it."""
+    """Create the file if it is missing. If root does so, it goes to the service's user, who must open it."""
     with suppress(FileExistsError):
         path.touch(mode=0o600, exist_ok=False)
         if os.geteuid() == 0:
@@ -59,7 +59,7 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         with suppress(FileExistsError):
             folder.mkdir(mode=0o700, parents=True)
-        # A file of its own: closing any descriptor of a database would drop SQLite's locks on it.
+        # The lock has its own file: closing any descriptor of a database would drop SQLite's locks on it.
         create_private(folder / "lock", owned_like=folder)
         lock = (folder / "lock").open("r+b", buffering=0)
     except OSError as error:
@@ -80,7 +80,7 @@ def locked(folder: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)  # A child that was just forked may not have let go yet.
+            fcntl.flock(lock, fcntl.LOCK_UN)  # A child that was just forked may still have the file open.
 
 
 @asynccontextmanager
@@ -162,7 +162,7 @@ async def _pair(
     if journal_id is None:
         if paired:
             raise StoreError(f"{log.path} is missing or empty, and it holds the latest changes: restore it")
-        await log.transact([*_creation(journal.TABLES, table_id), *journal.carry_on_from(folded)])
+        await log.transact([*_creation(journal.TABLES, table_id), *journal.continue_from(folded)])
     elif journal_id != table_id:
         raise StoreError(f"{log.path} and {table.path} come from different stores")
     if not paired:

@@ -96,7 +96,7 @@ class Front:
         return self._size
 
     def lines(self, queue: str, counts: Mapping[State, int]) -> Lines:
-        """`counts` says which of them are known to be empty."""
+        """A queue's lines. `counts` says which states are empty, and so need no read from the disk."""
         lines = self._lines.get(queue)
         if lines is None:
             lines = self._lines[queue] = Lines(counts)

@@ -45,8 +45,8 @@ _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Entry).decode
 
 
-def carry_on_from(folded: int) -> list[Statement]:
-    """For the new journal of a restored table. Numbers must not repeat, as documents are named by them."""
+def continue_from(folded: int) -> list[Statement]:
+    """Start a restored table's new journal at this number. Documents are named by it, so none may repeat."""
     return [Statement("INSERT INTO entries VALUES (?, ?)", [(folded, _encode(Entry()))])] if folded else []
 
 

@@ -16,10 +16,10 @@ class Mark:
         self._descriptor = descriptor
         found = re.fullmatch(rb"([0-9]{20}) ([0-9a-f]{32}) \1\n", os.pread(descriptor, 128, 0))
         self.number, self._store = (int(found[1]), found[2]) if found else (0, b"")
-        """As it was found. One that is torn counts for nothing."""
+        """What the file held when it was opened. A half-written mark is ignored."""
 
     def bind(self, store_id: str) -> None:
-        """Nor does one that another store has left in this folder."""
+        """Ignore a mark that another store has left in this folder."""
         if self._store != store_id.encode():
             self.number, self._store = 0, store_id.encode()
 

@@ -10,7 +10,7 @@ from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.spans import Span
 from duebell_storage.records import ClockReading, Event, Position, State
 
-# What an entry and a change cost beyond their bytes, in memory or in time to replay.
+# A layer's weight is its journal bytes plus these, which stand for memory and for time to replay.
 _ENTRY_WEIGHT = 1000
 _CHANGE_WEIGHT = 300
 _MOST_INDEXES = 64
@@ -89,6 +89,7 @@ class Overlay:
         return found
 
     def unchanged(self, rows: list[Event]) -> list[Event]:
+        """Those of the table's rows that no layer has replaced or deleted."""
         for _, patch in self._layers:
             changed = patch.events
             rows = [row for row in rows if row.id not in changed]

@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup
 from anyio.from_thread import BlockingPortal
 from msgspec.structs import replace
 
-from duebell_storage.documents import stow, stowed_in, with_texts
+from duebell_storage.documents import referenced_by, store_apart, with_texts
 from duebell_storage.embedded.database import side_loop
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import locked, open_files
@@ -61,7 +61,7 @@ class EmbeddedStore:
         self._files = AsyncExitStack()
         self._is_open = False
         self._windows: dict[str, Window] = {}
-        """A restart forgets them."""
+        """Rate windows are kept only in memory, so a restart forgets them."""
 
     async def open(self) -> None:
         journal, table = await self._files.enter_async_context(open_files(self._folder, self._portal))
@@ -73,6 +73,7 @@ class EmbeddedStore:
         self._undo_log = UndoLog()
         self._settings = {name: row.settings for name, row in disk.queues.items()}
         self._draining: dict[str, None] = {}
+        """The queues that delivered in this transaction, for which `prepare` reads ahead."""
         self._is_open = True
 
     async def close(self) -> None:
@@ -192,7 +193,7 @@ class EmbeddedStore:
         return await self._disk.count_due(queue, until_ms=until_ms, limit=limit)
 
     async def load_documents(self, events: list[Event]) -> list[Event]:
-        if not (numbers := stowed_in(events)):
+        if not (numbers := referenced_by(events)):
             return events
         texts = {n: text for n in numbers if (text := self._staged.documents.get(n)) is not None}
         texts.update(await self._disk.documents(numbers - texts.keys()))
@@ -211,7 +212,7 @@ class EmbeddedStore:
 
     def stage(self, queue: str, before: Mapping[str, Event | None], after: dict[str, Event | None]) -> None:
         old = list(filter(None, map(before.get, after)))
-        stow(old, after, self._staged.documents, self._next_document)
+        store_apart(old, after, self._staged.documents, self._next_document)
         new = list(filter(None, after.values()))
 
         lines, row = self._lines(queue), self._disk.queues[queue]

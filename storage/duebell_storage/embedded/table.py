@@ -78,13 +78,13 @@ class Table:
         self._reader = reader
         self._descriptor = descriptor
         self._writing = anyio.Lock()
-        self._guest = anyio.Lock()
-        """Is held by a read that is not the actor's."""
+        self._background_read = anyio.Lock()
+        """Held during a read from another task than the actor, so that `close` waits for it."""
         self._is_frozen = False
 
     async def close(self) -> None:
-        """Comes before the connections close, for that writes to the file."""
-        async with self._writing, self._guest:
+        """Call this before closing the connections, since closing them writes to the file."""
+        async with self._writing, self._background_read:
             self.closed = True
 
     async def summary(self) -> tuple[int, ClockReading | None, dict[str, QueueRow]]:
@@ -121,7 +121,7 @@ class Table:
 
     async def minutes(self, queue: int, *, before: int) -> tuple[int, dict[int, int]]:
         """The last entry that was folded, and the counts as of then."""
-        async with self._guest:
+        async with self._background_read:
             if self.closed:
                 raise StoreError("the store is being opened again")
             with anyio.CancelScope(shield=True):

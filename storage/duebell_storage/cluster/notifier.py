@@ -10,24 +10,24 @@ from duebell_storage.cluster.session import Session
 from duebell_storage.protocol import StoreError
 
 _PAUSE_S = 0.015
-"""Notifying takes a lock of the whole server, so it is rare, and outside the transactions."""
+"""A notification takes a server-wide lock, so they are spaced out and sent outside the transactions."""
 _QUIET_S = 5
 _RETRY_S = 0.5
 _PAYLOAD_BYTES = 7000
 
 
-class Doorbell:
-    def __init__(self, url: str, on_ring: Callable[[list[str]], None]) -> None:
-        """`on_ring` is given the queues that another daemon has changed."""
+class Notifier:
+    def __init__(self, url: str, on_notified: Callable[[list[str]], None]) -> None:
+        """`on_notified` is given the queues that another daemon has changed."""
         self._url = url
-        self._on_ring = on_ring
+        self._on_notified = on_notified
         self._changed: set[str] = set()
         self._wanted = anyio.Event()
         self._sessions: set[Session] = set()
         self._own_process: int | None = None
         self._stopped = anyio.Event()
 
-    def ring(self, queues: Iterable[str]) -> None:
+    def notify(self, queues: Iterable[str]) -> None:
         self._changed.update(queues)
         if self._changed:
             self._wanted.set()
@@ -39,13 +39,13 @@ class Doorbell:
             session.hang_up()
 
     async def send(self) -> None:
-        await self._keep_up(self._send)
+        await self._run_reconnecting(self._send)
 
     async def listen(self) -> None:
-        await self._keep_up(self._listen)
+        await self._run_reconnecting(self._listen)
 
-    async def _keep_up(self, work: Callable[[Session], Awaitable[None]]) -> None:
-        """Shielded, since the driver answers a cancellation by calling a database that may be away."""
+    async def _run_reconnecting(self, work: Callable[[Session], Awaitable[None]]) -> None:
+        """This is shielded, since on a cancellation the driver calls a database that may be unreachable."""
         with anyio.CancelScope(shield=True):
             while not self._stopped.is_set():
                 with suppress(StoreError):
@@ -73,5 +73,5 @@ class Doorbell:
         while not self._stopped.is_set():
             async for sender, payload in session.notifications(_QUIET_S):
                 if sender != self._own_process:
-                    self._on_ring(payload.split())
+                    self._on_notified(payload.split())
             await session.script("SELECT")  # Silence could also be a connection that has died.
