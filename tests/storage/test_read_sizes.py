@@ -1,4 +1,4 @@
-"""The embedded store holds a bounded number of bytes, and reads little more than it is asked for."""
+"""The front holds a bounded number of bytes, and a store reads little more than it is asked for."""
 
 import msgspec
 import pytest
@@ -9,7 +9,7 @@ from duebell_storage.embedded.index import Index
 from duebell_storage.embedded.table import Table
 from duebell_storage.protocol import Query
 from duebell_storage.records import ORDINARY, Attempt, Ending, QueueSettings, State
-from tests.storage.stores import commit, event, put, reload, take
+from tests.storage.stores import commit, event, open_kind, put, reload, take
 from tests.support.engine import ids
 
 HEAP_EVENTS = 400
@@ -152,3 +152,22 @@ async def test_the_last_due_time_takes_a_few_steps_however_many_events_there_are
     await store._disk._table._reader._connection.set_progress_handler(lambda: steps.append(1), 1)
     assert [await store.last_due_ms("q", ORDINARY, tag=tag) for tag in (None, "t", "u")] == [1999, 1999, None]
     assert 0 < len(steps) < 500
+
+
+@pytest.mark.parametrize("tag", [None, "t"])
+async def test_postgresql_reads_a_few_rows_for_a_short_page_and_for_the_last_due_time(request, tmp_path, tag):
+    rows_read = """
+        SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
+        WHERE relnamespace = 'duebell'::regnamespace"""
+    # The database is reused, and index entries that other tests have left in a queue would be counted.
+    queue = f"read-sizes-{tag}"
+    async with open_kind("postgres", request, tmp_path) as store:
+        store.stage_queue(queue, QueueSettings())
+        await put(store, *series(1000, tags=("t",)), *series(1000, State.DEAD, tags=("t",)), queue=queue)
+        await commit(store)
+        [(before,)] = await store._session.run(rows_read)
+        assert await store.last_due_ms(queue, ORDINARY, tag=tag) == 999
+        page, _ = await store.query(queue, Query(states=ORDINARY, tag=tag, limit=2))
+        [(after,)] = await store._session.run(rows_read)
+    assert ids(page) == ["dead0000", "scheduled0000"]
+    assert 0 < after - before < 200
