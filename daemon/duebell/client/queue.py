@@ -238,7 +238,7 @@ class Queue(DerivedCalls):
     ) -> Outcome:
         """Say what a lookup at the gateway found. Answers `ok`, `stale`, `too_soon` or `wrong_state`.
 
-        `dispatch` is the event's, as it was read before the lookup. `error` and `permanent` go with a decline.
+        `dispatch` is the event's, as read before the lookup. `error` and `permanent` go with a decline.
         """
         item = given(
             id=id, dispatch=dispatch, finding=finding, result=result, **failure(error, None, permanent)
