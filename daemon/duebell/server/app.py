@@ -40,7 +40,7 @@ class Routes:
         """Why the latest reload was rejected, if it was."""
         self._data = data
         # Apart, so that acks never wait behind schedules that are being slowed.
-        self._schedules, self._others = Allowance(), Allowance()
+        self._schedules, self._others = Allowance(data), Allowance(data)
 
     def app(self, *, is_tcp: bool) -> Starlette:
         identify = self._by_token if is_tcp else _by_socket
