@@ -8,7 +8,7 @@ from functools import partial
 
 import anyio
 
-from tests.benchmarks import alone, cluster, parsers, peers, scale
+from tests.benchmarks import alone, cluster, parsers, peers, scale, worst_calls
 from tests.benchmarks.measures import OUTPUT
 from tests.support.daemon import ROOT
 
@@ -27,6 +27,7 @@ def main():
         "core": alone.core,
         "parsers": parsers.measure,
         **{name: partial(run, alone.measure, name) for name in alone.WORK},
+        "worst-calls": lambda: worst_calls.measure(options.case or ["*"], options.scale),
         **{f"{size}-million": partial(run, scale.measure, size, soak_s) for size, soak_s in SOAK_S.items()},
         **{name: lambda work=work: run(work, options.runs) for name, work in cluster.WORK.items()},
     }
@@ -35,6 +36,17 @@ def main():
         "parts", nargs="*", help=f"of {', '.join(parts)}; by default all but {', '.join(LONG)}"
     )
     parser.add_argument("--runs", type=int, default=3, help="how many runs each median is taken from")
+    parser.add_argument(
+        "--case",
+        action="append",
+        help="run only these cases of worst-calls: a pattern for DATA/CALL/SHAPE, such as held/ack/*",
+    )
+    parser.add_argument(
+        "--scale",
+        type=float,
+        default=1,
+        help="multiply the sizes in worst-calls. No call grows past the size of a lone caller's",
+    )
     parser.add_argument("--plot", action="store_true", help="only redraw docs/performance.svg")
     options = parser.parse_args()
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
@@ -46,6 +58,9 @@ def main():
     chosen = options.parts or [name for name in parts if name not in LONG]
     if unknown := set(chosen) - set(parts):
         parser.error(f"there is no part named {', '.join(unknown)}")
+    if options.case and not any(worst_calls.cases(options.case)):
+        names = [name for _, _, calls in worst_calls.cases(["*"]) for name in calls]
+        parser.error(f"no case matches. There are: {', '.join(names)}")
     if set(chosen) & set(peers.WORK) and not all(map(shutil.which, ("redis-server", "beanstalkd"))):
         parser.error("the peers are missing: apt-get install redis-server beanstalkd")
     OUTPUT.mkdir(exist_ok=True)
