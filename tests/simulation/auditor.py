@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 import msgspec
 
+from duebell.wire import operations
 from duebell_storage.embedded.journal import Entry
 from duebell_storage.records import FINISHED, HELD, MINUTE_MS, Ending, Event, State
 
@@ -61,32 +62,36 @@ class Auditor:
         )
         assert {(q, minute): n for q, minute, n in table.execute("SELECT * FROM minutes")} == minutes
 
-    def answered(self, method, queue, request, answer):
+    def answered(self, operation, queue, request, answer):
         """Answered means on disk."""
 
         def was_stored(id, matches):
             assert any(map(matches, self._versions[queue, id])), (
-                f"{method} of {id} was answered, and not stored"
+                f"{operation.name} of {id} was answered, and not stored"
             )
 
-        if method == "schedule":
+        if operation is operations.SCHEDULE:
             for new, result in zip(request.events, answer.results, strict=True):
                 if result.outcome in ("created", "replaced", "exists"):
                     was_stored(new.id, lambda event, new=new: event.revision == new.revision)
-        elif method == "claim":
+        elif operation is operations.CLAIM:
             for held in answer.events:
                 was_stored(held.id, lambda event, held=held: event.lease and event.lease.token == held.lease)
-        elif method == "begin" and (result := answer.results[0]).outcome == "ok":
+        elif operation is operations.BEGIN and (result := answer.results[0]).outcome == "ok":
             was_stored(result.id, lambda event: event.gate.dispatch == result.dispatch)
-        elif method == "ack" and answer.results[0].outcome == "ok":
+        elif operation is operations.ACK and answer.results[0].outcome == "ok":
             [item] = request.items
             was_stored(
                 item.id,
                 lambda e: e.state is State.DONE or (e.ending is Ending.ACKED and e.lease.token == item.lease),
             )
-        elif method == "amend" and answer.outcome == "ok":
+        elif operation is operations.AMEND and answer.outcome == "ok":
             was_stored(request.id, lambda event: event.gate.amends and event.key != request.idempotency_key)
-        elif method == "delete" and answer.outcome in ("cancelled", "cancelled_in_flight", "not_found"):
+        elif operation is operations.DELETE and answer.outcome in (
+            "cancelled",
+            "cancelled_in_flight",
+            "not_found",
+        ):
             was_stored(request.id, lambda event: event.state in (State.CANCELLED, State.TOMBSTONE))
             self._called_off[queue, request.id] = max(
                 request.revision, self._called_off.get((queue, request.id), 0)

@@ -5,7 +5,7 @@ from contextlib import aclosing, suppress
 
 from msgspec import Raw
 
-from duebell.wire import requests
+from duebell.wire import operations, requests
 from tests.simulation.machine import Lost
 
 KEY_WINDOW_S = 5
@@ -67,12 +67,14 @@ class Cast:
         for revision in range(1, random.randint(3, 7)):
             if random.random() < 0.3:
                 id = random.choice(ids)
-                answer = await self.insist("delete", queue, requests.Delete(id, revision))
+                answer = await self.insist(operations.DELETE, queue, requests.Delete(id, revision))
                 if answer.outcome != "finished":
                     self.wanted.pop((queue, id), None)
             else:
                 events = [self._new_event(id, revision) for id in random.sample(ids, random.randint(1, 3))]
-                for result in (await self.insist("schedule", queue, requests.Schedule(events))).results:
+                for result in (
+                    await self.insist(operations.SCHEDULE, queue, requests.Schedule(events))
+                ).results:
                     if result.outcome != "conflict":
                         self.wanted[queue, result.id] = revision
             await asyncio.sleep(random.choice([0, 0.01, 0.1, 0.4]))
@@ -86,17 +88,17 @@ class Cast:
         """It may be slow, so that its amend meets the event in any state. Only the padding changes."""
         for _ in range(self.random.randint(0, 8)):
             await asyncio.sleep(self.random.choice([0, 0.05, 0.3]))
-            if events := (await self.insist("page", "pay", requests.List())).events:
+            if events := (await self.insist(operations.LIST, "pay", requests.List())).events:
                 event = self.random.choice(events)
                 await asyncio.sleep(self.random.choice([0, 0, 0.01, 0.4]))
                 payload = Raw(b" " * self.random.choice([1, 1300]) + bytes(event.payload_json))
                 await self.insist(
-                    "amend", "pay", requests.Amend(event.id, event.idempotency_key, payload), ""
+                    operations.AMEND, "pay", requests.Amend(event.id, event.idempotency_key, payload)
                 )
 
     async def claimer(self, queue):
         while True:
-            batch = await self.insist("claim", queue, requests.Claim(2, LEASE_MS, wait_ms=60_000))
+            batch = await self.insist(operations.CLAIM, queue, requests.Claim(2, LEASE_MS, wait_ms=60_000))
             for event in batch.events:
                 await self._work(queue, event)
             if not batch.events:
@@ -119,10 +121,14 @@ class Cast:
         call = self.machine.call
         with suppress(Lost):
             if whim == "extend":
-                await call("extend", queue, requests.Extend([requests.ExtendItem(*held, 2 * LEASE_MS)]))
+                await call(
+                    operations.EXTEND, queue, requests.Extend([requests.ExtendItem(*held, 2 * LEASE_MS)])
+                )
             if whim == "release":
                 delay_ms = self.random.choice([0, 200])
-                return await call("release", queue, requests.Release([requests.ReleaseItem(*held, delay_ms)]))
+                return await call(
+                    operations.RELEASE, queue, requests.Release([requests.ReleaseItem(*held, delay_ms)])
+                )
             if queue == "pay":
                 reply = await self._pay(event, revision, whim)
             else:
@@ -132,13 +138,15 @@ class Cast:
             if reply is None or whim == "die":
                 return None
             if reply == "succeeded":
-                return await call("ack", queue, requests.Ack([requests.AckItem(*held)]))
-            await call("fail", queue, requests.Fail([requests.FailItem(*held, cause=reply)]))
+                return await call(operations.ACK, queue, requests.Ack([requests.AckItem(*held)]))
+            await call(operations.FAIL, queue, requests.Fail([requests.FailItem(*held, cause=reply)]))
         return None
 
     async def _pay(self, event, revision, whim):
         machine, asked_at = self.machine, self.machine.loop.now
-        answer = await machine.call("begin", "pay", requests.Begin([requests.Held(event.id, event.lease)]))
+        answer = await machine.call(
+            operations.BEGIN, "pay", requests.Begin([requests.Held(event.id, event.lease)])
+        )
         if answer.results[0].outcome != "ok":
             return None
         await asyncio.sleep(self.random.uniform(0.3, 1.1) if whim == "freeze" else 0.005)
@@ -153,13 +161,13 @@ class Cast:
     async def resolver(self):
         async def resolve(doubt, finding):
             request = requests.Resolve([requests.ResolveItem(doubt.id, doubt.dispatch, finding)])
-            return (await self.machine.call("resolve", "pay", request, "resolver")).results[0].outcome
+            return (await self.machine.call(operations.RESOLVE, "pay", request)).results[0].outcome
 
         # Some gateways cannot find a fresh charge, and some resolvers are slow to look.
         is_blind, pause_s = self.random.random() < 0.3, self.random.choice([0.3, 0.6, 4, 8])
         while True:
             with suppress(Lost):
-                for doubt in (await self.machine.call("doubts", "pay", requests.Doubts())).events:
+                for doubt in (await self.machine.call(operations.DOUBTS, "pay", requests.Doubts())).events:
                     found = self.gateway.look_up(doubt)
                     if (found is None or is_blind) and await resolve(doubt, "resend") != "wrong_state":
                         continue

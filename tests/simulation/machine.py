@@ -14,6 +14,7 @@ from unittest.mock import patch
 
 from duebell.engine import open_engine
 from duebell.errors import Unavailable
+from duebell.wire.operations import CLAIM
 from duebell_storage.embedded import journal, schema, store
 from duebell_storage.embedded.table import Table
 from duebell_storage.protocol import StoreError
@@ -115,18 +116,18 @@ class Machine:
             self.random.uniform(0, LONGEST_DELAY_S) if self.strikes("late message") else 0.001
         )
 
-    async def call(self, method, queue, request, *rest):
+    async def call(self, operation, queue, request):
         async def send():
             await self.travel()
             if (life := self.life).is_dead or life.engine is None:
                 raise Lost
             try:
-                answer = await getattr(life.engine, method)(queue, request, *rest)
+                answer = await life.engine.call(operation, queue, request, "the simulation")
             except Unavailable:
                 raise Lost from None
             if life.is_dead:
                 raise Lost
-            self.auditor.answered(method, queue, request, answer)
+            self.auditor.answered(operation, queue, request, answer)
             return answer
 
         async def repeat():
@@ -149,7 +150,7 @@ class Machine:
                 for _ in range(most):
                     if (batch := await life.engine.next_batch(subscriber)) is None or life.is_dead:
                         return
-                    self.auditor.answered("claim", queue, request, batch)
+                    self.auditor.answered(CLAIM, queue, request, batch)
                     await self.travel()
                     yield batch
 

@@ -5,7 +5,7 @@ from functools import cache
 from random import Random
 
 from duebell.config import load_config
-from duebell.wire import requests
+from duebell.wire import operations, requests
 from duebell_storage.records import FINISHED, State
 from tests.simulation.auditor import Auditor
 from tests.simulation.cast import KEY_WINDOW_S, Cast
@@ -94,7 +94,7 @@ async def _play(machine):
         assert queue == "pay" or state is State.DEAD or (id, revision) in cast.handled, f"{id} never ran"
     done = {id for id, event in stored["pay"].items() if State.DONE in (event.state, event.gate.last_state)}
     assert done == cast.gateway.charged.keys(), "the gateway's books differ"
-    listed = (await cast.insist("page", "work", requests.List())).events
+    listed = (await cast.insist(operations.LIST, "work", requests.List())).events
     assert {e.id: (e.state, e.revision) for e in listed} == {
         id: (e.state, e.revision) for id, e in stored["work"].items()
     }, "the daemon's memory differs from its disk"

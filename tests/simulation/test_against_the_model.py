@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 
 from duebell import State
 from duebell.engine.clock import ManualClock
-from duebell.wire import requests
+from duebell.wire import operations, requests
 from tests.simulation.model import MAX_ATTEMPTS, RETENTION_MS, Model, Version
 from tests.support.engine import START_MS, ids, open_bell
 
@@ -171,7 +171,8 @@ class Machine(RuleBasedStateMachine):
             "extend": lambda: requests.Extend([requests.ExtendItem(id, lease, time_ms)]),
             "release": lambda: requests.Release([requests.Held(id, lease)]),
         }[call]()
-        [result] = self.portal.call(getattr(self.bell.engine, call), name, request).results
+        operation = getattr(operations, call.upper())
+        [result] = self.portal.call(self.bell.engine.call, operation, name, request, "the model").results
         assert result.outcome == self.models[name].answer(
             call, id, lease, time_ms=time_ms, permanent=permanent
         )
