@@ -169,7 +169,7 @@ class Machine(RuleBasedStateMachine):
             "ack": lambda: requests.Ack([requests.AckItem(id, lease)]),
             "fail": lambda: requests.Fail([requests.FailItem(id, lease, None, time_ms, permanent)]),
             "extend": lambda: requests.Extend([requests.ExtendItem(id, lease, time_ms)]),
-            "release": lambda: requests.Release([requests.Held(id, lease)]),
+            "release": lambda: requests.Release([requests.ReleaseItem(id, lease)]),
         }[call]()
         operation = getattr(operations, call.upper())
         [result] = self.portal.call(self.bell.engine.call, operation, name, request, "the model").results
