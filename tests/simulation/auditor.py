@@ -1,14 +1,30 @@
 """Checks the promises after every commit, fold and answer, against its own copy of what is on the disk."""
 
 from collections import Counter, defaultdict
+from typing import NamedTuple
 
 import msgspec
 
 from duebell.wire import operations
 from duebell_storage.embedded.journal import Entry
-from duebell_storage.records import FINISHED, HELD, MINUTE_MS, Ending, Event, State
+from duebell_storage.records import FINISHED, HELD, MINUTE_MS, Ending, Event, Occurrence, State
 
 _decode_entry, _decode_event = (msgspec.json.Decoder(kind).decode for kind in (Entry, Event))
+
+
+class Change(NamedTuple):
+    """A write to an event of a queue that callers can name."""
+
+    queue: str
+    old: Event | None
+    new: Event
+
+    @property
+    def is_delivery(self):
+        return self.new.state is State.LEASED and _token(self.new) != _token(self.old)
+
+    def enters(self, state):
+        return self.new.state is state and (self.old is None or self.old.state is not state)
 
 
 class Auditor:
@@ -16,6 +32,9 @@ class Auditor:
         self.story = []
         self.clock = None
         self.stored = defaultdict(dict)
+        self.watchers = []
+        """Each is shown the changes of every commit, and the time by which the daemon made them."""
+        self._documents = {}
         self._numbers = {}
         self._at_entry = [{}]
         self._versions = defaultdict(list)
@@ -29,22 +48,54 @@ class Auditor:
     def committed(self, number, data):
         entry = _decode_entry(data)
         assert number == len(self._at_entry), "an entry's number was repeated or skipped"
+        self._documents.update({key: text for key, text in entry.documents.items() if text is not None})
+        seen = []
         for changes in entry.changes:
-            events = self.stored[changes.queue]
-            self._check_leases(changes.queue, changes.written, entry.reading)
-            for event in changes.written:
-                self.note("commit", number, changes.queue, event.id, event.state.value, event.revision)
-                self._check_ending(events.get(event.id), event, entry.reading)
-                self._versions[changes.queue, event.id].append(event)
-                events[event.id] = event
+            queue, events = changes.queue, self.stored[changes.queue]
+            if not is_hidden(queue):
+                seen += self._check_changes(number, changes, entry.reading)
+            events.update({event.id: event for event in changes.written})
             for id in changes.deleted:
-                assert events.pop(id).state in FINISHED, f"{id} was deleted unfinished"
+                events.pop(id, None)
         for queue, row in entry.queues.items():
             self._numbers[queue] = row.number
             assert Counter(row.counts) == Counter(e.state for e in self.stored[queue].values()), (
                 "wrong counts"
             )
         self._at_entry.append({queue: dict(events) for queue, events in self.stored.items()})
+        for watcher in self.watchers if seen else ():
+            watcher.committed(seen, entry.reading.wall_ms)
+
+    def _check_changes(self, number, changes, reading):
+        queue, events = changes.queue, self.stored[changes.queue]
+        seen = [Change(queue, events.get(event.id), event) for event in changes.written]
+        for _, old, new in seen:
+            self.note("commit", number, queue, new.id, new.state.value, new.revision)
+            self._check_ending(old, new, reading)
+            self._versions[queue, new.id].append(new)
+        self._check_leases(queue, [change.new for change in seen if change.is_delivery], reading)
+        # An event that was made and taken back in one step was never stored.
+        for id in filter(events.__contains__, changes.deleted):
+            self.note("commit", number, queue, id, "deleted")
+            # The daemon takes back an occurrence or a notice that is no longer called for.
+            may_be_withdrawn = isinstance(events[id].origin, Occurrence) or queue == "notices"
+            assert events[id].state in FINISHED or (may_be_withdrawn and events[id].state not in HELD), (
+                f"{id} was deleted unfinished"
+            )
+        return seen
+
+    def restored(self, number):
+        """The disk has gone back to how it was after this entry."""
+        self.note("restore", number)
+        del self._at_entry[number + 1 :]
+        self.stored.clear()
+        self._versions.clear()
+        for queue, events in self._at_entry[number].items():
+            self.stored[queue] = dict(events)
+            self._versions.update({(queue, id): [event] for id, event in events.items()})
+
+    def text_of(self, document):
+        return document if isinstance(document, str) else self._documents[document.number]
 
     def folded(self, table):
         [(number,)] = table.execute("SELECT folded FROM store")
@@ -71,7 +122,11 @@ class Auditor:
             )
 
         if operation is operations.SCHEDULE:
-            for new, result in zip(request.events, answer.results, strict=True):
+            # Of an id that is named twice, only the later version need reach the disk.
+            pairs = {
+                new.id: (new, result) for new, result in zip(request.events, answer.results, strict=True)
+            }
+            for new, result in pairs.values():
                 if result.outcome in ("created", "replaced", "exists"):
                     was_stored(new.id, lambda event, new=new: event.revision == new.revision)
         elif operation is operations.CLAIM:
@@ -98,11 +153,10 @@ class Auditor:
             )
 
     def is_called_off(self, queue, id, revision):
-        return revision <= self._called_off.get((queue, id), 0)
+        return revision is not None and revision <= self._called_off.get((queue, id), 0)
 
-    def _check_leases(self, queue, written, reading):
+    def _check_leases(self, queue, granted, reading):
         events = self.stored[queue]
-        granted = [e for e in written if e.state is State.LEASED and _token(e) != _token(events.get(e.id))]
         if not granted:
             return
         waiting = sorted((e.due_ms, e.id) for e in events.values() if e.state is State.SCHEDULED)
@@ -112,8 +166,13 @@ class Auditor:
             assert not self.is_called_off(queue, event.id, event.revision), f"{event.id} was cancelled"
 
     def _check_ending(self, old, new, reading):
-        if old is not None and old.state in HELD and new.ending is Ending.EXPIRED:
+        is_restored = new.gate is not None and new.gate.restored_from is not None
+        if old is not None and old.state in HELD and not is_restored and new.ending is Ending.EXPIRED:
             assert reading.lease_ms >= old.lease.ends_ms, f"the lease of {new.id} was cut short"
+
+
+def is_hidden(queue):
+    return "." in queue
 
 
 def _token(event):

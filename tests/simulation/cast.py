@@ -1,12 +1,15 @@
 """Clients, workers and a gateway, which keep to the documented rules and to nothing more."""
 
 import asyncio
+from collections import Counter
 from contextlib import aclosing, suppress
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from duebell.wire import operations, requests
 from tests.simulation.machine import Lost
+from tests.simulation.payloads import LONG, new_payload, number_in
 
 KEY_WINDOW_S = 5
 KEY_MEMORY_S = 7.4
@@ -19,6 +22,7 @@ class Gateway:
     def __init__(self, machine):
         self.machine = machine
         self.charged = {}
+        self.charged_before_restore = set()
         self._replies = {}
         self._orders = {}
 
@@ -39,6 +43,9 @@ class Gateway:
             self._replies[key] = machine.loop.now, reply
         return reply
 
+    def look_up_by_id(self, id):
+        return "succeeded" if id in self.charged else "absent"
+
     def look_up(self, event):
         """It may fail to find a decline, and always finds a charge."""
         if self.charged.get(event.id) == event.idempotency_key:
@@ -55,6 +62,10 @@ class Cast:
         self.wanted = {}
         """The revision of each id whose last word was a schedule that was accepted."""
         self.handled = set()
+        self.since_backup = []
+        """The calls that succeeded since the backup began, which are to be repeated after a restore."""
+        self._revisions = Counter()
+        self._latest = {}
 
     async def insist(self, *call):
         while True:
@@ -62,39 +73,55 @@ class Cast:
                 return await self.machine.call(*call)
             await asyncio.sleep(0.2)
 
+    async def change(self, *call):
+        await self.insist(*call)
+        self.since_backup.append(call)
+
     async def client(self, queue, ids):
         random = self.random
-        for revision in range(1, random.randint(3, 7)):
+        for _ in range(random.randint(2, 6)):
+            # A batch may need two revisions.
+            revision = self._revisions[ids] = self._revisions[ids] + 2
             if random.random() < 0.3:
-                id = random.choice(ids)
-                answer = await self.insist(operations.DELETE, queue, requests.Delete(id, revision))
-                if answer.outcome != "finished":
-                    self.wanted.pop((queue, id), None)
+                await self._cancel(queue, requests.Delete(random.choice(ids), revision))
             else:
                 events = [self._new_event(id, revision) for id in random.sample(ids, random.randint(1, 3))]
-                for result in (
-                    await self.insist(operations.SCHEDULE, queue, requests.Schedule(events))
-                ).results:
-                    if result.outcome != "conflict":
-                        self.wanted[queue, result.id] = revision
+                if (latest := self._latest.get(events[0].id)) and random.random() < 0.4:
+                    events.insert(0, replace(latest, revision=revision - 1))
+                await self._schedule(queue, events)
             await asyncio.sleep(random.choice([0, 0.01, 0.1, 0.4]))
+
+    async def _cancel(self, queue, request):
+        if (await self.insist(operations.DELETE, queue, request)).outcome != "finished":
+            self.wanted.pop((queue, request.id), None)
+            self.since_backup.append((operations.DELETE, queue, request))
+
+    async def _schedule(self, queue, events):
+        results = (await self.insist(operations.SCHEDULE, queue, requests.Schedule(events))).results
+        refused = {result.id: result.outcome == "conflict" for result in results}
+        if accepted := [event for event in events if not refused[event.id]]:
+            self.wanted.update({(queue, event.id): event.revision for event in accepted})
+            self._latest.update({event.id: event for event in accepted})
+            self.since_backup.append((operations.SCHEDULE, queue, requests.Schedule(accepted)))
 
     def _new_event(self, id, revision):
         due_ms = self.machine.now_ms() // 100 * 100 + self.random.choice([-500, 0, 100, 400, 1500])
-        payload = Raw(b"%d" % revision + b" " * self.random.choice([0, 0, 0, 1300]))
+        payload = new_payload(revision, self.random)
         return requests.NewEvent(due_ms, payload=payload, revision=revision, if_changed=True, id=id)
 
     async def amender(self):
         """It may be slow, so that its amend meets the event in any state. Only the padding changes."""
         for _ in range(self.random.randint(0, 8)):
             await asyncio.sleep(self.random.choice([0, 0.05, 0.3]))
-            if events := (await self.insist(operations.LIST, "pay", requests.List())).events:
+            page = await self.insist(operations.LIST, "pay", requests.List())
+            # An amended occurrence would rightly miss a later change of its series.
+            if events := [event for event in page.events if event.recurring_id is None]:
                 event = self.random.choice(events)
                 await asyncio.sleep(self.random.choice([0, 0, 0.01, 0.4]))
-                payload = Raw(b" " * self.random.choice([1, 1300]) + bytes(event.payload_json))
-                await self.insist(
-                    operations.AMEND, "pay", requests.Amend(event.id, event.idempotency_key, payload)
-                )
+                payload = Raw(b" " * self.random.choice([1, LONG]) + bytes(event.payload_json))
+                call = operations.AMEND, "pay", requests.Amend(event.id, event.idempotency_key, payload)
+                if (await self.insist(*call)).outcome == "ok":
+                    self.since_backup.append(call)
 
     async def claimer(self, queue):
         while True:
@@ -115,7 +142,7 @@ class Cast:
 
     async def _work(self, queue, event):
         """It never sends a call twice, and may freeze past its lease or die."""
-        revision, held = int(bytes(event.payload_json)), (event.id, event.lease)
+        revision, held = number_in(event.payload_json), (event.id, event.lease)
         whim = self.random.choice(["", "", "", "", "", "freeze", "die", "extend", "release", "fail"])
         whim = whim if self.machine.chances else ""
         call = self.machine.call
@@ -168,6 +195,9 @@ class Cast:
         while True:
             with suppress(Lost):
                 for doubt in (await self.machine.call(operations.DOUBTS, "pay", requests.Doubts())).events:
+                    if doubt.restored:
+                        await resolve(doubt, self.gateway.look_up_by_id(doubt.id))
+                        continue
                     found = self.gateway.look_up(doubt)
                     if (found is None or is_blind) and await resolve(doubt, "resend") != "wrong_state":
                         continue

@@ -3,16 +3,43 @@
 import asyncio
 from functools import cache
 from random import Random
+from typing import NamedTuple, get_args
 
 from duebell.config import load_config
+from duebell.rules.policy import Reason
 from duebell.wire import operations, requests
 from duebell_storage.records import FINISHED, State
-from tests.simulation.auditor import Auditor
+from tests.simulation import deadlines, notices, restores
+from tests.simulation.auditor import Auditor, is_hidden
 from tests.simulation.cast import KEY_WINDOW_S, Cast
 from tests.simulation.machine import Loop, Machine, simulated_files
+from tests.simulation.series import Series
 
 STORM_S = 3
-CALM_S = 120
+LONGEST_RUN_S = 180
+
+
+class Parts(NamedTuple):
+    """What takes part in a run. Each seed leaves some out, which keeps runs short and stories readable."""
+
+    events: bool
+    payments: bool
+    deadlines: bool
+    ordinary_series: bool
+    once_series: bool
+    notices: bool
+    restore: bool
+
+
+_CHANCES = Parts(
+    events=0.45,
+    payments=0.65,
+    deadlines=0.3,
+    ordinary_series=0.2,
+    once_series=0.25,
+    notices=0.35,
+    restore=0.25,
+)
 
 
 class BrokenPromise(Exception):
@@ -33,28 +60,38 @@ def simulate(seed):
 
 
 @cache
-def _config(heap_events, fold_bytes):
+def _config(heap_events, fold_bytes, has_notices, has_ledger):
+    common = {"notify_queue": notices.QUEUE, "notify_on": list(get_args(Reason))} if has_notices else {}
+    once = {"once": True, "payments": has_ledger, "key_window": f"{KEY_WINDOW_S}s", "retention": "2s"}
     return load_config(
         {
             "storage": {"heap_events": heap_events, "fold_bytes": fold_bytes},
             "defaults": {
                 "max_attempts": 4,
                 "backoff": {"initial": "50ms", "max": "500ms"},
-                "retention": "1h",
+                "retention": "1s",
             },
             "queues": {
-                "work": {},
-                "pay": {"once": True, "key_window": f"{KEY_WINDOW_S}s", "retention": "2s"},
+                "work": common | {"retention": "1h"},
+                deadlines.QUEUE: common | {"retention": "1h"},
+                "pay": common | once | ({"notify_after": "50ms"} if has_notices else {}),
             },
         }
     )
 
 
 async def _run(random, auditor):
-    config = _config(random.choice([1, 3, 20]), random.choice([3000, 12_000, 40_000]))
-    machine = auditor.clock = Machine(random, config, auditor)
+    parts = Parts(*(random.random() < chance for chance in _CHANCES))
+    if not (parts.payments or parts.deadlines or parts.ordinary_series or parts.once_series):
+        parts = parts._replace(events=True)
+    sizes = random.choice([1, 3, 20]), random.choice([3000, 12_000, 40_000])
+    config = _config(*sizes, parts.notices, random.random() < 0.6)
+    machine = auditor.clock = Machine(random, config, auditor, will_restore=parts.restore)
+    auditor.note("parts", *(name for name in parts._fields if getattr(parts, name)))
     supervisor = machine.spawn(machine.supervise())
-    await asyncio.wait([machine.spawn(_play(machine)), machine.fault], return_when="FIRST_COMPLETED")
+    machine.spawn(_give_up_at_last())
+    play = machine.spawn(Play(machine, parts).run())
+    await asyncio.wait([play, machine.fault], return_when="FIRST_COMPLETED")
     machine.chances = {}
     for task in sorted(machine.tasks - {supervisor}, key=lambda task: task.get_name()):
         task.cancel()
@@ -67,34 +104,97 @@ async def _run(random, auditor):
     return machine, machine.fault.result() if machine.fault.done() else None
 
 
-async def _play(machine):
-    cast, stored = Cast(machine), machine.auditor.stored
-    clients = [cast.client("work", "abcd"), cast.client("work", "WXYZ"), cast.client("pay", "pqrst")]
-    clients = list(map(machine.spawn, [*clients, cast.amender()]))
-    for work in (
-        *(role(q) for q in ("work", "pay") for role in (cast.claimer, cast.subscriber)),
-        cast.resolver(),
-    ):
-        machine.spawn(work)
-    await asyncio.sleep(STORM_S)
-    machine.chances = {}
-    machine.auditor.note("calm")
+async def _give_up_at_last():
+    await asyncio.sleep(LONGEST_RUN_S)
+    raise AssertionError("some events or calls never finish")
 
-    ended = (*FINISHED, State.TOMBSTONE)
-    while not (
-        all(c.done() for c in clients) and all(e.state in ended for q in stored.values() for e in q.values())
-    ):
-        assert machine.loop.now < STORM_S + CALM_S, "some events never finish"
-        await asyncio.sleep(0.5)
 
-    for (queue, id), revision in cast.wanted.items():
-        event = stored[queue][id]
-        state = (event.gate and event.gate.last_state) or event.state
-        assert state in (State.DONE, State.DEAD), f"{id} was not cancelled, and is {state}"
-        assert queue == "pay" or state is State.DEAD or (id, revision) in cast.handled, f"{id} never ran"
-    done = {id for id, event in stored["pay"].items() if State.DONE in (event.state, event.gate.last_state)}
-    assert done == cast.gateway.charged.keys(), "the gateway's books differ"
-    listed = (await cast.insist(operations.LIST, "work", requests.List())).events
-    assert {e.id: (e.state, e.revision) for e in listed} == {
-        id: (e.state, e.revision) for id, e in stored["work"].items()
-    }, "the daemon's memory differs from its disk"
+class Play:
+    def __init__(self, machine, parts):
+        self.machine, self.parts = machine, parts
+        cast = self.cast = Cast(machine)
+        self.deadlines = [deadlines.Deadlines(cast)] if parts.deadlines else []
+        wanted = {"work": parts.ordinary_series, "pay": parts.once_series}
+        self.series = [Series(cast, queue) for queue, is_wanted in wanted.items() if is_wanted]
+        self.notices = [notices.Notices(cast)] if parts.notices else []
+        machine.auditor.watchers = [*self.deadlines, *self.series, *self.notices]
+        self.has_once_queue = parts.payments or parts.once_series
+
+    async def run(self):
+        machine = self.machine
+        clients, workers = self._start_clients(), self._start_workers()
+        if self.has_once_queue:
+            workers.append(machine.spawn(self.cast.resolver()))
+        if self.parts.restore:
+            clients = await self._go_back_in_time(clients, workers)
+        await asyncio.sleep(1 if self.parts.restore else STORM_S)
+        machine.chances = {}
+        machine.auditor.note("calm")
+
+        await asyncio.wait(clients)
+        for series in self.series:
+            await series.end()
+        while not self._has_finished():
+            await asyncio.sleep(0.5)
+        for model in self.deadlines:
+            await model.check_the_end()
+        await self._check_the_books()
+
+    def _start_clients(self):
+        cast = self.cast
+        clients = [model.client() for model in (*self.deadlines, *self.series)]
+        if self.parts.events:
+            clients += [cast.client("work", "abcd"), cast.client("work", "WXYZ")]
+        if self.parts.payments:
+            clients += [cast.client("pay", "pqrst"), cast.amender()]
+        return list(map(self.machine.spawn, clients))
+
+    def _start_workers(self):
+        cast, parts = self.cast, self.parts
+        is_used = {
+            "work": parts.events or parts.ordinary_series,
+            "pay": self.has_once_queue,
+            deadlines.QUEUE: parts.deadlines,
+        }
+        workers = [role(q) for q in is_used if is_used[q] for role in (cast.claimer, cast.subscriber)]
+        workers += [model.reader() for model in (*self.deadlines, *self.notices)]
+        return list(map(self.machine.spawn, workers))
+
+    async def _go_back_in_time(self, clients, workers):
+        """Returns the clients that go on afterwards. They do not wait for the once queue to be resumed."""
+        cast = self.cast
+        backup = await restores.take_backup(cast)
+        await asyncio.wait(clients)
+        await asyncio.sleep(cast.random.choice([0, 0.3, 1]))
+        for worker in workers:
+            worker.cancel()
+        await restores.restore(cast, backup, [*self.deadlines, *self.series])
+        self._start_workers()
+        clients = self._start_clients()
+        await asyncio.sleep(cast.random.choice([0, 0.1, 0.6]))
+        await cast.insist(operations.RESUME, "pay", requests.Nothing())
+        return clients
+
+    def _has_finished(self):
+        stored, ended = self.machine.auditor.stored, (*FINISHED, State.TOMBSTONE)
+        return all(
+            e.state in ended for queue in stored if not is_hidden(queue) for e in stored[queue].values()
+        )
+
+    async def _check_the_books(self):
+        cast, stored, gateway = self.cast, self.machine.auditor.stored, self.cast.gateway
+        for (queue, id), revision in cast.wanted.items():
+            event = stored[queue][id]
+            state = (event.gate and event.gate.last_state) or event.state
+            assert state in (State.DONE, State.DEAD), f"{id} was not cancelled, and is {state}"
+            assert queue == "pay" or state is State.DEAD or (id, revision) in cast.handled, f"{id} never ran"
+        done = {
+            id for id, event in stored["pay"].items() if State.DONE in (event.state, event.gate.last_state)
+        }
+        # An occurrence that a restore has lost is not always made again. Only a reconciliation finds it.
+        forgotten = {id for id in gateway.charged_before_restore if "." in id and id not in stored["pay"]}
+        assert done == gateway.charged.keys() - forgotten, "the gateway's books differ"
+        listed = (await cast.insist(operations.LIST, "work", requests.List(limit=requests.MAX_ITEMS))).events
+        assert {e.id: (e.state, e.revision) for e in listed} == {
+            id: (e.state, e.revision) for id, e in stored["work"].items()
+        }, "the daemon's memory differs from its disk"
