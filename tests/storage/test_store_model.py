@@ -100,7 +100,7 @@ class Run:
         self.events = dict(self.committed)
 
 
-@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(n, marks=pytest.mark.long) for n in range(3, 12))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.long) for n in range(2, 12))])
 @pytest.mark.parametrize("kind", KINDS)
 async def test_a_store_agrees_with_a_dict(kind, seed, request, tmp_path):
     async with open_kind(kind, request, tmp_path) as store:
