@@ -20,6 +20,12 @@ def config():
 
 
 @pytest.fixture
+def bell(bell):
+    bell.expects_faults = True
+    return bell
+
+
+@pytest.fixture
 def spoil(monkeypatch):
     """Make a function raise whenever it is given the event "bad", alone or in a list."""
 

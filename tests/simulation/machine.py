@@ -7,7 +7,7 @@ import asyncio
 import selectors
 import sqlite3
 from collections import Counter
-from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import cache
 from itertools import count, pairwise
 from unittest.mock import patch
@@ -15,7 +15,10 @@ from unittest.mock import patch
 import msgspec
 
 from duebell.engine import open_engine
-from duebell.engine.restoring import doubt_everything
+from duebell.engine.core import actor, faults, turn
+from duebell.engine.features.deadlines import batches
+from duebell.engine.features.once.restoring import doubt_everything
+from duebell.engine.features.recurring import series
 from duebell.errors import Unavailable
 from duebell.wire.operations import CLAIM
 from duebell_storage.embedded import journal, schema, store
@@ -328,6 +331,27 @@ class Disk:
 def simulated_files():
     """An engine's folder is then a `Life`."""
     with patch.object(store, "locked", nullcontext), patch.object(store, "open_files", Life.open_files):
+        yield
+
+
+@contextmanager
+def watched_engine(machine):
+    """The engine outlives an exception, even an assertion of the auditor's, so the run must be told of it.
+
+    In half of the runs, even a small call takes several turns.
+    """
+
+    def report(_, error, **__):
+        if not machine.fault.done():
+            machine.fault.set_result(error)
+
+    with ExitStack() as stack:
+        for module in (actor, faults):
+            stack.enter_context(patch.object(module, "log_fault", report))
+        if machine.random.random() < 0.5:
+            stack.enter_context(patch.object(turn, "ALLOWANCE_ROWS", 60))
+            stack.enter_context(patch.multiple(batches, _MOST_ROWS_AT_ONCE=5, _DEADLINES_PER_PART=1))
+            stack.enter_context(patch.object(series, "_STORED_PER_STEP", 2))
         yield
 
 

@@ -12,7 +12,7 @@ from duebell_storage.records import FINISHED, State
 from tests.simulation import deadlines, notices, restores
 from tests.simulation.auditor import Auditor, is_hidden
 from tests.simulation.cast import KEY_WINDOW_S, Cast
-from tests.simulation.machine import Loop, Machine, simulated_files
+from tests.simulation.machine import Loop, Machine, simulated_files, watched_engine
 from tests.simulation.series import Series
 
 STORM_S = 3
@@ -88,6 +88,11 @@ async def _run(random, auditor):
     config = _config(*sizes, parts.notices, random.random() < 0.6)
     machine = auditor.clock = Machine(random, config, auditor, will_restore=parts.restore)
     auditor.note("parts", *(name for name in parts._fields if getattr(parts, name)))
+    with watched_engine(machine):
+        return await _play(machine, parts)
+
+
+async def _play(machine, parts):
     supervisor = machine.spawn(machine.supervise())
     machine.spawn(_give_up_at_last())
     play = machine.spawn(Play(machine, parts).run())

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from duebell.engine.actor import Actor
+from duebell.engine.core.actor import Actor
 from duebell.rules import once
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.overlay import Overlay
@@ -48,9 +48,10 @@ def trim_before_the_fold(original):
 
 def answer_before_the_commit(original):
     async def work(self, turn, leaving, taken):
-        await original(self, turn, leaving, taken)
-        for command in taken:
+        released = await original(self, turn, leaving, taken)
+        for _, command in taken:
             command.reply()
+        return released
 
     return work
 

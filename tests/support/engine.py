@@ -28,6 +28,8 @@ def configured(base=None, **defaults):
 
 
 class InspectableBell(ManualBell):
+    expects_faults = False
+
     def __init__(self, engine, clock, tasks):
         super().__init__(engine, clock, tasks)
         self.engine = engine
@@ -61,6 +63,8 @@ async def open_bell(folder, clock, config=None):
         bell = InspectableBell(engine, clock, own_tasks)
         bell.spawn = tasks.start_soon
         yield bell
+        # The engine outlives a fault, so one in a chore or a delivery would otherwise go unnoticed.
+        assert bell.expects_faults or not engine.meters.faults, "the engine met a fault: see the log"
 
 
 async def eventually(condition):
