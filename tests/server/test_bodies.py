@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from contextlib import AsyncExitStack, ExitStack, closing, suppress
+from itertools import pairwise
 from pathlib import Path
 
 import anyio
@@ -84,12 +85,12 @@ class Caller:
 
     def __init__(self, tasks, allowance, *chunks, is_whole=True):
         self.outcome = None
-        self._messages, self._inbox = list(chunks), anyio.Event()
+        self.messages, self._inbox = list(chunks), anyio.Event()
         self._is_whole, self._has_hung_up, self._finished = is_whole, False, anyio.Event()
         tasks.start_soon(self._call, allowance)
 
     def send_last(self, chunk):
-        self._messages.append(chunk)
+        self.messages.append(chunk)
         self._is_whole = True
         self._inbox.set()
 
@@ -102,14 +103,14 @@ class Caller:
     async def _receive(self):
         if self._has_hung_up:
             return {"type": "http.disconnect"}
-        while not self._messages:
+        while not self.messages:
             self._inbox = anyio.Event()
             await self._inbox.wait()
-        chunk = self._messages.pop(0)
+        chunk = self.messages.pop(0)
         return {
             "type": "http.request",
             "body": chunk,
-            "more_body": bool(self._messages) or not self._is_whole,
+            "more_body": bool(self.messages) or not self._is_whole,
         }
 
     async def _call(self, allowance):
@@ -160,6 +161,19 @@ async def test_hundreds_of_stalled_uploads_keep_little_in_memory_and_hold_up_nob
             await settle()
         assert {caller.outcome for caller in stalled} == {start + b"end"}
     assert (allowance.buffered_bytes, allowance.uploads, unnamed_files("self", tmp_path)) == (0, 0, [])
+
+
+async def test_large_uploads_do_not_all_write_in_one_pass_of_the_event_loop(allowance):
+    chunk = b"x" * 600_000
+    async with background_tasks() as tasks:
+        callers = [Caller(tasks, allowance, chunk, b"y", b"z") for _ in range(10)]
+        await anyio.lowlevel.checkpoint()
+        unread = [sum(len(caller.messages) for caller in callers)]
+        while unread[-1]:
+            await anyio.lowlevel.checkpoint()
+            unread.append(sum(len(caller.messages) for caller in callers))
+        assert {before - after for before, after in pairwise(unread)} <= {0, 1}
+        assert unread[0] >= len(callers)
 
 
 async def test_too_many_waiting_large_bodies_are_refused_and_a_small_one_is_not(allowance, monkeypatch):

@@ -74,6 +74,7 @@ class Allowance:
         self.folder = folder
         self.uploads = 0
         self.buffered_bytes = 0
+        self.next_chunk = anyio.Lock()
         self.without_disk = _Pool(_LARGE_SHARES_BYTES)
         self.large_shares = _Pool(_LARGE_SHARES_BYTES)
         self.all_shares = _Pool(_ALL_SHARES_BYTES)
@@ -96,7 +97,11 @@ class _Upload:
         self._allowance.uploads += 1
         try:
             while await self._receive_chunk(request):
-                pass
+                if self.size > _SMALL_BYTES:
+                    # Large uploads go on one at a time, or together they would lengthen each pass of the
+                    # event loop, and a delivery takes many passes. Nobody waits for a sender in here.
+                    async with self._allowance.next_chunk:
+                        await anyio.lowlevel.checkpoint()
         finally:
             self._allowance.uploads -= 1
 
