@@ -67,33 +67,30 @@ READING = {"list": step(read, EVERY_EVENT, "events"), "get": get}
 CANCEL_BY_TAG = {"cancel-by-tag": step(by_tag, "/cancel", "cancelled")}
 
 GROUPS = {
-    "empty": Group(
+    "empty": Group([], {"schedule": schedule}, 10_000, 5000),
+    "50000-reminders": Group(
         [],
-        {
-            "schedule": schedule,
-            "deadlines-50000-reminders": partial(
-                set_deadlines, offsets=5, zone="Europe/Berlin", time_of_day="09:00"
-            ),
-        },
+        {"deadlines": partial(set_deadlines, offsets=5, zone="Europe/Berlin", time_of_day="09:00")},
         10_000,
-        1000,
+        500,
     ),
-    "empty-once": Group([], {"schedule": schedule}, 10_000, 2500, ONCE),
+    "empty-once": Group([], {"schedule": schedule}, 10_000, 1500, ONCE),
     "16-mib": Group([], {"schedule": partial(schedule, payload=LARGE)}, 66, 66),
-    "16-mib-of-events": Group([], {"schedule": partial(schedule, payload="p" * 1490)}, 10_000, 2500),
+    "16-mib-of-events": Group([], {"schedule": partial(schedule, payload="p" * 1490)}, 10_000, 1500),
     "32-mib": Group([], {"deadlines": partial(set_deadlines, offsets=32, payload=LARGE)}, 4, 2),
     "backlog": Group(
         [schedule],
-        {
-            **CANCEL_BY_TAG,
-            "status": step(read, "", "overdue"),
-            "list": READING["list"],
-        },
+        {**CANCEL_BY_TAG, "status": step(read, "", "overdue")},
         10_000,
         10_000,
     ),
-    "month-ahead": Group([steps.schedule_over_a_month], {"forecast": steps.forecast}, 10_000, 2500),
-    "due": Group([schedule], {**TAKING, "cancel": step(by_ids, "/cancel", "cancelled")}, 10_000, 2500),
+    "month-ahead": Group([steps.schedule_over_a_month], {"forecast": steps.forecast}, 10_000, 1500),
+    "due": Group(
+        [schedule],
+        {**TAKING, "list": READING["list"], "cancel": step(by_ids, "/cancel", "cancelled")},
+        10_000,
+        1500,
+    ),
     "held": Group(
         [schedule, hold],
         {
@@ -104,9 +101,9 @@ GROUPS = {
             "leases-end": steps.end_leases,
         },
         10_000,
-        2500,
+        1500,
     ),
-    "done": Group([schedule, hold, step(settle, "/ack")], {"purge": steps.purge}, 10_000, 2500),
+    "done": Group([schedule, hold, step(settle, "/ack")], {"purge": steps.purge}, 10_000, 1500),
     "dead": Group(
         [schedule, hold, fail_for_good],
         {"retry": step(by_ids, "/retry", "ok"), "retry-by-tag": step(by_tag, "/retry", "ok")},
@@ -183,6 +180,7 @@ GROUPS = {
         [partial(three_days_ago, cron="* * * * *", catch_up="all")], {"claim": TAKING["claim"]}, 300
     ),
     "uploads": Group([], {"put-beside-slow-ones": steps.put_beside_slow_uploads}, 1),
+    "16-mib-of-spaces": Group([], {"upload": steps.send_spaces}, 16, 16),
     "tiny-tokens": Group(
         [],
         {

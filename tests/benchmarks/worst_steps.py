@@ -253,6 +253,11 @@ def put_beside_slow_uploads(caller):
                 future.result()
 
 
+def send_spaces(caller):
+    """Its size is in MiB. Nothing is stored, so this shows the cost of reading bodies alone."""
+    caller.call("POST", "/events", b'{"events":[]}'.ljust(caller.size * 2**20))
+
+
 def send_a_flood(caller):
     """A field that is given twice hides a list of four million tags."""
     caller.call("PUT", "/events/a", b'{"tags":[%b"a"],"tags":[]}' % (b'"a",' * 4_000_000), status=413)
