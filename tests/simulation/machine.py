@@ -169,7 +169,7 @@ class Machine:
                 table.execute(f"INSERT INTO {name} VALUES ({', '.join('?' * len(row))})", row)
         [(folded,)] = table.execute("SELECT folded FROM store")
         log.execute("DELETE FROM entries")
-        for sql, executions in journal.carry_on_from(folded):
+        for sql, executions in journal.continue_from(folded):
             log.executemany(sql, executions)
         self.mark = Mark()
         self.auditor.restored(folded)
