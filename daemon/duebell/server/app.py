@@ -109,6 +109,8 @@ class _Call:
         caller.require(operation.scope, "*" if operation is operations.BACKUP else queue)
         async with AsyncExitStack() as stack:
             request = self._read(http, await read_body(http, self._allowance, stack))
+            if isinstance(request, requests.Claim | requests.Stream):
+                await stack.aclose()  # It may wait for long, and must not keep its body's share meanwhile.
             if isinstance(request, requests.Stream):
                 await stream(engine, queue, request, http.receive, send)
             elif operation is operations.CALLER:

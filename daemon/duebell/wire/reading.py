@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from itertools import accumulate
 from typing import TypeVar
 
 import msgspec
@@ -32,7 +31,8 @@ BAD_CURSOR = "cursor: pass it back exactly as the previous page gave it"
 _LISTS = frozenset((*ITEM_LISTS, "ids"))
 _CURSOR = re.compile(r"([0-9]{1,19})(?:\.([A-Za-z0-9_.-]{1,251}))?")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
-_DEPTH_STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
+_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NOT_BRACKETS = bytes(set(range(256)).difference(b"[]{}"))
 
 
 def check_request_size(size: int) -> None:
@@ -103,8 +103,10 @@ def read_document(raw: Raw, field: str) -> str:
     except UnicodeDecodeError:
         raise InvalidRequest(f"{field}: not valid UTF-8") from None
     if len(text) > 2 * MAX_DOCUMENT_DEPTH and text.count("[") + text.count("{") > MAX_DOCUMENT_DEPTH:
-        brackets = re.sub(r"[^\[\]{}]+", "", _STRING.sub("", text))
-        if max(accumulate(map(_DEPTH_STEP.__getitem__, brackets)), default=0) > MAX_DOCUMENT_DEPTH:
+        brackets = _STRING.sub("", text).encode().translate(_AS_SQUARE, _NOT_BRACKETS)
+        for _ in range(MAX_DOCUMENT_DEPTH):
+            brackets = brackets.replace(b"[]", b"")  # Each pass takes away the innermost level.
+        if brackets:
             raise TooLarge(f"{field}: nested deeper than the limit of {MAX_DOCUMENT_DEPTH} levels")
     return text
 

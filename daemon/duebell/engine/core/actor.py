@@ -214,7 +214,7 @@ class Actor:
         if not congested:
             await chores.purge(turn, rotation.timers)
             await rotation.continue_changes(turn)
-        lanes = [self.inbox.urgent] if congested else [self.inbox.adding, self.inbox.urgent]
+        lanes = [self.inbox.urgent] if congested else [self.inbox.deferrable, self.inbox.urgent]
         isolated = self._faults.isolated_turns
         for lane in reversed(lanes) if isolated % 2 else lanes:
             await run_commands(turn, lane, taken, most=1 - len(taken) if isolated else _COMMANDS_PER_STAGE)

@@ -15,9 +15,9 @@ from duebell_storage.documents import total_bytes
 
 T = TypeVar("T")
 
-_MOST_PER_STEP = 2000
+_MOST_PER_STEP = 1000
 _FEWEST_PER_STEP = 32
-_WATCHED_PER_PART = 250
+_WATCHED_PER_PART = 50
 """A reaction can cost far more than its change, so on a watched queue the allowance is checked this often."""
 
 
@@ -25,7 +25,7 @@ class Needs(TypedDict, total=False):
     """What a step declares. `Command` describes each."""
 
     creates_queue: bool
-    adds_events: bool
+    can_wait: bool
     cancels: bool
     is_dry_run: bool
     items: int
@@ -79,6 +79,7 @@ class Call:
             results += some
             if reached == len(ids):
                 return results
+            needs["can_wait"] = True
             # If the events are large, most of those that were loaded for this step were not reached.
             start, size = reached, min(max(2 * (reached - start), _FEWEST_PER_STEP), _MOST_PER_STEP)
 

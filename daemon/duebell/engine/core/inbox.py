@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 MAX_WAITING = 4096
 MAX_WAITING_ITEMS = 100_000
-_ITEMS_PER_TURN = 4000
+_ITEMS_PER_TURN = 3000
 _COMMAND_ROWS = 20
 
 
@@ -30,8 +30,8 @@ class Command(Generic[T]):
     ids: Sequence[str] = ()
     """The events that it names, which the turn loads beforehand."""
     creates_queue: bool = False
-    adds_events: bool = False
-    """Such commands give way while the store catches up, so that deliveries need not."""
+    can_wait: bool = False
+    """Schedules and bulk work give way while the store catches up, so that deliveries and acks need not."""
     cancels: bool = False
     is_dry_run: bool = False
     """It creates no queue, and runs on one that it would have created."""
@@ -167,7 +167,7 @@ Taken = list[tuple[Lane, Command[object]]]
 
 class Inbox:
     def __init__(self) -> None:
-        self.adding = Lane()
+        self.deferrable = Lane()
         self.urgent = Lane()
         self._wake = anyio.Event()
         self.refusal: str | None = None
@@ -177,17 +177,17 @@ class Inbox:
         if self.refusal is not None:
             raise NotStarted(self.refusal)
         # A cancel must not overtake a schedule that came before it.
-        follows = command.cancels and any(map(command.may_concern, self.adding.unanswered(command.queue)))
-        (self.adding if command.adds_events or follows else self.urgent).put(command)
+        follows = command.cancels and any(map(command.may_concern, self.deferrable.unanswered(command.queue)))
+        (self.deferrable if command.can_wait or follows else self.urgent).put(command)
         self._wake.set()
 
     def has_work(self, *, congested: bool) -> bool:
-        return bool(self.urgent.waiting or (self.adding.waiting and not congested))
+        return bool(self.urgent.waiting or (self.deferrable.waiting and not congested))
 
     def refuse(self, reason: str) -> None:
         """Fail all that wait, and all that come until `refusal` is cleared."""
         self.refusal = reason
-        for lane in (self.adding, self.urgent):
+        for lane in (self.deferrable, self.urgent):
             lane.release(lambda _: True)
             while lane.waiting:
                 for command in lane.take(MAX_WAITING):

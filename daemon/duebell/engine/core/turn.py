@@ -20,8 +20,8 @@ from duebell_storage.records import ClockReading, Event, Position, QueueSettings
 
 ANSWER_BYTES = 4 * 2**20
 """An answer is cut short once its payloads, results and errors reach this size."""
-ALLOWANCE_ROWS = 8000
-ALLOWANCE_BYTES = 2 * ANSWER_BYTES
+ALLOWANCE_ROWS = 3000
+ALLOWANCE_BYTES = ANSWER_BYTES
 ROWS_PER_READ = 1000
 """A row's size is not known until it is read, so no more than this are read at once."""
 

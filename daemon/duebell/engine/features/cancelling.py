@@ -18,6 +18,7 @@ from duebell_storage.protocol import Query
 from duebell_storage.records import DOUBTFUL, HELD, Event, Position, State
 
 _CANCELLABLE = (State.SCHEDULED, *HELD, *DOUBTFUL, State.DEAD)
+_FEW = 100
 _CURSOR = re.compile(r"([0-9]{1,19})~([0-9]{1,19})~(.+)")
 
 
@@ -41,6 +42,10 @@ class _Selection:
     """What was selected without a lock is checked again under it."""
     cursor: str | None = None
 
+    @property
+    def is_bulk(self) -> bool:
+        return len(self.ids) > _FEW
+
     def targets(self, turn: Turn, queue: str, part: slice) -> list[_Id]:
         if (matches := self.matches) is None:
             return list(map(_Id, self.ids[part]))
@@ -62,7 +67,9 @@ async def cancel(call: Call, request: requests.Cancel) -> Results:
         )
         return events.with_states(turn, queue, results)
 
-    results = await call.run_each(selection.ids, step, creates_queue=True, cancels=True)
+    results = await call.run_each(
+        selection.ids, step, creates_queue=True, cancels=True, can_wait=selection.is_bulk
+    )
     return Results(results, selection.cursor is not None, selection.cursor)
 
 
@@ -83,7 +90,11 @@ async def retry(call: Call, request: requests.RetryDead) -> Results:
             audit.record(turn, queue, call.by, "retry", ids)
         return results
 
-    return Results(await call.run_each(selection.ids, step), selection.cursor is not None, selection.cursor)
+    return Results(
+        await call.run_each(selection.ids, step, can_wait=selection.is_bulk),
+        selection.cursor is not None,
+        selection.cursor,
+    )
 
 
 async def _select(

@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Sequence
 
-import anyio
 import msgspec
 
 from duebell.engine.core.call import Call
+from duebell.engine.core.pacing import Pacer
 from duebell.errors import InvalidRequest
 from duebell.rules import once
 from duebell.rules.policy import Policy
@@ -18,9 +18,7 @@ from duebell.wire.reading import read_document, read_event
 from duebell_storage.records import Event
 
 _KEY_DIGITS = 32
-_BYTES_PER_PAUSE = 2**19
-"""The actor shares this event loop, so a large request is checked a part at a time."""
-_EVENT_BYTES = 200
+_EVENT_BYTES = 100
 _LOOKS_LIKE_SECONDS = range(10**9, 10**11)
 
 
@@ -28,16 +26,15 @@ async def read_events(call: Call, asked: Sequence[requests.NewEvent], where: str
     """An error begins with `where`, formatted with the event's index."""
     policy, now_ms = call.policy, call.actor.clock.now_ms()
     keys = call.actor.random.randbytes(len(asked) * _KEY_DIGITS // 2).hex()
-    unpaused_bytes = 0
+    pacer = Pacer()
     events: list[Event] = []
     is_special = policy.once or policy.spread_ms
     try:
         for start, new in zip(range(0, len(keys), _KEY_DIGITS), asked, strict=True):
             event = read_event(new, keys[start : start + _KEY_DIGITS], now_ms)
             events.append(under_policy(new, event, policy) if is_special else event)
-            if (unpaused_bytes := unpaused_bytes + len(new.payload) + _EVENT_BYTES) > _BYTES_PER_PAUSE:
-                unpaused_bytes = 0
-                await anyio.lowlevel.checkpoint()
+            if pacer.is_due(len(new.payload) + _EVENT_BYTES):
+                await pacer.pause()
     except InvalidRequest as error:
         raise type(error)(where.format(len(events)) + str(error)) from None
     return events
@@ -45,12 +42,11 @@ async def read_events(call: Call, asked: Sequence[requests.NewEvent], where: str
 
 async def read_results(items: Sequence[requests.AckItem | requests.ResolveItem]) -> list[str | None]:
     results: list[str | None] = [None] * len(items)
-    unpaused_bytes = 0
+    pacer = Pacer()
     for index in [index for index, item in enumerate(items) if item.result is not requests.NULL]:
         results[index] = text = read_document(items[index].result, f"items[{index}].result")
-        if (unpaused_bytes := unpaused_bytes + len(text)) > _BYTES_PER_PAUSE:
-            unpaused_bytes = 0
-            await anyio.lowlevel.checkpoint()
+        if pacer.is_due(len(text)):
+            await pacer.pause()
     return results
 
 

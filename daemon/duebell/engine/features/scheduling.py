@@ -22,7 +22,7 @@ async def schedule(call: Call, request: requests.Schedule) -> Results:
         return Results(await _store(turn, call.queue, fresh, request.events, dry_run=request.dry_run))
 
     ids = [event.id for event in fresh]
-    return await call.run(step, ids, creates_queue=True, adds_events=True, is_dry_run=request.dry_run)
+    return await call.run(step, ids, creates_queue=True, can_wait=True, is_dry_run=request.dry_run)
 
 
 async def put(call: Call, request: requests.NewEvent) -> answers.Stored:
@@ -33,7 +33,7 @@ async def put(call: Call, request: requests.NewEvent) -> answers.Stored:
         [stored] = await events.shown(turn, call.queue, turn.events(call.queue, [request.id]))
         return answers.Stored(result.outcome, stored, result.warning)
 
-    return await call.run(step, [request.id], creates_queue=True, adds_events=True)
+    return await call.run(step, [request.id], creates_queue=True, can_wait=True)
 
 
 async def reschedule(call: Call, request: requests.Reschedule) -> Result:

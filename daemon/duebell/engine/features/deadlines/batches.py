@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-import anyio
 from msgspec.structs import replace
 
 from duebell.engine.core.call import Call
+from duebell.engine.core.pacing import Pacer
 from duebell.engine.core.records import Record, Table
 from duebell.engine.core.turn import ALLOWANCE_BYTES, ANSWER_BYTES, Turn
 from duebell.engine.features.deadlines import changes
@@ -25,11 +25,12 @@ _PARTS: Table[list[NewDeadline]] = Table("deadline_parts", list[NewDeadline])
 _RESULTS: Table[list[DeadlineResult]] = Table("deadline_results", list[DeadlineResult])
 
 _MOST_ROWS_AT_ONCE = 6000
-_DEADLINES_PER_PART = 50
+_DEADLINES_PER_PART = 40
 """Each may have 32 reminders and get 32 others, and its record may be of 256 KiB."""
 _RESULTS_KEPT_MS = 3_600_000
 """The caller collects them at once, unless it has gone."""
-_ROWS_PER_PAUSE = 2000
+_REMINDER_BYTES = 300
+"""Planning a reminder takes as long as checking this many bytes of the most awkward payload."""
 
 
 async def set_all(
@@ -59,7 +60,7 @@ async def set_all(
         return None
 
     run = partial(call.run, creates_queue=True, is_dry_run=dry_run)
-    if (at_once := await run(begin, adds_events=True, items=rows)) is not None:
+    if (at_once := await run(begin, can_wait=True, items=rows)) is not None:
         return at_once
     results: dict[int, DeadlineResult] = {}
     for id, indexes in parts.items():
@@ -86,16 +87,14 @@ async def apply_next_parts(turn: Turn, queue: str) -> None:
 
 async def _read(call: Call, new: Sequence[NewDeadline], where: str) -> list[Asked]:
     asked: list[Asked] = []
-    rows = size = 0
+    pacer = Pacer()
     for index, deadline in enumerate(new):
         try:
             asked.append(read_deadline(deadline, call.policy, call.actor.random))
         except InvalidRequest as error:
             raise type(error)(where.format(index) + str(error)) from None
-        rows, size = rows + 1 + len(deadline.before), size + len(deadline.payload)
-        if rows > _ROWS_PER_PAUSE or size > ANSWER_BYTES // 8:  # The actor shares this event loop.
-            rows = size = 0
-            await anyio.lowlevel.checkpoint()
+        if pacer.is_due(len(deadline.payload) + _REMINDER_BYTES * len(deadline.before)):
+            await pacer.pause()
     return asked
 
 

@@ -19,7 +19,7 @@ async def put_many(call: Call, request: derived.SetDeadlines) -> derived.Deadlin
 async def delete(call: Call, request: derived.DeleteDeadline) -> derived.Removed:
     # It waits in the same lane as the puts, so that it cannot overtake one.
     outcome = await call.run(
-        lambda turn: changes.delete(turn, call.queue, request), creates_queue=True, adds_events=True
+        lambda turn: changes.delete(turn, call.queue, request), creates_queue=True, can_wait=True
     )
     return derived.Removed(outcome)
 

@@ -36,7 +36,7 @@ async def put(call: Call, request: derived.NewRecurring) -> RecurringResult:
             turn, queue, id, old, replace(old, timing=timing, catch_up=asked.catch_up, payload=asked.payload)
         )
 
-    while (result := await call.run(step, creates_queue=True, adds_events=True)) is None:
+    while (result := await call.run(step, creates_queue=True, can_wait=True)) is None:
         pass
     result.warning = result.warning or advice.about_payment(asked.payload, call.policy)
     return result
@@ -54,7 +54,7 @@ async def delete(call: Call, request: derived.Named) -> derived.Removed:
         return Outcome.CANCELLED
 
     # It waits in the same lane as the puts, so that it cannot overtake one.
-    return derived.Removed(await call.run(step, creates_queue=True, adds_events=True))
+    return derived.Removed(await call.run(step, creates_queue=True, can_wait=True))
 
 
 async def get(call: Call, request: derived.Named) -> derived.Recurring:
