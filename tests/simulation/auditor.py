@@ -69,7 +69,8 @@ class Auditor:
     def _check_changes(self, number, changes, reading):
         queue, events = changes.queue, self.stored[changes.queue]
         seen = [Change(queue, events.get(event.id), event) for event in changes.written]
-        for _, old, new in seen:
+        # A restore writes its events in no particular order, and a story must be the same each time.
+        for _, old, new in sorted(seen, key=lambda change: change.new.id):
             self.note("commit", number, queue, new.id, new.state.value, new.revision)
             self._check_ending(old, new, reading)
             self._versions[queue, new.id].append(new)

@@ -76,6 +76,7 @@ class Deadlines:
         )
 
     async def _change(self, operation, request):
+        self.machine.auditor.note(operation.name, _revisions(self._states[-1]))
         while True:
             with suppress(Lost):
                 answer = await self.machine.call(operation, QUEUE, request)
@@ -96,6 +97,7 @@ class Deadlines:
     async def _set_stale(self, new):
         """The longer wait is past the default retention, and well within the queue's own."""
         await asyncio.sleep(self.random.choice([0, 2.5]))
+        self.machine.auditor.note("stale set_deadline", new.id, new.revision)
         answer = await self.cast.insist(operations.SET_DEADLINE, QUEUE, new)
         assert answer.outcome == "stale", f"a stale set revived deadline {new.id}"
 
@@ -142,6 +144,7 @@ class Deadlines:
             times = {v and v.times.get(id) for v in self._versions(id, self._acked[id])}
             assert len(times) > 1, f"reminder {id} was sent again, though its time never moved"
         self._dealt_with.add((id, time_ms))
+        self.machine.happened["reminder"] += 1
 
     def _check_cancel(self, event, now_ms):
         id, time_ms = event.id, event.first_due_ms

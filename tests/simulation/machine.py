@@ -123,7 +123,7 @@ class Machine:
         return True
 
     def step_the_clock(self):
-        # Across a restart a step cannot be told from an outage, so it must fit the key window's margin.
+        # Across a restart or a restore a step cannot be seen, so it must fit the key window's margin.
         most_ms = 200 if self._will_restart else 10_000
         self._skews.append((self.elapsed_ms(), self._skews[-1][1] + self.random.randint(-most_ms, most_ms)))
 
@@ -173,6 +173,7 @@ class Machine:
             log.executemany(sql, executions)
         self.mark = Mark()
         self.auditor.restored(folded)
+        self.happened["restore"] += 1
         async with store.open_store(Life(self, has_faults=False), self.config.storage) as draft:
             await doubt_everything(draft, draft.last_reading)
 

@@ -21,21 +21,18 @@ class Notices:
             await self.cast.insist(operations.READY, QUEUE, requests.Ready())
 
     def committed(self, changes, now_ms):
+        stored, written = self.auditor.stored, [change.new for change in changes if change.queue == QUEUE]
         for change in changes:
-            if change.queue == QUEUE:
-                continue
-            for reason in _reasons(change):
-                if reason != "in_doubt":
-                    notices = [other.new for other in changes if other.queue == QUEUE]
-                elif self.auditor.stored[change.queue][change.new.id].state is State.IN_DOUBT:
+            queue, id = change.queue, change.new.id
+            for reason in _reasons(change) if queue != QUEUE else ():
+                notices = written
+                if reason == "in_doubt":
+                    if stored[queue][id].state is not State.IN_DOUBT:
+                        continue  # It was settled in the same commit.
                     # A doubt that comes back may share the notice that still waits from its last time.
-                    notices = self.auditor.stored[QUEUE].values()
-                else:
-                    continue
-                waiting = [self._subject(notice) for notice in notices if notice.state is State.SCHEDULED]
-                assert (change.queue, change.new.id, reason) in waiting, (
-                    f"{change.new.id} has no {reason} notice"
-                )
+                    notices = written + [e for e in stored[QUEUE].values() if e.state is State.SCHEDULED]
+                assert (queue, id, reason) in map(self._subject, notices), f"{id} has no {reason} notice"
+                self.cast.machine.happened[f"notice of {reason}"] += 1
 
     def _subject(self, notice):
         fields = msgspec.json.decode(self.auditor.text_of(notice.payload))

@@ -1,6 +1,7 @@
 """One seed's run: a few seconds of faults, then calm, in which everything must finish."""
 
 import asyncio
+from contextlib import suppress
 from functools import cache
 from random import Random
 from typing import NamedTuple, get_args
@@ -16,7 +17,9 @@ from tests.simulation.machine import Loop, Machine, simulated_files, watched_eng
 from tests.simulation.series import Series
 
 STORM_S = 3
-LONGEST_RUN_S = 180
+LONGEST_STORM_S = 40
+"""With a restore, faults go on until it is over, and they may slow it down a great deal."""
+CALM_S = 120
 
 
 class Parts(NamedTuple):
@@ -49,7 +52,7 @@ class BrokenPromise(Exception):
 
 
 def simulate(seed):
-    """The run's story, and a count of its faults."""
+    """The run's story, and a count of its faults and of what it checked."""
     auditor, loop = Auditor(), Loop()
     with simulated_files():
         machine, fault = loop.run_until_complete(_run(Random(seed), auditor))
@@ -94,7 +97,6 @@ async def _run(random, auditor):
 
 async def _play(machine, parts):
     supervisor = machine.spawn(machine.supervise())
-    machine.spawn(_give_up_at_last())
     play = machine.spawn(Play(machine, parts).run())
     await asyncio.wait([play, machine.fault], return_when="FIRST_COMPLETED")
     machine.chances = {}
@@ -109,11 +111,6 @@ async def _play(machine, parts):
     return machine, machine.fault.result() if machine.fault.done() else None
 
 
-async def _give_up_at_last():
-    await asyncio.sleep(LONGEST_RUN_S)
-    raise AssertionError("some events or calls never finish")
-
-
 class Play:
     def __init__(self, machine, parts):
         self.machine, self.parts = machine, parts
@@ -124,17 +121,18 @@ class Play:
         self.notices = [notices.Notices(cast)] if parts.notices else []
         machine.auditor.watchers = [*self.deadlines, *self.series, *self.notices]
         self.has_once_queue = parts.payments or parts.once_series
+        self._storm_is_over = asyncio.Event()
 
     async def run(self):
         machine = self.machine
+        machine.spawn(self._end_the_storm())
         clients, workers = self._start_clients(), self._start_workers()
         if self.has_once_queue:
             workers.append(machine.spawn(self.cast.resolver()))
         if self.parts.restore:
             clients = await self._go_back_in_time(clients, workers)
         await asyncio.sleep(1 if self.parts.restore else STORM_S)
-        machine.chances = {}
-        machine.auditor.note("calm")
+        self._storm_is_over.set()
 
         await asyncio.wait(clients)
         for series in self.series:
@@ -144,6 +142,15 @@ class Play:
         for model in self.deadlines:
             await model.check_the_end()
         await self._check_the_books()
+
+    async def _end_the_storm(self):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LONGEST_STORM_S):
+                await self._storm_is_over.wait()
+        self.machine.chances = {}
+        self.machine.auditor.note("calm")
+        await asyncio.sleep(CALM_S)
+        raise AssertionError("some events or calls never finish")
 
     def _start_clients(self):
         cast = self.cast
@@ -177,7 +184,9 @@ class Play:
         self._start_workers()
         clients = self._start_clients()
         await asyncio.sleep(cast.random.choice([0, 0.1, 0.6]))
-        await cast.insist(operations.RESUME, "pay", requests.Nothing())
+        # The backup may have caught the ordinary queue in a pause.
+        for queue in ("pay", "work"):
+            await cast.insist(operations.RESUME, queue, requests.Nothing())
         return clients
 
     def _has_finished(self):

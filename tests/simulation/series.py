@@ -38,13 +38,23 @@ class Series:
         random = self.random
         for _ in range(random.randint(1, 5)):
             whim = random.random() if self._changes and self._changes[-1].times else 1
+            # Workers that keep up leave no backlog, and a change must leave a backlog as it was.
+            if is_paused := whim < 1 and random.random() < 0.3:
+                await self._pause()
             if whim < 0.25:
                 await self._delete()
             elif whim < 0.35:
                 await self._cancel_the_next()
             else:
                 await self._set(keeps_timing=whim < 0.7)
+            if is_paused:
+                await self.cast.insist(operations.RESUME, self.queue, requests.Nothing())
             await asyncio.sleep(random.choice([0, 0.1, 0.5, 1]))
+
+    async def _pause(self):
+        await self.cast.insist(operations.PAUSE, self.queue, request := requests.Nothing())
+        await self.machine.wait_for_repeats(request)
+        await asyncio.sleep(self.random.choice([0.5, 1.5]))
 
     async def _set(self, *, keeps_timing):
         random = self.random
@@ -81,7 +91,9 @@ class Series:
         await machine.wait_for_repeats(request)
 
     async def _cancel_the_next(self):
-        series = await self.cast.insist(operations.GET_RECURRING, self.queue, derived.Named(_ID))
+        page = await self.cast.insist(operations.LIST_RECURRING, self.queue, requests.Period())
+        assert page.recurring, "a series is gone, though it was not deleted"
+        [series] = page.recurring
         self._cancelled.add(series.next_due_ms)
         request = requests.Cancel([f"{_ID}.{series.next_due_ms}"])
         await self.cast.change(operations.CANCEL, self.queue, request)
@@ -110,6 +122,7 @@ class Series:
         if event.gate is None:
             assert self._keys.setdefault(id, event.key) == event.key, f"occurrence {id} has two keys"
         self._delivered.add(time_ms)
+        self.machine.happened[f"occurrence on {self.queue} under {own.request.catch_up}"] += 1
 
     def _number_of(self, event):
         return number_in(self.machine.auditor.text_of(event.payload))

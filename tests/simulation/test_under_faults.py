@@ -1,17 +1,21 @@
 import logging
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
+from typing import get_args
 
 import pytest
 
 from duebell.engine.core.actor import Actor
-from duebell.rules import once
+from duebell.rules import once, recurrence, reminders
+from duebell.rules.policy import Reason
+from duebell.wire.requests import CatchUp
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.overlay import Overlay
 from duebell_storage.embedded.store import EmbeddedStore
-from tests.simulation.run import BrokenPromise, simulate
+from tests.simulation.run import BrokenPromise, Parts, simulate
 from tests.support.daemon import ROOT
 
 pytestmark = pytest.mark.long
@@ -23,19 +27,27 @@ def quiet(caplog):
 
 
 def test_no_seed_breaks_a_promise_and_each_step_meets_each_fault():
-    faults = sum((simulate(seed)[1] for seed in range(300)), Counter())
+    happened = sum((simulate(seed)[1] for seed in range(300)), Counter())
     steps = [
         f"{side} {step}" for side in ("before", "after") for step in ("commit", "fold", "checkpoint", "trim")
     ]
-    assert faults.keys() >= {f"{fault} {step}" for fault in ("crash", "failed write") for step in steps}
+    assert happened.keys() >= {
+        *(f"{fault} {step}" for fault in ("crash", "failed write") for step in steps),
+        *(f"notice of {reason}" for reason in get_args(Reason)),
+        *(f"occurrence on {queue} under {rule}" for queue in ("work", "pay") for rule in get_args(CatchUp)),
+        "reminder",
+        "restore",
+    }
 
 
 def test_a_replay_tells_the_same_story_in_any_process():
     def story(hash_seed):
-        command = [sys.executable, "-m", "tests.simulation", "--replay", "7"]
+        command = [sys.executable, "-m", "tests.simulation", "--replay", "1990"]
         return subprocess.check_output(command, cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": hash_seed})
 
-    assert story("1") == story("2") != b""
+    first = story("1")
+    assert first.startswith(f"0 parts {' '.join(Parts._fields)}".encode()), "choose a seed with every part"
+    assert first == story("2")
 
 
 def trim_before_the_fold(original):
@@ -54,6 +66,10 @@ def answer_before_the_commit(original):
         return released
 
     return work
+
+
+def skip_some_times(original):
+    return lambda *arguments: (time_ms for time_ms in original(*arguments) if time_ms % 700)
 
 
 async def do_nothing(_):
@@ -76,12 +92,28 @@ BUGS = {
         "order|counts|differs",
     ),
     "a resend past the key window": (once, "_key_is_remembered", lambda _: lambda *_: True, "charged twice"),
+    "a reminder that outlives its deadline": (
+        reminders,
+        "disarm",
+        lambda _: lambda stored, _: stored,
+        "after its delete or move",
+    ),
+    "a series that skips some times": (recurrence, "_candidates", skip_some_times, "were missed"),
+    "a restore that doubts nothing": (once, "restored", lambda _: lambda event: event, "charged twice"),
 }
+
+
+def broken_promise(seed):
+    try:
+        simulate(seed)
+    except BrokenPromise as error:
+        return repr(error.__cause__)
+    return ""
 
 
 @pytest.mark.parametrize("bug", BUGS)
 def test_it_finds(bug, monkeypatch):
     owner, name, spoil, symptom = BUGS[bug]
     monkeypatch.setattr(owner, name, spoil(getattr(owner, name)))
-    with pytest.raises(BrokenPromise, match=symptom):
-        list(map(simulate, range(500)))
+    # A bug may break other promises too, and which seed breaks which changes with the engine.
+    assert any(re.search(symptom, broken_promise(seed)) for seed in range(500))
