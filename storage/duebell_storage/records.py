@@ -117,6 +117,9 @@ class Reminder(Record, frozen=True, tag="reminder"):
 class Occurrence(Record, frozen=True, tag="occurrence"):
     """The origin of an event whose id is its series', a dot, and its time."""
 
+    generation: int = 0
+    """Tells its series from an earlier or later one of the same id."""
+
 
 class Gate(Record, frozen=True):
     """What a once queue knows of an event's effect."""

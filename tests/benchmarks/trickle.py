@@ -10,9 +10,11 @@ import sys
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 _EVERY_MS = 50
+_ACKS_AT_ONCE = 8
 _EVENTS = 4800
 """Four minutes' worth. They are stored beforehand, because a busy daemon slows schedules on purpose."""
 _PATIENCE_S = 120
@@ -50,18 +52,29 @@ class Consumer:
             if event["id"] not in self._seen:
                 self.worst_late_ms = max(self.worst_late_ms, now_ms() - event["due_ms"])
                 self._seen.add(event["id"])
-        if events:
-            self._post("/ack", {"items": [{"id": event["id"], "lease": event["lease"]} for event in events]})
+        return [{"id": event["id"], "lease": event["lease"]} for event in events]
 
     def stream(self):
-        with self._open("GET", "/stream") as connection, connection.getresponse() as response:
+        """Like Duebell's own client, it reads on while it acks. Otherwise it would time its own backlog."""
+        with (
+            self._open("GET", "/stream") as connection,
+            connection.getresponse() as response,
+            ThreadPoolExecutor(_ACKS_AT_ONCE) as acks,
+        ):
             for line in response:
                 if line.startswith(b"data: "):
-                    self._handle(json.loads(line.removeprefix(b"data: "))["events"])
+                    acks.submit(self._ack, self._handle(json.loads(line.removeprefix(b"data: "))["events"]))
         raise ConnectionError("the stream ended")
 
     def claim(self):
-        self._handle(self._post("/claim", {"wait_ms": 10_000})["events"])
+        if items := self._handle(self._post("/claim", {"wait_ms": 10_000})["events"]):
+            self._ack(items)
+
+    def _ack(self, items):
+        try:
+            self._post("/ack", {"items": items})
+        except (OSError, http.client.HTTPException) as error:
+            self.interruptions[str(error)] += 1
 
     def keep(self, consume):
         while True:

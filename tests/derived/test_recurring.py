@@ -227,3 +227,14 @@ async def test_the_same_payload_in_another_order_stores_no_backlog(bell, queue):
         await queue.set_recurring("r", every="1h", payload=payload)
         await bell.advance("150m")
     assert hours(await queue.claim()) == [10]
+
+
+async def test_an_occurrence_of_a_deleted_series_stays_out_when_the_clock_steps_back(bell, queue, clock):
+    await queue.set_recurring("r", every="1h", payload="old")
+    await bell.advance("1h")
+    await (await queue.claim()).fail(retry_in="1m")
+    clock.wall_ms -= 60_000
+    await queue.delete_recurring("r")
+    await queue.set_recurring("r", every="10m", payload="new")
+    await bell.advance("10m")
+    assert [event.payload for event in await queue.claim()] == ["new"]

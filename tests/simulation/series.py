@@ -33,6 +33,8 @@ class Series:
         self._keys = {}
         self._delivered = set()
         self._cancelled = set()
+        self._is_restored_once_queue = False
+        """Until such a queue is resumed, a new payload also applies to the occurrences that are overdue."""
 
     async def client(self):
         random = self.random
@@ -87,6 +89,8 @@ class Series:
         )
         await self.cast.change(operation, self.queue, request)
         change.earliest_ms, change.latest_ms = machine.lowest_ms(since_ms=asked_ms), machine.highest_ms()
+        if self._is_restored_once_queue:
+            change.earliest_ms = 0
         # A series has no revision, so a copy of this call that came late would rightly undo the next one.
         await machine.wait_for_repeats(request)
 
@@ -130,13 +134,18 @@ class Series:
     def before_restore(self):
         """An occurrence that was made since the backup is gone, and is made again with a new key."""
         self._keys.clear()
+        self._is_restored_once_queue = self.queue == "pay"
+        for change in self._repeated() if self._is_restored_once_queue else ():
+            change.earliest_ms = 0
 
     def after_repeats(self):
         """A change that was repeated holds only from now on."""
+        for change in self._repeated():
+            change.latest_ms = self.machine.highest_ms()
+
+    def _repeated(self):
         repeated = [request for _, _, request in self.cast.since_backup]
-        for change in self._changes:
-            if any(change.request is request for request in repeated):
-                change.latest_ms = self.machine.highest_ms()
+        return [change for change in self._changes if any(change.request is each for each in repeated)]
 
     async def end(self):
         """Once the faults have stopped, the series must catch up and go on. Then it is deleted."""

@@ -104,6 +104,8 @@ class _Event(Struct, tag="event", rename=_AS_IN_HTTP, **_NAMED):
     gate: _Gate | None = None
     asked_ms: Millis | None = None
     origin: _Reminder | Literal["occurrence"] | None = None
+    generation: int = 0
+    """Of an occurrence."""
 
 
 class _End(Struct, tag="end"):
@@ -170,13 +172,14 @@ def _exported(queue: str, event: Event) -> _Event:
         fields["next"] = _copied(_Successor, later, payload=Raw(text_of(later.payload)))
     if (origin := event.origin) is not None:
         fields["origin"] = _copied(_Reminder, origin) if isinstance(origin, Reminder) else "occurrence"
+        fields |= asdict(origin) if isinstance(origin, Occurrence) else {}
     return _Event(**fields)
 
 
 def _imported(line: _Event) -> Event:
     """The inverse of `_exported`."""
     fields: dict[str, Any] = {**asdict(line), "payload": _text(line.payload)}
-    del fields["queue"]
+    del fields["queue"], fields["generation"]
     fields["result"] = None if line.result is NULL else _text(line.result)
     fields["history"] = tuple(_as(Attempt, attempt) for attempt in line.history)
     fields["lease"] = line.lease and _as(Lease, line.lease)
@@ -184,7 +187,11 @@ def _imported(line: _Event) -> Event:
     if (later := line.next) is not None:
         fields["next"] = _copied(Successor, later, payload=_text(later.payload))
     if (origin := line.origin) is not None:
-        fields["origin"] = _copied(Reminder, origin) if isinstance(origin, _Reminder) else Occurrence()
+        fields["origin"] = (
+            _copied(Reminder, origin)
+            if isinstance(origin, _Reminder)
+            else Occurrence(generation=line.generation)
+        )
     return Event(**fields)
 
 

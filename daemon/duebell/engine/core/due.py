@@ -4,7 +4,7 @@ from duebell.engine.core.turn import ANSWER_BYTES, ROWS_PER_READ, Obstacle, Turn
 from duebell_storage.documents import total_bytes
 from duebell_storage.records import Event, State
 
-_LOOK_AHEAD = 500
+_LOOK_AHEAD = 100
 
 
 async def take_due(turn: Turn, queue: str, *, now_ms: int, limit: int) -> list[Event]:
@@ -17,6 +17,8 @@ async def take_due(turn: Turn, queue: str, *, now_ms: int, limit: int) -> list[E
     size, look_ahead, has_removed = 0, 0, False
     while len(due) < limit and size <= ANSWER_BYTES:
         wanted = min(max(limit - len(due), look_ahead), ROWS_PER_READ)
+        if has_removed:  # Most of what is taken behind the next obstacle would only be put back.
+            wanted = min(wanted, _LOOK_AHEAD)
         taken = await turn.take(queue, State.SCHEDULED, until_ms=now_ms, limit=wanted)
         obstacles = await _obstacles(turn, queue, taken, now_ms)
         count = min(limit - len(due), taken.index(obstacles[0].event) if obstacles else len(taken))

@@ -65,10 +65,6 @@ class Table(Generic[T]):
         count = turn.fitting(rows)
         return await self._records(turn, rows[:count]), {row.id for row in rows[count:]}
 
-    async def times(self, turn: Turn, queue: str, ids: Sequence[str]) -> dict[str, int]:
-        """The `time_ms` of each that exists, without loading its value."""
-        return {row.id: row.due_ms for row in await self._rows(turn, queue, ids)}
-
     async def page(
         self, turn: Turn, queue: str, period: requests.Period
     ) -> tuple[list[Record[T]], str | None]:

@@ -26,8 +26,9 @@ async def put(call: Call, request: derived.NewRecurring) -> RecurringResult:
         if turn.policy(queue).payments:
             read_order(asked.payload)
         if (record := await SERIES.get(turn, queue, id)) is None:
+            new = replace(asked, generation=turn.random.randrange(1, 2**31))
             return RecurringResult(
-                Outcome.CREATED, (await extend(turn, queue, id, asked, [], turn.now.wall_ms)).head_ms
+                Outcome.CREATED, (await extend(turn, queue, id, new, [], turn.now.wall_ms)).head_ms
             )
         old, timing = record.value, asked.timing
         if request.start is None and replace(timing, start_ms=old.timing.start_ms) == old.timing:

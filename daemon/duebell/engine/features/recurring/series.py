@@ -22,7 +22,7 @@ from duebell_storage.records import FINISHED, Event, Occurrence, State
 
 _STORED_PER_STEP = 50
 _BYTES_PER_STEP = 2**20
-_CHECKED_AT_ONCE = 250
+_CHECKED_AT_ONCE = 100
 _SEARCH_ROWS = 30
 _ROWS_PER_TIME = 3
 """Beginning a search of the calendar, and finding each further time, take as long as this many rows."""
@@ -35,10 +35,11 @@ class Series(Struct, frozen=True):
     catch_up: requests.CatchUp
     payload: Raw
     created_ms: int
-    """An occurrence before this belongs to a series of the same id that was deleted."""
     head_ms: int | None = None
     owed_until_ms: int = 0
     """`catch_up` has chosen every occurrence from the head up to this time. They are stored in steps."""
+    generation: int = 0
+    """A random number that its occurrences carry. Times alone mislead once the clock steps back."""
 
 
 SERIES: Table[Series] = Table("recurring", Series)
@@ -99,7 +100,14 @@ async def extend(
 def occurrence(turn: Turn, queue: str, id: str, series: Series, time_ms: int) -> Event:
     policy, key = turn.policy(queue), turn.random.randbytes(16).hex()
     payload = bytes(series.payload).decode()
-    event = Event(f"{id}.{time_ms}", State.SCHEDULED, time_ms, key, payload=payload, origin=Occurrence())
+    event = Event(
+        f"{id}.{time_ms}",
+        State.SCHEDULED,
+        time_ms,
+        key,
+        payload=payload,
+        origin=Occurrence(series.generation),
+    )
     event = spread(event, policy.spread_ms)
     return once.gated(event, key, policy) if policy.once else event
 
@@ -114,8 +122,8 @@ def series_id(event: Event) -> str:
 
 async def of_deleted_series(turn: Turn, queue: str, events: list[Event]) -> list[Event]:
     due = [event for event in events if isinstance(event.origin, Occurrence)]
-    created = await SERIES.times(turn, queue, list(map(series_id, due)))
-    return [event for event in due if _is_orphan(event, created.get(series_id(event)))]
+    records = await SERIES.load(turn, queue, list(map(series_id, due)))
+    return [event for event in due if _is_orphan(event, records.get(series_id(event)))]
 
 
 async def heads_and_orphans(turn: Turn, queue: str, due: list[Event], now_ms: int) -> list[Obstacle]:
@@ -139,7 +147,7 @@ async def heads_and_orphans(turn: Turn, queue: str, due: list[Event], now_ms: in
         series = records[id].value if id in records else None
         if series is not None and event.first_due_ms == series.head_ms:
             obstacles.append(Obstacle(event, partial(advance, turn, queue, event, series, now_ms)))
-        elif _is_orphan(event, None if series is None else series.created_ms):
+        elif _is_orphan(event, records.get(id)):
             obstacles.append(Obstacle(event, partial(skip, event)))
     return obstacles
 
@@ -161,5 +169,8 @@ async def _schedule_next_occurrences(turn: Turn, queue: str, changes: list[Chang
 SCHEDULE_NEXT_OCCURRENCES: OnChange = OnChange(SERIES.exists, _schedule_next_occurrences)
 
 
-def _is_orphan(event: Event, created_ms: int | None) -> bool:
-    return created_ms is None or event.first_due_ms < created_ms
+def _is_orphan(event: Event, record: Record[Series] | None) -> bool:
+    if record is None or event.origin != Occurrence(record.value.generation):
+        return True
+    # Series of data format 1 all have generation 0, so only their times tell them apart.
+    return not record.value.generation and event.first_due_ms < record.value.created_ms
