@@ -30,6 +30,8 @@ _CONGESTED_WAIT_MS = 5
 _PURGE_SLACK_MS = 1000
 _RECOVERY_WAIT_S = 0.5
 _MOST_CONFLICTS = 10
+_LONG_SELECTIONS = 4
+_BREATHER_S = 0.002
 
 
 class Actor:
@@ -42,6 +44,9 @@ class Actor:
         self.config = config
         self.meters = Meters()
         self.random = random
+        self.pacing = anyio.Lock()
+        self.long_selections = anyio.Semaphore(_LONG_SELECTIONS)
+        """A cancel or retry by tag holds thousands of ids and results, so only a few run at once."""
         self.draining = False
         """Whether new streams and waiting claims are turned away."""
         self.beat_at = time.monotonic()
@@ -188,6 +193,8 @@ class Actor:
             self.meters.note_deliveries(subscriber.queue, batch.events, turn.now.wall_ms)
             if subscriber.gone:
                 self._to_release.append(subscriber)
+        if turn.was_full and not turn.rows_staged:
+            await anyio.sleep(_BREATHER_S)  # There was no commit, during which callers could be heard.
 
     async def _begin_turn(self) -> Turn:
         own, self._began_ms = self.clock.read(), self.clock.elapsed_ms()

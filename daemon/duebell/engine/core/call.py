@@ -7,6 +7,7 @@ from typing import TypedDict, TypeVar, Unpack
 
 from duebell.engine.core.actor import Actor
 from duebell.engine.core.inbox import Command
+from duebell.engine.core.pacing import Pacer
 from duebell.engine.core.turn import Turn
 from duebell.errors import NotStarted, Unavailable
 from duebell.rules.policy import Policy
@@ -44,6 +45,9 @@ class Call:
     def policy(self) -> Policy:
         """The config may be reloaded before a step runs, so a step must ask its turn instead."""
         return self.actor.config.policy(self.queue)
+
+    def pacer(self, expected_work: int = 0) -> Pacer:
+        return Pacer(self.actor.pacing, expected_work)
 
     async def run(
         self, step: Callable[[Turn], Awaitable[T]], ids: Sequence[str] = (), **needs: Unpack[Needs]

@@ -7,6 +7,9 @@ from duebell.engine.core.inbox import Command, Lane, Taken
 from duebell.engine.core.turn import Turn
 from duebell.errors import NoSuchQueue, Unavailable
 
+_FEW_IDS = 16
+"""The events of a command that names more are loaded only when it is sure to run, and are charged to it."""
+
 
 async def run_commands(turn: Turn, lane: Lane, taken: Taken, *, most: int) -> None:
     """Adds to `taken` the commands that this turn must answer."""
@@ -22,8 +25,10 @@ async def run_commands(turn: Turn, lane: Lane, taken: Taken, *, most: int) -> No
     ran: dict[Command[object], None] = {}
     for command in commands:
         if not turn.is_full and not _must_wait(turn, command):
-            turn.working_on = command
+            turn.working_on, work = command, turn.work
             await _run(turn, command)
+            if command.queue in queues:
+                lane.note_cost(command, turn.work - work)
             ran[command] = None
     # The rest stay in `taken` until here, so that an exception above cannot lose them.
     taken[first:] = [(lane, command) for command in ran]
@@ -37,7 +42,7 @@ async def run_commands(turn: Turn, lane: Lane, taken: Taken, *, most: int) -> No
 
 
 async def _load_named_events(turn: Turn, commands: list[Command[object]]) -> None:
-    """One read for each queue serves all the commands. Queues are created here on first use."""
+    """One read for each queue serves all the small commands. Queues are created here on first use."""
     named: defaultdict[str, list[str]] = defaultdict(list)
     queues = turn.store.queues
     for command in commands:
@@ -46,7 +51,7 @@ async def _load_named_events(turn: Turn, commands: list[Command[object]]) -> Non
         may_create = command.creates_queue and not command.is_dry_run and turn.config.auto_create_queues
         if may_create and queue not in queues:
             turn.store.stage_queue(queue, setup.settings_of(queue, turn.config))
-        if queue in queues and not queues[queue].is_changing:
+        if queue in queues and not queues[queue].is_changing and len(command.ids) <= _FEW_IDS:
             named[queue] += command.ids
     for queue, ids in named.items():
         await turn.load(queue, ids)
@@ -67,4 +72,6 @@ async def _run(turn: Turn, command: Command[object]) -> None:
     elif queue in turn.store.queues and turn.has_config_mismatch(queue):
         command.reply(Unavailable(f"this daemon's config does not say what kind of queue {queue} is"))
     else:
+        if len(command.ids) > _FEW_IDS and queue in turn.store.queues:
+            await turn.load(queue, command.ids)
         await command.execute(turn)

@@ -19,6 +19,7 @@ MAX_WAITING = 4096
 MAX_WAITING_ITEMS = 100_000
 _ITEMS_PER_TURN = 3000
 _COMMAND_ROWS = 20
+_UNKNOWN_ROWS = 1000
 
 
 @dataclass(eq=False)
@@ -46,6 +47,7 @@ class Command(Generic[T]):
     """Its caller has gone, or has been answered."""
     has_written: bool = False
     conflicts: int = 0
+    cost: int = 0
     rank: tuple[float, int] = (0, 0)
     _answered: anyio.Event = field(default_factory=anyio.Event)
     _value: T | None = None
@@ -54,10 +56,6 @@ class Command(Generic[T]):
     @property
     def size(self) -> int:
         return len(self.ids) + self.items
-
-    @property
-    def cost(self) -> int:
-        return _COMMAND_ROWS + self.size + self.expected_rows
 
     @cached_property
     def id_set(self) -> frozenset[str]:
@@ -100,21 +98,25 @@ class Lane:
     """A weighted fair queue. Each queue's commands keep their order, and none waits for another's backlog.
 
     A command's rank is when it would end if all the queues that have commands were served at equal speed.
+    Its cost is guessed from its request, and from what its queue's previous command really cost.
     """
 
     def __init__(self) -> None:
         self.waiting: list[tuple[tuple[float, int], Command[object]]] = []
         self._held: defaultdict[str, list[Command[object]]] = defaultdict(list)
         self._unanswered: dict[str | None, dict[Command[object], None]] = {}
+        self._last_costs: dict[str | None, int] = {}
         self._arrivals = count()
         self._virtual_time = 0.0
-        self._count = self._items = 0
+        self._count = self._items = self._sharers = 0
 
     def put(self, command: Command[object]) -> None:
         if not command.continues and (self._count >= MAX_WAITING or self._items >= MAX_WAITING_ITEMS):
             raise NotStarted("too many calls are waiting: send fewer at once, and try again")
         earlier = self._unanswered.setdefault(command.queue, {})
         start = max(self._virtual_time, next(reversed(earlier)).rank[0] if earlier else 0)
+        command.cost = _COMMAND_ROWS + command.size + command.expected_rows
+        command.cost += self._last_costs.get(command.queue, _UNKNOWN_ROWS)
         command.rank = start + command.cost, next(self._arrivals)
         earlier[command] = None
         self.put_back([command])
@@ -150,11 +152,18 @@ class Lane:
             for command in self._held.pop(queue):
                 heappush(self.waiting, (command.rank, command))
 
+    def note_cost(self, command: Command[object], rows: int) -> None:
+        self._last_costs[command.queue] = rows
+
     def forget(self, command: Command[object]) -> None:
-        self._virtual_time += command.cost / len(self._unanswered)
+        # A queue that has had its command early still has its share, so it counts until the lane is empty.
+        self._sharers = max(self._sharers, len(self._unanswered))
+        self._virtual_time += command.cost / self._sharers
         del (others := self._unanswered[command.queue])[command]
         if not others:
             del self._unanswered[command.queue]
+        if not self._unanswered:
+            self._sharers = 0
 
     def _account(self, command: Command[object], sign: int) -> None:
         self._count += sign

@@ -1,21 +1,28 @@
-"""Letting the actor run while a handler checks a large request, since they share one event loop."""
+"""Letting the actor run while handlers work through large requests or answers on the same event loop.
+
+Work is counted in the bytes of an awkward payload that would take as long to check.
+"""
 
 import anyio
 
-_BYTES_PER_PAUSE = 250_000
-_PAUSE_S = 0.004
+_WORK_PER_PAUSE = 200_000
+_PAUSE_S = 0.003
 """A turn needs many passes of the loop, so yielding for just one pass would not be enough."""
 
 
 class Pacer:
-    def __init__(self) -> None:
-        self._size = 0
+    def __init__(self, turnstile: anyio.Lock, expected_work: int) -> None:
+        self._turnstile = turnstile
+        # Many callers may come at once, so one that is known to be large waits before its first part too.
+        self._work = _WORK_PER_PAUSE if expected_work > _WORK_PER_PAUSE // 4 else 0
 
-    def is_due(self, size: int) -> bool:
-        """Count the work of checking this many bytes, and say whether it is time to `pause`."""
-        self._size += size
-        return self._size >= _BYTES_PER_PAUSE
+    def is_due(self, work: int) -> bool:
+        """Count the next piece of work, and say whether to `pause` before it."""
+        self._work += work
+        return self._work >= _WORK_PER_PAUSE
 
     async def pause(self) -> None:
-        self._size = 0
-        await anyio.sleep(_PAUSE_S)
+        """All handlers pause in turn, so that there is a gap after each one's part."""
+        self._work = 0
+        async with self._turnstile:
+            await anyio.sleep(_PAUSE_S)

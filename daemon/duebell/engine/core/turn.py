@@ -114,6 +114,8 @@ class Turn:
         self.working_on: object = None
         """The command, or the name of the queue, that is to blame if an exception is raised now."""
         self.rows_staged = 0
+        self.was_full = False
+        """Whether an earlier stage used up its allowance."""
         self._store = store
         self._known: defaultdict[str, dict[str, Event | None]] = defaultdict(dict)
         self._changes: defaultdict[str, list[Change]] = defaultdict(list)
@@ -125,7 +127,13 @@ class Turn:
         """Whether the current stage has used its allowance. The rest of its work waits for the next turn."""
         return self._rows >= ALLOWANCE_ROWS or self._bytes >= ALLOWANCE_BYTES
 
+    @property
+    def work(self) -> int:
+        """What the current stage has used, with bytes counted as rows."""
+        return self._rows + self._bytes * ALLOWANCE_ROWS // ALLOWANCE_BYTES
+
     def renew_allowance(self) -> None:
+        self.was_full |= self.is_full
         self._rows = self._bytes = 0
 
     def charge(self, rows: int, size: int = 0) -> None:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from duebell.engine.core.call import Call
-from duebell.engine.core.turn import Turn
+from duebell.engine.core.turn import ROWS_PER_READ, Turn
 from duebell.engine.features import audit, events
 from duebell.errors import InvalidRequest
 from duebell.rules import once, scheduling
@@ -35,21 +36,7 @@ class _Walk(NamedTuple):
     start: Position
 
 
-@dataclass(frozen=True)
-class _Selection:
-    ids: Sequence[str]
-    matches: Callable[[Event, Turn], bool] | None = None
-    """What was selected without a lock is checked again under it."""
-    cursor: str | None = None
-
-    @property
-    def is_bulk(self) -> bool:
-        return len(self.ids) > _FEW
-
-    def targets(self, turn: Turn, queue: str, part: slice) -> list[_Id]:
-        if (matches := self.matches) is None:
-            return list(map(_Id, self.ids[part]))
-        return [_Id(event.id) for event in turn.events(queue, self.ids[part]) if matches(event, turn)]
+Act = Callable[[Turn, list[_Id]], list[Result]]
 
 
 async def cancel(call: Call, request: requests.Cancel) -> Results:
@@ -57,20 +44,15 @@ async def cancel(call: Call, request: requests.Cancel) -> Results:
         raise InvalidRequest("ids: give exactly one of `ids` and `tag`")
     if request.tag is not None and request.revision is not None:
         raise InvalidRequest("revision: goes with `ids`, not with `tag`")
-    queue, selection = call.queue, await _select(call, request, _CANCELLABLE)
 
-    async def step(turn: Turn, part: slice) -> list[Result]:
-        rule = once.cancel if turn.policy(queue).once else scheduling.cancel
-        targets = selection.targets(turn, queue, part)
+    def act(turn: Turn, targets: list[_Id]) -> list[Result]:
+        rule = once.cancel if turn.policy(call.queue).once else scheduling.cancel
         results = turn.apply(
-            queue, targets, lambda old, target: rule(old, target.id, request.revision, turn.now)
+            call.queue, targets, lambda old, target: rule(old, target.id, request.revision, turn.now)
         )
-        return events.with_states(turn, queue, results)
+        return events.with_states(turn, call.queue, results)
 
-    results = await call.run_each(
-        selection.ids, step, creates_queue=True, cancels=True, can_wait=selection.is_bulk
-    )
-    return Results(results, selection.cursor is not None, selection.cursor)
+    return await _Action(call, act, _CANCELLABLE, is_cancel=True).run(request)
 
 
 async def delete(call: Call, request: requests.Delete) -> answers.Deleted:
@@ -81,58 +63,84 @@ async def delete(call: Call, request: requests.Delete) -> answers.Deleted:
 async def retry(call: Call, request: requests.RetryDead) -> Results:
     if (request.ids is not None) + (request.tag is not None) + request.all != 1:
         raise InvalidRequest("ids: give exactly one of `ids`, `tag` and `all`")
-    queue, selection = call.queue, await _select(call, request, (State.DEAD,))
 
-    async def step(turn: Turn, part: slice) -> list[Result]:
-        targets = selection.targets(turn, queue, part)
-        results = turn.apply(queue, targets, lambda stored, _: scheduling.retry(stored, turn.now))
+    def act(turn: Turn, targets: list[_Id]) -> list[Result]:
+        results = turn.apply(call.queue, targets, lambda stored, _: scheduling.retry(stored, turn.now))
         if ids := [result.id for result in results if result.outcome is Outcome.OK]:
-            audit.record(turn, queue, call.by, "retry", ids)
+            audit.record(turn, call.queue, call.by, "retry", ids)
         return results
 
-    return Results(
-        await call.run_each(selection.ids, step, can_wait=selection.is_bulk),
-        selection.cursor is not None,
-        selection.cursor,
-    )
+    return await _Action(call, act, (State.DEAD,), is_cancel=False).run(request)
 
 
-async def _select(
-    call: Call, request: requests.Cancel | requests.RetryDead, states: Sequence[State]
-) -> _Selection:
-    """The ids that were given, or else the next 10,000 events that match."""
-    if request.ids is not None:
-        return _Selection(request.ids)
-    tag, is_cancel = request.tag, isinstance(request, requests.Cancel)
-    ids: dict[str, None] = {}
+@dataclass(frozen=True)
+class _Action:
+    call: Call
+    act: Act
+    states: Sequence[State]
+    """Of the events that it selects when it is given no ids."""
+    is_cancel: bool
 
-    async def step(walk: _Walk | None, turn: Turn) -> tuple[list[str], _Walk, Position | None]:
-        if walk is None:
-            walk = _Walk(turn.now.wall_ms, await turn.last_due_ms(call.queue, states, tag=tag) or 0, (0, ""))
-        found: list[str] = []
-        start: Position | None = walk.start
-        while start is not None and not turn.is_full and (room := requests.MAX_ITEMS - len(ids) - len(found)):
-            query = Query(states=states, tag=tag, start=start, until_ms=walk.until_ms, limit=room)
-            page, start = await turn.query(call.queue, query)
-            found += [event.id for event in page]
-        return found, walk, start
+    async def run(self, request: requests.Cancel | requests.RetryDead) -> Results:
+        if (ids := request.ids) is not None:
+            return Results(await self._act_on(ids, lambda _, part: ids[part]))
+        async with AsyncExitStack() as slot:
+            selected, walk, following = await self._select(request.tag, _read_walk(request.cursor), slot)
 
-    walk = _read_walk(request.cursor)
-    while True:
-        found, walk, start = await call.run(
-            partial(step, walk), creates_queue=is_cancel, cancels=is_cancel, expected_rows=requests.MAX_ITEMS
+            def still_matching(turn: Turn, part: slice) -> list[str]:
+                """They were selected without a lock, so they are checked again under it."""
+                found = turn.events(self.call.queue, selected[part])
+                return [event.id for event in found if self._matches(event, request.tag, walk, turn)]
+
+            results = await self._act_on(selected, still_matching)
+        if following is None:
+            return Results(results)
+        return Results(results, True, f"{walk.began_ms}~{walk.until_ms}~{write_cursor(following)}")
+
+    async def _act_on(self, ids: list[str], chosen: Callable[[Turn, slice], list[str]]) -> list[Result]:
+        async def step(turn: Turn, part: slice) -> list[Result]:
+            return self.act(turn, list(map(_Id, chosen(turn, part))))
+
+        is_cancel = self.is_cancel
+        return await self.call.run_each(
+            ids, step, creates_queue=is_cancel, cancels=is_cancel, can_wait=len(ids) > _FEW
         )
-        ids.update(dict.fromkeys(found))
-        if start is None or len(ids) == requests.MAX_ITEMS:
-            break
-        walk = walk._replace(start=start)
 
-    def matches(event: Event, turn: Turn) -> bool:
+    async def _select(
+        self, tag: str | None, walk: _Walk | None, slot: AsyncExitStack
+    ) -> tuple[list[str], _Walk, Position | None]:
+        """The next 10,000 events that match, and where the rest start."""
+        ids: dict[str, None] = {}
+        is_long = False
+        while True:
+            found, walk, start = await self.call.run(
+                partial(self._find, tag, walk, requests.MAX_ITEMS - len(ids)),
+                creates_queue=self.is_cancel,
+                cancels=self.is_cancel,
+                expected_rows=ROWS_PER_READ,
+            )
+            ids.update(dict.fromkeys(found))
+            if start is None or len(ids) == requests.MAX_ITEMS:
+                return list(ids), walk, start
+            walk = walk._replace(start=start)
+            if not is_long:
+                is_long = True
+                await slot.enter_async_context(self.call.actor.long_selections)
+
+    async def _find(
+        self, tag: str | None, walk: _Walk | None, limit: int, turn: Turn
+    ) -> tuple[list[str], _Walk, Position | None]:
+        queue = self.call.queue
+        if walk is None:
+            walk = _Walk(turn.now.wall_ms, await turn.last_due_ms(queue, self.states, tag=tag) or 0, (0, ""))
+        query = Query(states=self.states, tag=tag, start=walk.start, until_ms=walk.until_ms, limit=limit)
+        page, following = await turn.query(queue, query)
+        return [event.id for event in page], walk, following
+
+    def _matches(self, event: Event, tag: str | None, walk: _Walk, turn: Turn) -> bool:
         # An event that has died since a retry began may be one that this very retry revived.
-        has_died_since = not is_cancel and walk.began_ms < (event.finished_ms or 0) <= turn.now.wall_ms
-        return event.state in states and (tag is None or tag in event.all_tags()) and not has_died_since
-
-    return _Selection(list(ids), matches, start and f"{walk.began_ms}~{walk.until_ms}~{write_cursor(start)}")
+        has_died_since = not self.is_cancel and walk.began_ms < (event.finished_ms or 0) <= turn.now.wall_ms
+        return event.state in self.states and (tag is None or tag in event.all_tags()) and not has_died_since
 
 
 def _read_walk(cursor: str | None) -> _Walk | None:

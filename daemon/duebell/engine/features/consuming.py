@@ -117,7 +117,7 @@ async def unsubscribe(call: Call, request: requests.Unsubscribe) -> answers.Empt
 
 
 async def ack(call: Call, request: requests.Ack) -> Results:
-    documents = await read_results(request.items)
+    documents = await read_results(call, request.items)
 
     async def step(turn: Turn, part: slice) -> list[Result]:
         now, texts = turn.now, iter(documents[part])

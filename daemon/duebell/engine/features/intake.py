@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import msgspec
 
 from duebell.engine.core.call import Call
-from duebell.engine.core.pacing import Pacer
 from duebell.errors import InvalidRequest
 from duebell.rules import once
 from duebell.rules.policy import Policy
@@ -18,7 +17,7 @@ from duebell.wire.reading import read_document, read_event
 from duebell_storage.records import Event
 
 _KEY_DIGITS = 32
-_EVENT_BYTES = 100
+_EVENT_WORK, _ONCE_EVENT_WORK = 30, 200
 _LOOKS_LIKE_SECONDS = range(10**9, 10**11)
 
 
@@ -26,27 +25,30 @@ async def read_events(call: Call, asked: Sequence[requests.NewEvent], where: str
     """An error begins with `where`, formatted with the event's index."""
     policy, now_ms = call.policy, call.actor.clock.now_ms()
     keys = call.actor.random.randbytes(len(asked) * _KEY_DIGITS // 2).hex()
-    pacer = Pacer()
+    work = _ONCE_EVENT_WORK if policy.once else _EVENT_WORK
+    pacer = call.pacer(work * len(asked))
     events: list[Event] = []
     is_special = policy.once or policy.spread_ms
     try:
         for start, new in zip(range(0, len(keys), _KEY_DIGITS), asked, strict=True):
+            if pacer.is_due(work + len(new.payload)) and len(asked) > 1:
+                await pacer.pause()
             event = read_event(new, keys[start : start + _KEY_DIGITS], now_ms)
             events.append(under_policy(new, event, policy) if is_special else event)
-            if pacer.is_due(len(new.payload) + _EVENT_BYTES):
-                await pacer.pause()
     except InvalidRequest as error:
         raise type(error)(where.format(len(events)) + str(error)) from None
     return events
 
 
-async def read_results(items: Sequence[requests.AckItem | requests.ResolveItem]) -> list[str | None]:
+async def read_results(
+    call: Call, items: Sequence[requests.AckItem | requests.ResolveItem]
+) -> list[str | None]:
     results: list[str | None] = [None] * len(items)
-    pacer = Pacer()
+    pacer = call.pacer()
     for index in [index for index, item in enumerate(items) if item.result is not requests.NULL]:
-        results[index] = text = read_document(items[index].result, f"items[{index}].result")
-        if pacer.is_due(len(text)):
+        if pacer.is_due(len(items[index].result)) and len(items) > 1:
             await pacer.pause()
+        results[index] = read_document(items[index].result, f"items[{index}].result")
     return results
 
 

@@ -12,7 +12,6 @@ from functools import partial
 from msgspec.structs import replace
 
 from duebell.engine.core.call import Call
-from duebell.engine.core.pacing import Pacer
 from duebell.engine.core.records import Record, Table
 from duebell.engine.core.turn import ALLOWANCE_BYTES, ANSWER_BYTES, Turn
 from duebell.engine.features.deadlines import changes
@@ -24,13 +23,12 @@ from duebell.wire.derived import DeadlineResult, NewDeadline
 _PARTS: Table[list[NewDeadline]] = Table("deadline_parts", list[NewDeadline])
 _RESULTS: Table[list[DeadlineResult]] = Table("deadline_results", list[DeadlineResult])
 
-_MOST_ROWS_AT_ONCE = 6000
+_MOST_ROWS_AT_ONCE = 5000
 _DEADLINES_PER_PART = 40
 """Each may have 32 reminders and get 32 others, and its record may be of 256 KiB."""
 _RESULTS_KEPT_MS = 3_600_000
 """The caller collects them at once, unless it has gone."""
-_REMINDER_BYTES = 300
-"""Planning a reminder takes as long as checking this many bytes of the most awkward payload."""
+_REMINDER_WORK = 300
 
 
 async def set_all(
@@ -87,14 +85,14 @@ async def apply_next_parts(turn: Turn, queue: str) -> None:
 
 async def _read(call: Call, new: Sequence[NewDeadline], where: str) -> list[Asked]:
     asked: list[Asked] = []
-    pacer = Pacer()
+    pacer = call.pacer(_REMINDER_WORK * sum(len(deadline.before) for deadline in new))
     for index, deadline in enumerate(new):
+        if pacer.is_due(len(deadline.payload) + _REMINDER_WORK * len(deadline.before)) and len(new) > 1:
+            await pacer.pause()
         try:
             asked.append(read_deadline(deadline, call.policy, call.actor.random))
         except InvalidRequest as error:
             raise type(error)(where.format(index) + str(error)) from None
-        if pacer.is_due(len(deadline.payload) + _REMINDER_BYTES * len(deadline.before)):
-            await pacer.pause()
     return asked
 
 
@@ -117,7 +115,7 @@ def _split(new: Sequence[NewDeadline]) -> Iterator[list[int]]:
 
 async def _apply(turn: Turn, *, queue: str, part: list[NewDeadline], dry_run: bool) -> list[DeadlineResult]:
     asked = [read_deadline(deadline, turn.policy(queue), turn.random) for deadline in part]
-    turn.charge(sum(len(deadline.before) for deadline in part))
+    turn.charge(sum(len(deadline.before) for deadline in part))  # Planning a reminder takes as long as a row.
     stored = await changes.DEADLINES.load(turn, queue, [deadline.id for deadline in part])
     return await changes.set_all(turn, queue, asked, stored, dry_run=dry_run)
 

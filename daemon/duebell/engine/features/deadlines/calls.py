@@ -6,6 +6,8 @@ from duebell.engine.features.deadlines.intake import Definition
 from duebell.errors import NotFound
 from duebell.wire import derived, requests
 
+_SHOWN_REMINDER_WORK = 15
+
 
 async def put(call: Call, request: derived.NewDeadline) -> derived.DeadlineResult:
     return (await batches.set_all(call, [request], "", dry_run=False))[0]
@@ -33,7 +35,13 @@ async def get(call: Call, request: derived.Named) -> derived.Deadline:
 
 async def page(call: Call, request: requests.Period) -> derived.DeadlinePage:
     records, cursor = await changes.DEADLINES.read_page(call, request)
-    return derived.DeadlinePage([_view(record, record.value) for record in records if record.value], cursor)
+    shown, pacer = [], call.pacer()
+    for record in records:
+        if (definition := record.value) is not None:
+            if pacer.is_due(_SHOWN_REMINDER_WORK * len(definition.times)):
+                await pacer.pause()
+            shown.append(_view(record, definition))
+    return derived.DeadlinePage(shown, cursor)
 
 
 def _view(record: changes.Stored, definition: Definition) -> derived.Deadline:

@@ -61,7 +61,7 @@ async def doubts(call: Call, request: requests.Doubts) -> answers.Doubts:
 
 
 async def resolve(call: Call, request: requests.Resolve) -> Results:
-    queue, documents = call.queue, await read_results(request.items)
+    queue, documents = call.queue, await read_results(call, request.items)
 
     async def step(turn: Turn, part: slice) -> list[Result]:
         policy, items, texts = turn.policy(queue), request.items[part], iter(documents[part])
