@@ -120,7 +120,7 @@ def read_event(new: NewEvent, key: str, now_ms: int) -> Event:
     if tags and len(tags := tuple(dict.fromkeys(tags))) > MAX_TAGS:
         raise TooLarge(f"tags: {len(tags)} are over the limit of {MAX_TAGS}")
     payload = read_document(new.payload, "payload")
-    return Event(new.id, State.SCHEDULED, due_ms, key, payload=payload, tags=tags, revision=new.revision)
+    return Event(new.id, State.SCHEDULED, due_ms, key, payload, tags, new.revision)
 
 
 def read_due_time(new: NewEvent | Reschedule, now_ms: int) -> int:

@@ -26,6 +26,7 @@ from duebell_storage.records import ClockReading
 T = TypeVar("T")
 
 _COMMANDS_PER_STAGE = 256
+_QUEUES_PER_CHORE = 32
 _CONGESTED_WAIT_MS = 5
 _PURGE_SLACK_MS = 1000
 _RECOVERY_WAIT_S = 0.5
@@ -214,18 +215,23 @@ class Actor:
         Returns how many of the subscribers in `leaving` it has dealt with.
         """
         congested, rotation = self._store.congested, self._rotation
-        await chores.hear_of_other_daemons(turn)
-        released = await chores.release_unseen(turn, leaving)
-        turn.renew_allowance()
-        await chores.expire_leases(turn, rotation.timers)
-        if not congested:
-            await chores.purge(turn, rotation.timers)
+        # Most turns serve one small call, so a stage with nothing to do is not even entered.
+        if (shared := self._store.shared) is not None:
+            await chores.hear_of_other_daemons(turn, shared)
+        released = await chores.release_unseen(turn, leaving) if leaving else 0
+        if due := rotation.timers.expiries.pop_due(turn.now.lease_ms, _QUEUES_PER_CHORE):
+            await chores.expire_leases(turn, due)
+        if not congested and (due := rotation.timers.purges.pop_due(turn.now.wall_ms, _QUEUES_PER_CHORE)):
+            await chores.purge(turn, due)
+        if not congested and rotation.changing:
             await rotation.continue_changes(turn)
         lanes = [self.inbox.urgent] if congested else [self.inbox.deferrable, self.inbox.urgent]
         isolated = self._faults.isolated_turns
         for lane in reversed(lanes) if isolated % 2 else lanes:
-            await run_commands(turn, lane, taken, most=1 - len(taken) if isolated else _COMMANDS_PER_STAGE)
-        turn.renew_allowance()
+            if not lane.is_empty:
+                await run_commands(
+                    turn, lane, taken, most=1 - len(taken) if isolated else _COMMANDS_PER_STAGE
+                )
         await rotation.serve(turn)
         turn.working_on = None
         await turn.finish()
@@ -248,7 +254,7 @@ class Actor:
         """The commands that have not been answered run again in a later turn."""
         self._to_release += leaving
         for lane, command in taken:
-            lane.put_back([command])
+            lane.put_back(command)
         if self.inbox.refusal is not None:
             self.inbox.refuse(self.inbox.refusal)
         if turn is not None:

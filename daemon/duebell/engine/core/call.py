@@ -12,7 +12,6 @@ from duebell.engine.core.turn import Turn
 from duebell.errors import NotStarted, Unavailable
 from duebell.rules.policy import Policy
 from duebell.wire.answers import Result
-from duebell_storage.documents import total_bytes
 
 T = TypeVar("T")
 
@@ -100,10 +99,8 @@ class Call:
         while True:
             end = min(start + most, stop)
             events = turn.events(self.queue, ids[start:end])
-            if (count := turn.fitting(events)) < len(events):
+            if (count := turn.reserve(events)) < len(events):
                 end = max(start + 1, ids.index(events[count].id, start))
-            # Reactions may load the documents of these events later in the turn, or copy them.
-            turn.charge(0, total_bytes(events[:count], with_documents=True))
             results += await step(turn, slice(start, end))
             await turn.react()
             if (start := end) == stop or turn.is_full:

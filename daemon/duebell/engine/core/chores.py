@@ -3,21 +3,19 @@
 from collections.abc import Sequence
 
 from duebell.engine.core.subscribers import Subscriber
-from duebell.engine.core.timers import Timers, retention_ms
+from duebell.engine.core.timers import retention_ms
 from duebell.engine.core.turn import ROWS_PER_READ, Turn
 from duebell.rules import leasing, once
 from duebell.wire.answers import Leased, Outcome
+from duebell_storage.protocol import Shared
 from duebell_storage.records import FINISHED, HELD, Event
 
-_QUEUES_PER_STEP = 32
 _PURGES_PER_STEP = 500
 """Purges are never urgent, so they get only a small part of a turn."""
 
 
-async def hear_of_other_daemons(turn: Turn) -> None:
+async def hear_of_other_daemons(turn: Turn, shared: Shared) -> None:
     """Other daemons may have scheduled events for this one's subscribers, or taken their acks."""
-    if (shared := turn.store.shared) is None:
-        return
     turn.touched.update(dict.fromkeys(queues := shared.changed_queues()))
     for queue in queues:
         if tokens := turn.subscribers.tokens(queue):
@@ -47,8 +45,9 @@ async def _release(turn: Turn, queue: str, unseen: list[Leased]) -> None:
     await turn.react()
 
 
-async def expire_leases(turn: Turn, timers: Timers) -> None:
-    due = timers.expiries.pop_due(turn.now.lease_ms, _QUEUES_PER_STEP)
+async def expire_leases(turn: Turn, due: list[str]) -> None:
+    """`due` has the queues whose timers have fired."""
+    turn.renew_allowance()
     turn.touched.update(dict.fromkeys(due))
     for queue in due:
         turn.working_on, policy = queue, turn.policy(queue)
@@ -62,10 +61,9 @@ async def expire_leases(turn: Turn, timers: Timers) -> None:
                 is_more = len(ended) == ROWS_PER_READ
 
 
-async def purge(turn: Turn, timers: Timers) -> None:
+async def purge(turn: Turn, due: list[str]) -> None:
     """Delete finished events that are past their queue's retention. A once queue keeps their tombstones."""
     allowance = _PURGES_PER_STEP
-    due = timers.purges.pop_due(turn.now.wall_ms, _QUEUES_PER_STEP)
     turn.touched.update(dict.fromkeys(due))
     for queue in due:
         turn.working_on = queue

@@ -1,6 +1,7 @@
 """The stage of a turn that runs commands."""
 
 from collections import defaultdict
+from itertools import filterfalse
 
 from duebell.engine.core import setup
 from duebell.engine.core.inbox import Command, Lane, Taken
@@ -31,14 +32,14 @@ async def run_commands(turn: Turn, lane: Lane, taken: Taken, *, most: int) -> No
                 lane.note_cost(command, turn.work - work)
             ran[command] = None
     # The rest stay in `taken` until here, so that an exception above cannot lose them.
+    if len(ran) == len(commands):
+        return
     taken[first:] = [(lane, command) for command in ran]
-    for command in commands:
-        if command in ran:
-            continue
+    for command in filterfalse(ran.__contains__, commands):
         if command.queue is not None and _must_wait(turn, command):
             lane.hold(command.queue, command)
         else:
-            lane.put_back([command])
+            lane.put_back(command)
 
 
 async def _load_named_events(turn: Turn, commands: list[Command[object]]) -> None:

@@ -110,6 +110,10 @@ class Lane:
         self._virtual_time = 0.0
         self._count = self._items = self._sharers = 0
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._count
+
     def put(self, command: Command[object]) -> None:
         if not command.continues and (self._count >= MAX_WAITING or self._items >= MAX_WAITING_ITEMS):
             raise NotStarted("too many calls are waiting: send fewer at once, and try again")
@@ -119,7 +123,7 @@ class Lane:
         command.cost += self._last_costs.get(command.queue, _UNKNOWN_ROWS)
         command.rank = start + command.cost, next(self._arrivals)
         earlier[command] = None
-        self.put_back([command])
+        self.put_back(command)
 
     def unanswered(self, queue: str | None) -> Iterable[Command[object]]:
         return self._unanswered.get(queue, ())
@@ -137,10 +141,9 @@ class Lane:
                 taken.append(command)
         return taken
 
-    def put_back(self, commands: Iterable[Command[object]]) -> None:
-        for command in commands:
-            heappush(self.waiting, (command.rank, command))
-            self._account(command, 1)
+    def put_back(self, command: Command[object]) -> None:
+        heappush(self.waiting, (command.rank, command))
+        self._account(command, 1)
 
     def hold(self, queue: str, command: Command[object]) -> None:
         """Set it aside until `release`."""

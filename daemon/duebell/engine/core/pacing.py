@@ -16,6 +16,9 @@ class Pacer:
         # Many callers may come at once, so one that is known to be large waits before its first part too.
         self._work = _WORK_PER_PAUSE if expected_work > _WORK_PER_PAUSE // 4 else 0
 
+    def would_pause(self, work: int) -> bool:
+        return self._work + work >= _WORK_PER_PAUSE
+
     def is_due(self, work: int) -> bool:
         """Count the next piece of work, and say whether to `pause` before it."""
         self._work += work

@@ -20,31 +20,32 @@ class Rotation:
         """Until when each queue is left alone, because work on it raised an exception."""
         self._to_serve: dict[str, None] = {}
         """The queues that may have a batch to push, or whose timers must be set again."""
-        self._changing: dict[str, None] = {}
+        self.changing: dict[str, None] = {}
 
     def reset(self, turn: Turn) -> None:
         """After the store has been opened."""
-        self.timers, self._to_serve, self._changing = Timers(), {}, {}
+        self.timers, self._to_serve, self.changing = Timers(), {}, {}
         for queue in turn.store.queues:
             self._update(turn, queue)
 
     def add(self, queues: Iterable[str]) -> None:
-        self._to_serve.update(dict.fromkeys(queues))
+        for queue in queues:
+            self._to_serve[queue] = None
 
     def suspend(self, queue: str) -> None:
         self.suspended[queue] = anyio.current_time() + SUSPENSION_S
-        self._changing.pop(queue, None)
+        self.changing.pop(queue, None)
         self.timers.clear(queue)
 
     def has_work(self, *, congested: bool) -> bool:
-        return bool(self._to_serve or (self._changing and not congested))
+        return bool(self._to_serve or (self.changing and not congested))
 
     async def continue_changes(self, turn: Turn) -> None:
         turn.renew_allowance()
-        for queue in list(self._changing):
+        for queue in list(self.changing):
             if turn.is_full:
                 break
-            del self._changing[queue]  # `serve` puts it back at the end, if it is still changing.
+            del self.changing[queue]  # `serve` puts it back at the end, if it is still changing.
             turn.touched[queue] = None
             if queue in turn.store.queues and turn.store.queues[queue].is_changing:
                 turn.working_on = queue
@@ -53,12 +54,15 @@ class Rotation:
 
     async def serve(self, turn: Turn) -> None:
         """Lease due events to subscribers, and set the timers of every queue that the turn has touched."""
-        self.add(self.timers.deliveries.pop_due(turn.now.wall_ms))
-        self.add(self.timers.openings.pop_due(turn.now.lease_ms))
-        self.add(filter(turn.subscribers.of, turn.touched))
-        for queue in [queue for queue, until in self.suspended.items() if until <= anyio.current_time()]:
-            del self.suspended[queue]
-            self.add([queue])
+        turn.renew_allowance()
+        due = self.timers.deliveries.pop_due(turn.now.wall_ms) + self.timers.openings.pop_due(
+            turn.now.lease_ms
+        )
+        self.add([*due, *filter(turn.subscribers.of, turn.touched)])
+        for queue, until in list(self.suspended.items()):
+            if until <= anyio.current_time():
+                del self.suspended[queue]
+                self.add([queue])
         for _ in range(min(len(self._to_serve), _QUEUES_PER_TURN)):
             if turn.is_full:
                 break
@@ -78,7 +82,7 @@ class Rotation:
         if queue in self.suspended:
             return
         if turn.store.queues[queue].is_changing:
-            self._changing[queue] = None
+            self.changing[queue] = None
         # Events that are due and were not taken wait for room, and room is announced, so they need no timer.
         is_awaited = bool(turn.subscribers.of(queue)) and not _has_due_events(turn, queue)
         self.timers.update(turn, queue, deliverable=is_awaited)

@@ -30,7 +30,8 @@ class Timers:
         _set(self.deliveries, queue, first_ms(State.SCHEDULED) if deliverable else None)
         _set(self.expiries, queue, first_ms(*HELD))
         _set(self.openings, queue, limits.opens_ms(turn, queue))
-        finished_ms, kept_ms = first_ms(*FINISHED), retention_ms(turn, queue)
+        finished_ms = first_ms(*FINISHED)
+        kept_ms = None if finished_ms is None else retention_ms(turn, queue)
         _set(self.purges, queue, None if finished_ms is None or kept_ms is None else finished_ms + kept_ms)
 
     def clear(self, queue: str) -> None:
@@ -54,8 +55,8 @@ class Timers:
 def retention_ms(turn: Turn, queue: str) -> int | None:
     """A hidden queue has the retention of the queue that owns it. None if nothing may be purged for now."""
     owner = owner_of(queue)
-    if owner in turn.store.queues and (
-        turn.store.queues[owner].paused_for_clock or turn.has_config_mismatch(owner)
+    if (settings := turn.store.queues.get(owner)) is not None and (
+        settings.paused_for_clock or (owner != queue and turn.has_config_mismatch(owner))
     ):
         return None
     return turn.policy(owner).retention_ms

@@ -13,7 +13,6 @@ from typing import NamedTuple, Protocol, TypeVar
 from duebell.config import Config
 from duebell.engine.core.subscribers import Subscriber, Subscribers
 from duebell.wire.answers import Leases, Outcome, Result
-from duebell.wire.names import is_hidden
 from duebell_storage.documents import total_bytes
 from duebell_storage.protocol import Query, Shared, Store
 from duebell_storage.records import ClockReading, Event, Position, QueueSettings, State, Window
@@ -215,10 +214,13 @@ class Turn:
 
     def fitting(self, events: list[Event]) -> int:
         """How many of the first of these fit in one answer, or in one step of work, with their documents."""
-        if total_bytes(events, with_documents=True) <= ANSWER_BYTES:
-            return len(events)
-        totals = accumulate(total_bytes([event], with_documents=True) for event in events)
-        return max(1, len(list(takewhile(lambda total: total <= ANSWER_BYTES, totals))))
+        return _fitting(events)[0]
+
+    def reserve(self, events: list[Event]) -> int:
+        """As `fitting`. It also charges for those events' documents, which a reaction may load or copy."""
+        count, size = _fitting(events)
+        self.charge(0, size)
+        return count
 
     async def refresh(self, queue: str | None, *, for_limits: bool = False) -> None:
         self.charge(_READ_ROWS)
@@ -275,7 +277,8 @@ class Turn:
         known = self._known[queue]
         self.rows_staged += len(changed)
         self.charge(len(changed), total_bytes(filter(None, changed.values())))
-        if self.is_watched(queue):
+        # A new event has no change of state, so a plain schedule need not even ask.
+        if known and self.is_watched(queue):
             pairs = ((known.get(id), new) for id, new in changed.items())
             self._new_changes[queue] += [
                 (old, new) for old, new in pairs if old and new and old.state != new.state
@@ -292,7 +295,7 @@ class Turn:
 
     def is_watched(self, queue: str) -> bool:
         reactions = (*self.reactions.on_change, *self.reactions.before_commit)
-        return not is_hidden(queue) and any(reaction.watches(self, queue) for reaction in reactions)
+        return True in [reaction.watches(self, queue) for reaction in reactions]
 
     async def react(self) -> Collection[str]:
         """Run `on_change` for the changes so far, and for those that it makes. Return the queues touched."""
@@ -318,3 +321,10 @@ class Turn:
         for reaction in reactions:
             if changes and reaction.watches(self, queue):
                 await reaction.react(self, queue, changes)
+
+
+def _fitting(events: list[Event]) -> tuple[int, int]:
+    if (size := total_bytes(events, with_documents=True)) <= ANSWER_BYTES:
+        return len(events), size
+    totals = accumulate(total_bytes([event], with_documents=True) for event in events)
+    return max(1, len(list(takewhile(lambda total: total <= ANSWER_BYTES, totals)))), ANSWER_BYTES

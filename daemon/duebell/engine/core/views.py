@@ -61,18 +61,10 @@ def view(queue: str, event: Event, now: ClockReading) -> answers.Event:
 
 
 def deliveries(queue: str, leased: list[Event], token: str) -> list[answers.Leased]:
+    # This is the hottest loop of a delivery, and keywords would slow it.
     shown = [
-        answers.Leased(
-            id=event.id,
-            queue=queue,
-            due_ms=event.due_ms,
-            payload_json=Raw(text_of(event.payload)),
-            tags=event.tags,
-            attempt=event.attempt,
-            idempotency_key=event.key,
-            lease=token,
-        )
-        for event in leased
+        answers.Leased(e.due_ms, Raw(text_of(e.payload)), e.tags, e.id, queue, e.attempt, e.key, token)
+        for e in leased
     ]
     for index in [index for index, event in enumerate(leased) if event.origin is not None]:
         shown[index] = replace(shown[index], **_origin_of(leased[index]))

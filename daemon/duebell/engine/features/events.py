@@ -55,7 +55,8 @@ def with_states(turn: Turn, queue: str, results: list[Result]) -> list[Result]:
 
 async def load_payloads(turn: Turn, references: Iterable[DocumentRef]) -> dict[DocumentRef, str]:
     """These documents alone, without the results and other payloads of their events."""
-    unique = list(dict.fromkeys(references))
+    if not (unique := list(dict.fromkeys(references))):
+        return {}
     loaded = await turn.load_documents([Event("", State.DONE, 0, "", payload=each) for each in unique])
     return {reference: views.text_of(event.payload) for reference, event in zip(unique, loaded, strict=True)}
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from operator import attrgetter
 
 import msgspec
 
@@ -20,6 +21,8 @@ _KEY_DIGITS = 32
 _EVENT_WORK, _ONCE_EVENT_WORK = 30, 200
 _LOOKS_LIKE_SECONDS = range(10**9, 10**11)
 
+_payload_of = attrgetter("payload")
+
 
 async def read_events(call: Call, asked: Sequence[requests.NewEvent], where: str) -> list[Event]:
     """An error begins with `where`, formatted with the event's index."""
@@ -27,11 +30,14 @@ async def read_events(call: Call, asked: Sequence[requests.NewEvent], where: str
     keys = call.actor.random.randbytes(len(asked) * _KEY_DIGITS // 2).hex()
     work = _ONCE_EVENT_WORK if policy.once else _EVENT_WORK
     pacer = call.pacer(work * len(asked))
+    is_large = len(asked) > 1 and pacer.would_pause(
+        work * len(asked) + sum(map(len, map(_payload_of, asked)))
+    )
     events: list[Event] = []
     is_special = policy.once or policy.spread_ms
     try:
         for start, new in zip(range(0, len(keys), _KEY_DIGITS), asked, strict=True):
-            if pacer.is_due(work + len(new.payload)) and len(asked) > 1:
+            if is_large and pacer.is_due(work + len(new.payload)):
                 await pacer.pause()
             event = read_event(new, keys[start : start + _KEY_DIGITS], now_ms)
             events.append(under_policy(new, event, policy) if is_special else event)
