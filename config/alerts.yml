@@ -1,4 +1,4 @@
-# Alert rules for Prometheus. List this file under rule_files; docs/monitoring.md says what to do about each.
+# Alert rules for Prometheus. List this file under rule_files; docs/monitoring.md explains the metrics.
 groups:
   - name: duebell
     rules:

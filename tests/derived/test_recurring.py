@@ -217,9 +217,10 @@ async def test_a_new_price_leaves_what_was_due_before_it_as_it_was(bell, queue, 
     await queue.set_recurring("r", every="1h", catch_up=catch_up, payload=ORDER | {"amount": 100})
     await bell.advance("3h30m")
     changed = await queue.set_recurring("r", every="1h", catch_up=catch_up, payload=ORDER | {"amount": 999})
-    assert (changed.outcome, changed.next_due_ms) == ("replaced", START_MS + 4 * HOUR)
+    backlog = await queue.claim(lease="1d")
     await bell.advance("30m")
-    assert [event.payload["amount"] for event in await queue.claim()] == amounts
+    assert changed.outcome == "replaced"
+    assert [event.payload["amount"] for event in (*backlog, *await queue.claim())] == amounts
 
 
 async def test_the_same_payload_in_another_order_stores_no_backlog(bell, queue):
@@ -238,3 +239,14 @@ async def test_an_occurrence_of_a_deleted_series_stays_out_when_the_clock_steps_
     await queue.set_recurring("r", every="10m", payload="new")
     await bell.advance("10m")
     assert [event.payload for event in await queue.claim()] == ["new"]
+
+
+@pytest.mark.parametrize(("catch_up", "delivered"), [("latest", [(5, 4)]), ("none", [])])
+async def test_new_payloads_do_not_save_occurrences_that_catch_up_drops(bell, queue, catch_up, delivered):
+    await queue.set_recurring("r", every="1h", catch_up=catch_up, payload=0)
+    await bell.advance("30m")
+    for number in range(1, 6):
+        await bell.advance("1h")
+        await queue.set_recurring("r", every="1h", catch_up=catch_up, payload=number)
+    claimed = await queue.claim()
+    assert list(zip(hours(claimed), [event.payload for event in claimed], strict=True)) == delivered

@@ -210,6 +210,42 @@ async def test_a_change_of_a_series_with_a_large_backlog(bell, queue, traffic, c
     traffic.assert_bounded()
 
 
+async def test_a_delete_does_not_overtake_a_change_of_a_series_that_takes_many_turns(bell, queue):
+    await queue.set_recurring("r", every="1m", catch_up="all", payload=LARGE)
+    await bell.advance("30m")
+    changed, deleted = await together(queue.set_recurring("r", every="7m"), queue.delete_recurring("r"))
+    assert (changed.outcome, deleted, await queue.get_recurring("r")) == ("replaced", "cancelled", None)
+
+
+async def test_a_cancel_of_a_reminder_does_not_overtake_its_deadline(bell, queue):
+    ahead = [bell.queue("q").schedule_many(numbered(500)) for _ in range(3)]
+    *_, cancelled = await together(*ahead, queue.set_deadlines(deadlines(1, 1)), queue.cancel("d0.1h"))
+    assert cancelled == "cancelled"
+
+
+async def test_between_large_batches_a_queue_is_served_and_during_them_its_leases_are(bell, queue):
+    async def note(name, call):
+        await call
+        order.append(name)
+
+    async def meanwhile():
+        await eventually(lambda: bell.store.queues["q"].is_changing)
+        await together(note("claim", queue.claim()), note("extend", held.extend()))
+
+    await queue.schedule_many(numbered(2))
+    order, held = [], await queue.claim(1)
+    batches = [note("batch", queue.set_deadlines(deadlines(60, offsets))) for offsets in (20, 21, 22)]
+    await together(*batches, meanwhile())
+    assert order[:2] == ["extend", "claim"]
+
+
+async def test_a_batch_that_names_one_deadline_many_times(queue, traffic):
+    asked = [deadlines(1, 5, payload=number)[0] for number in range(200)]
+    traffic.watch()
+    assert [result.outcome for result in await queue.set_deadlines(asked)] == ["created"] + ["replaced"] * 199
+    assert ((await queue.get("d0.1h")).payload, len(traffic.turns) > 5) == (199, True)
+
+
 async def test_a_claim_after_an_outage_stores_little_of_the_backlog_and_loses_none(bell, queue, traffic):
     await together(*(queue.set_recurring(f"r{n}", cron="* * * * *", catch_up="all") for n in range(4)))
     await bell.advance("3d")

@@ -6,6 +6,7 @@ import pytest
 from duebell import DuebellError, NotFound
 from duebell.engine.core import rotation, views
 from duebell.engine.features import events, ledger
+from duebell.engine.features.deadlines import batches
 from duebell.rules import leasing
 from duebell.wire import operations, requests
 from tests.support.engine import eventually, ids, next_batch
@@ -105,6 +106,18 @@ async def test_a_fault_in_a_chore_leaves_calls_working(bell, queue, clock, spoil
     clock.advance(1000)
     assert (await queue.schedule("a", due_ms=0), ids(await queue.claim())) == ("created", ["a"])
     assert (bell.engine.meters.faults, (await queue.get("bad")).state) == (1, "leased")
+
+
+async def test_a_change_that_cannot_be_finished_fails_its_queues_calls_and_no_others(
+    bell, queue, monkeypatch
+):
+    monkeypatch.setattr(batches, "_MOST_ROWS_AT_ONCE", 0)
+    monkeypatch.setattr(batches, "_apply", None)
+    with pytest.raises(DuebellError, match="cannot finish a change"):
+        await queue.set_deadline("d", due_ms=0, before=["1h"])
+    with pytest.raises(DuebellError, match="cannot finish a change"):
+        await queue.status()
+    assert await bell.queue("other").schedule("a", due_ms=0) == "created"
 
 
 async def test_a_fault_in_the_store_itself_is_treated_as_a_failed_write(bell, queue, monkeypatch):

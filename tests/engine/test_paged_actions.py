@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from duebell import InvalidRequest
 from duebell.engine.core.turn import Turn
 from duebell.wire import operations, requests
 from tests.support.engine import START_MS, numbered, open_bell
@@ -49,6 +50,33 @@ async def test_a_cancel_by_tag_does_not_chase_a_producer(bell, queue, clock):
     await schedule_again([event["id"] for event in numbered(35)])
     cancelled = await paged(bell, operations.CANCEL, {"tag": "t"}, schedule_again)
     assert (len(cancelled), set(cancelled.values())) == (35, {1})
+
+
+async def test_a_cancel_by_tag_gets_the_events_that_move_while_it_runs(bell, queue):
+    async def move_two(_):
+        if held:
+            await held.pop().fail(retry_in="1h")
+            await queue.reschedule("e000030", due_ms=0)
+
+    await queue.schedule_many(numbered(35, due_ms=START_MS + 1000, tags=["t"]))
+    await queue.schedule("held", due_ms=START_MS, tags=["t"])
+    await bell.advance("1s")
+    held = list(await queue.claim(25))[-1:]
+    cancelled = await paged(bell, operations.CANCEL, {"tag": "t"}, move_two)
+    assert (len(cancelled), set(cancelled.values()), (await queue.status()).counts["cancelled"]) == (
+        36,
+        {1},
+        36,
+    )
+
+
+async def test_a_retrys_cursor_is_refused_by_a_cancel(bell, queue):
+    await queue.schedule_many(numbered(11, tags=["t"]))
+    for _ in range(2):
+        await (await queue.claim(10)).fail(permanent=True)
+    cursor = (await bell.engine.call(operations.RETRY, "q", requests.RetryDead(tag="t"), "")).cursor
+    with pytest.raises(InvalidRequest, match="cursor"):
+        await bell.engine.call(operations.CANCEL, "q", requests.Cancel(tag="t", cursor=cursor), "")
 
 
 @pytest.mark.parametrize("action", ["cancel", "retry"])

@@ -180,7 +180,7 @@ async def test_when_the_fold_falls_behind_writers_wait_and_deliveries_and_cancel
     outcomes = []
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(schedule)
-        await eventually(lambda: bell.store.congested and bell.engine._actor.inbox.deferrable.commands)
+        await eventually(lambda: bell.store.congested and bell.engine._actor.inbox.deferrable.waiting)
         held_at = len(scheduled)
         tasks.start_soon(cancel, f"e{held_at:06}")
         assert ids(await (await queue.claim(1)).ack()) == ["e000000"]

@@ -16,9 +16,9 @@ DUEBELL = [sys.executable, "-m", "duebell"]
 _HANGING = """
 import anyio, duebell.cli
 from duebell.engine import engine
-from duebell.engine.features import events
+from duebell.engine.core.turn import Turn
 engine._STUCK_AFTER_S = 2
-events.shown = lambda *_: anyio.sleep_forever()
+Turn.load = lambda _, queue, ids: anyio.sleep_forever() if ids else anyio.sleep(0)
 duebell.cli.main()
 """
 HANGS_ON_A_GET = [sys.executable, "-c", _HANGING]

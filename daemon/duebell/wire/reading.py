@@ -142,7 +142,9 @@ def one_line(json: bytes) -> bytes:
 
 
 def write_cursor(position: Position | None) -> str | None:
-    return None if position is None else f"{position[0]}.{position[1]}"
+    if position is None:
+        return None
+    return f"{position[0]}.{position[1]}" if position[1] else str(position[0])
 
 
 def read_cursor(cursor: str | None) -> Position:

@@ -68,11 +68,14 @@ def minutes(table: str) -> str:
 
 @cache
 def take(state: int) -> str:
-    """The first rows that no other daemon has locked, and the first timer that is later than asked."""
+    """The first rows that no other daemon has locked, and the first timer that is later than asked.
+
+    The ids that were taken already go in a subquery, which is hashed. An array is searched for each row.
+    """
     locking = f"""
         SELECT record FROM duebell.events
         WHERE state = {state} AND queue = %(queue)s AND timer_ms <= %(until_ms)s
-            AND timer_ms >= 0 AND id <> ALL({items("taken")})
+            AND timer_ms >= 0 AND id NOT IN (SELECT unnest({items("taken")}))
         ORDER BY timer_ms, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED"""
     return (
         f"SELECT ({_as_array(locking)}), {_first_timer(str(state), '%(queue)s', 'timer_ms > %(until_ms)s')}"

@@ -14,6 +14,7 @@ from duebell.engine.core import chores, setup
 from duebell.engine.core.commands import run_commands
 from duebell.engine.core.faults import Faults
 from duebell.engine.core.inbox import Command, Inbox, Taken
+from duebell.engine.core.locks import KeyedLocks
 from duebell.engine.core.rotation import Rotation
 from duebell.engine.core.subscribers import Subscriber, Subscribers
 from duebell.engine.core.turn import Reactions, Turn
@@ -45,6 +46,7 @@ class Actor:
         self.config = config
         self.meters = Meters()
         self.random = random
+        self.locks = KeyedLocks()
         self.pacing = anyio.Lock()
         self.long_selections = anyio.Semaphore(_LONG_SELECTIONS)
         """A cancel or retry by tag holds thousands of ids and results, so only a few run at once."""
@@ -230,7 +232,11 @@ class Actor:
         for lane in reversed(lanes) if isolated % 2 else lanes:
             if not lane.is_empty:
                 await run_commands(
-                    turn, lane, taken, most=1 - len(taken) if isolated else _COMMANDS_PER_STAGE
+                    turn,
+                    lane,
+                    taken,
+                    rotation.suspended,
+                    most=1 - len(taken) if isolated else _COMMANDS_PER_STAGE,
                 )
         await rotation.serve(turn)
         turn.working_on = None

@@ -27,6 +27,7 @@ class Needs(TypedDict, total=False):
     creates_queue: bool
     can_wait: bool
     cancels: bool
+    answers_for_leases: bool
     is_dry_run: bool
     items: int
     expected_rows: int

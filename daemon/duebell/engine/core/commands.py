@@ -1,21 +1,22 @@
 """The stage of a turn that runs commands."""
 
 from collections import defaultdict
+from collections.abc import Container
 from itertools import filterfalse
 
 from duebell.engine.core import setup
 from duebell.engine.core.inbox import Command, Lane, Taken
 from duebell.engine.core.turn import Turn
-from duebell.errors import NoSuchQueue, Unavailable
+from duebell.errors import NoSuchQueue, NotStarted, Unavailable
 
 _FEW_IDS = 16
 """The events of a command that names more are loaded only when it is sure to run, and are charged to it."""
 
 
-async def run_commands(turn: Turn, lane: Lane, taken: Taken, *, most: int) -> None:
+async def run_commands(turn: Turn, lane: Lane, taken: Taken, suspended: Container[str], *, most: int) -> None:
     """Adds to `taken` the commands that this turn must answer."""
     queues = turn.store.queues
-    lane.release(lambda queue: queue not in queues or not queues[queue].is_changing)
+    lane.release(lambda queue: queue not in queues or not queues[queue].is_changing or queue in suspended)
     if not (commands := lane.take(most)):
         return
     first = len(taken)
@@ -25,7 +26,9 @@ async def run_commands(turn: Turn, lane: Lane, taken: Taken, *, most: int) -> No
     turn.renew_allowance()
     ran: dict[Command[object], None] = {}
     for command in commands:
-        if not turn.is_full and not _must_wait(turn, command):
+        # After a large change, what waited for it gets a turn before the next such change can begin.
+        gives_way = command.can_wait and command.queue in turn.just_changed
+        if not (turn.is_full or gives_way or _is_held_up(turn, command)):
             turn.working_on, work = command, turn.work
             await _run(turn, command)
             if command.queue in queues:
@@ -36,10 +39,13 @@ async def run_commands(turn: Turn, lane: Lane, taken: Taken, *, most: int) -> No
         return
     taken[first:] = [(lane, command) for command in ran]
     for command in filterfalse(ran.__contains__, commands):
-        if command.queue is not None and _must_wait(turn, command):
-            lane.hold(command.queue, command)
-        else:
+        if command.queue is None or not _is_held_up(turn, command):
             lane.put_back(command)
+        elif command.queue in suspended:
+            command.reply(NotStarted(f"queue {command.queue} cannot finish a change: the log has the cause"))
+            lane.forget(command)
+        else:
+            lane.hold(command.queue, command)
 
 
 async def _load_named_events(turn: Turn, commands: list[Command[object]]) -> None:
@@ -52,15 +58,15 @@ async def _load_named_events(turn: Turn, commands: list[Command[object]]) -> Non
         may_create = command.creates_queue and not command.is_dry_run and turn.config.auto_create_queues
         if may_create and queue not in queues:
             turn.store.stage_queue(queue, setup.settings_of(queue, turn.config))
-        if queue in queues and not queues[queue].is_changing and len(command.ids) <= _FEW_IDS:
+        if queue in queues and not _is_held_up(turn, command) and len(command.ids) <= _FEW_IDS:
             named[queue] += command.ids
     for queue, ids in named.items():
         await turn.load(queue, ids)
 
 
-def _must_wait(turn: Turn, command: Command[object]) -> bool:
+def _is_held_up(turn: Turn, command: Command[object]) -> bool:
     settings = None if command.queue is None else turn.store.queues.get(command.queue)
-    return settings is not None and settings.is_changing
+    return settings is not None and settings.is_changing and not command.answers_for_leases
 
 
 async def _run(turn: Turn, command: Command[object]) -> None:

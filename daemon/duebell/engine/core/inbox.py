@@ -12,6 +12,7 @@ import anyio
 
 from duebell.engine.core.turn import Turn
 from duebell.errors import DuebellError, NotStarted
+from duebell.wire.names import is_derived
 
 T = TypeVar("T")
 
@@ -34,6 +35,8 @@ class Command(Generic[T]):
     can_wait: bool = False
     """Schedules and bulk work give way while the store catches up, so that deliveries and acks need not."""
     cancels: bool = False
+    answers_for_leases: bool = False
+    """It need not wait for a queue that is changing, where the leases could end meanwhile."""
     is_dry_run: bool = False
     """It creates no queue, and runs on one that it would have created."""
     items: int = 0
@@ -62,7 +65,9 @@ class Command(Generic[T]):
         return frozenset(self.ids)
 
     def may_concern(self, other: "Command[object]") -> bool:
-        """A command that names no ids goes by a tag, and so may concern any event of its queue."""
+        """A cancel that names no ids goes by a tag. Another command that names none may derive events."""
+        if self.ids and not other.ids:
+            return any(map(is_derived, self.ids))
         return not (self.ids and self.id_set.isdisjoint(other.id_set))
 
     async def execute(self, turn: Turn) -> None:

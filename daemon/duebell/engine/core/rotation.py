@@ -49,6 +49,7 @@ class Rotation:
             turn.touched[queue] = None
             if queue in turn.store.queues and turn.store.queues[queue].is_changing:
                 turn.working_on = queue
+                turn.just_changed.add(queue)
                 await turn.reactions.continue_change(turn, queue)
                 await turn.react()
 

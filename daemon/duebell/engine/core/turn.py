@@ -110,6 +110,8 @@ class Turn:
         """These are pushed after the commit."""
         self.unfinished: set[str] = set()
         """The queues that have due events behind obstacles which this turn had no time to remove."""
+        self.just_changed: set[str] = set()
+        """The queues whose large change went on in this turn. No further one may begin before the next."""
         self.working_on: object = None
         """The command, or the name of the queue, that is to blame if an exception is raised now."""
         self.rows_staged = 0

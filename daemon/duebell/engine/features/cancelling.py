@@ -1,7 +1,7 @@
 """Cancelling and retrying events: by id, by tag, or all of them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +20,10 @@ from duebell_storage.records import DOUBTFUL, HELD, Event, Position, State
 
 _CANCELLABLE = (State.SCHEDULED, *HELD, *DOUBTFUL, State.DEAD)
 _FEW = 100
-_CURSOR = re.compile(r"([0-9]{1,19})~([0-9]{1,19})~(.+)")
+_CURSOR = re.compile(r"([cr])([0-9])~([0-9]{1,19})~([0-9]{1,19})~(.+)")
+_START: Position = (0, "")
+_MOST_PASSES = 5
+"""A cancel walks again until a single read covers what is left. Only a busy producer keeps it from that."""
 
 
 class _Id(NamedTuple):
@@ -30,12 +33,14 @@ class _Id(NamedTuple):
 class _Walk(NamedTuple):
     """How far a paged action has got. Its cursor carries this from one call to the next."""
 
-    began_ms: int
-    until_ms: int
+    passes: int = 0
+    began_ms: int = 0
+    until_ms: int = 0
     """The last due time when it began. Without this bound it could chase events that keep moving ahead."""
-    start: Position
+    start: Position = _START
 
 
+_Found = tuple[list[str], _Walk, _Walk | None]
 Act = Callable[[Turn, list[_Id]], list[Result]]
 
 
@@ -84,18 +89,25 @@ class _Action:
     async def run(self, request: requests.Cancel | requests.RetryDead) -> Results:
         if (ids := request.ids) is not None:
             return Results(await self._act_on(ids, lambda _, part: ids[part]))
+        walk: _Walk | None = self._read_cursor(request.cursor)
+        results: list[Result] = []
+        room = requests.MAX_ITEMS
         async with AsyncExitStack() as slot:
-            selected, walk, following = await self._select(request.tag, _read_walk(request.cursor), slot)
+            while walk is not None and room:
+                find = partial(self._find, request.tag, walk, room)
+                selected, walked, following = await self._run(find)
+                results += await self._act_on(
+                    selected, partial(self._still_matching, selected, request.tag, walked)
+                )
+                if (walk := following) is not None and room == requests.MAX_ITEMS:
+                    await slot.enter_async_context(self.call.actor.long_selections)
+                room -= max(1, len(selected))
+        return Results(results) if walk is None else Results(results, True, self._write_cursor(walk))
 
-            def still_matching(turn: Turn, part: slice) -> list[str]:
-                """They were selected without a lock, so they are checked again under it."""
-                found = turn.events(self.call.queue, selected[part])
-                return [event.id for event in found if self._matches(event, request.tag, walk, turn)]
-
-            results = await self._act_on(selected, still_matching)
-        if following is None:
-            return Results(results)
-        return Results(results, True, f"{walk.began_ms}~{walk.until_ms}~{write_cursor(following)}")
+    async def _run(self, step: Callable[[Turn], Awaitable[_Found]]) -> _Found:
+        return await self.call.run(
+            step, creates_queue=self.is_cancel, cancels=self.is_cancel, expected_rows=ROWS_PER_READ
+        )
 
     async def _act_on(self, ids: list[str], chosen: Callable[[Turn, slice], list[str]]) -> list[Result]:
         async def step(turn: Turn, part: slice) -> list[Result]:
@@ -106,46 +118,49 @@ class _Action:
             ids, step, creates_queue=is_cancel, cancels=is_cancel, can_wait=len(ids) > _FEW
         )
 
-    async def _select(
-        self, tag: str | None, walk: _Walk | None, slot: AsyncExitStack
-    ) -> tuple[list[str], _Walk, Position | None]:
-        """The next 10,000 events that match, and where the rest start."""
-        ids: dict[str, None] = {}
-        is_long = False
-        while True:
-            found, walk, start = await self.call.run(
-                partial(self._find, tag, walk, requests.MAX_ITEMS - len(ids)),
-                creates_queue=self.is_cancel,
-                cancels=self.is_cancel,
-                expected_rows=ROWS_PER_READ,
-            )
-            ids.update(dict.fromkeys(found))
-            if start is None or len(ids) == requests.MAX_ITEMS:
-                return list(ids), walk, start
-            walk = walk._replace(start=start)
-            if not is_long:
-                is_long = True
-                await slot.enter_async_context(self.call.actor.long_selections)
-
-    async def _find(
-        self, tag: str | None, walk: _Walk | None, limit: int, turn: Turn
-    ) -> tuple[list[str], _Walk, Position | None]:
-        queue = self.call.queue
-        if walk is None:
-            walk = _Walk(turn.now.wall_ms, await turn.last_due_ms(queue, self.states, tag=tag) or 0, (0, ""))
+    async def _find(self, tag: str | None, walk: _Walk, limit: int, turn: Turn) -> _Found:
+        """The ids of one read, the walk that it belongs to, and the walk as it goes on afterwards."""
+        queue, is_first_read = self.call.queue, walk.start == _START
+        if is_first_read:
+            until_ms = await turn.last_due_ms(queue, self.states, tag=tag) or 0
+            walk = walk._replace(began_ms=turn.now.wall_ms, until_ms=until_ms)
         query = Query(states=self.states, tag=tag, start=walk.start, until_ms=walk.until_ms, limit=limit)
         page, following = await turn.query(queue, query)
-        return [event.id for event in page], walk, following
+        ids = [event.id for event in page]
+        if following is not None:
+            return ids, walk, walk._replace(start=following)
+        # Between two reads, a fail or a reschedule can move an event past the bound or behind the walk.
+        may_have_missed = self.is_cancel and not is_first_read and walk.passes + 1 < _MOST_PASSES
+        return ids, walk, _Walk(walk.passes + 1) if may_have_missed else None
 
-    def _matches(self, event: Event, tag: str | None, walk: _Walk, turn: Turn) -> bool:
-        # An event that has died since a retry began may be one that this very retry revived.
-        has_died_since = not self.is_cancel and walk.began_ms < (event.finished_ms or 0) <= turn.now.wall_ms
-        return event.state in self.states and (tag is None or tag in event.all_tags()) and not has_died_since
+    def _still_matching(
+        self, ids: list[str], tag: str | None, walk: _Walk, turn: Turn, part: slice
+    ) -> list[str]:
+        """They were selected without a lock, so they are checked again under it."""
+        found = turn.events(self.call.queue, ids[part])
+        found = [e for e in found if e.state in self.states and (tag is None or tag in e.all_tags())]
+        if not self.is_cancel:
+            # An event that has died since a retry began may be one that this very retry revived.
+            return [e.id for e in found if not walk.began_ms < (e.finished_ms or 0) <= turn.now.wall_ms]
+        return [event.id for event in found if not walk.passes or _may_have_escaped(event)]
+
+    def _write_cursor(self, walk: _Walk) -> str:
+        return f"{self._letter}{walk.passes}~{walk.began_ms}~{walk.until_ms}~{write_cursor(walk.start)}"
+
+    def _read_cursor(self, cursor: str | None) -> _Walk:
+        if not cursor:
+            return _Walk()
+        if (match := _CURSOR.fullmatch(cursor)) is None or match[1] != self._letter:
+            raise InvalidRequest(BAD_CURSOR)
+        return _Walk(int(match[2]), int(match[3]), read_cursor(match[4])[0], read_cursor(match[5]))
+
+    @property
+    def _letter(self) -> str:
+        return "c" if self.is_cancel else "r"
 
 
-def _read_walk(cursor: str | None) -> _Walk | None:
-    if not cursor:
-        return None
-    if (match := _CURSOR.fullmatch(cursor)) is None:
-        raise InvalidRequest(BAD_CURSOR)
-    return _Walk(int(match[1]), read_cursor(match[2])[0], read_cursor(match[3]))
+def _may_have_escaped(event: Event) -> bool:
+    """It has been moved since it was scheduled. One that is as it was scheduled is newer than the cancel."""
+    if event.gate is not None and event.gate.cancel_requested:
+        return False
+    return event.asked_ms is not None or bool(event.history) or bool(event.gate and event.gate.amends)

@@ -129,7 +129,7 @@ async def ack(call: Call, request: requests.Ack) -> Results:
 
         return turn.apply(call.queue, request.items[part], rule)
 
-    return Results(await call.run_each([item.id for item in request.items], step))
+    return Results(await call.run_each([item.id for item in request.items], step, answers_for_leases=True))
 
 
 async def fail(call: Call, request: requests.Fail) -> Results:
@@ -172,7 +172,7 @@ async def _answer_for(
             call.queue, items[part], lambda old, item: rule(turn, old, item) if old else _UNKNOWN
         )
 
-    return Results(await call.run_each([item.id for item in items], step))
+    return Results(await call.run_each([item.id for item in items], step, answers_for_leases=True))
 
 
 def _new_subscriber(call: Call, batch_size: int, max_in_flight: int, lease_ms: int | None) -> Subscriber:

@@ -2,12 +2,13 @@
 
 A batch that is small enough is applied in one commit. A larger one is first stored whole, which commits to
 it, and is then applied a part at a time, by any daemon and also after a crash. Meanwhile the queue
-`is_changing`: its calls and deliveries wait, so that nobody sees half of the batch.
+`is_changing`: its deliveries and most of its calls wait, so that nobody sees half of the batch.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -60,13 +61,14 @@ async def set_all(
     run = partial(call.run, creates_queue=True, is_dry_run=dry_run)
     if (at_once := await run(begin, can_wait=True, items=rows)) is not None:
         return at_once
-    results: dict[int, DeadlineResult] = {}
-    for id, indexes in parts.items():
+    ids, answered = list(parts), list[list[DeadlineResult]]()
+    while (done := len(answered)) < len(ids):
         if dry_run:
-            step = partial(_apply, queue=queue, part=[new[index] for index in indexes], dry_run=True)
+            part = [new[index] for index in parts[ids[done]]]
+            answered.append(await run(partial(_apply, queue=queue, part=part, dry_run=True)))
         else:
-            step = partial(_collect, queue=queue, id=id)
-        results.update(zip(indexes, await run(step), strict=True))
+            answered += await run(partial(_collect, queue=queue, ids=ids[done:]))
+    results = dict(zip(chain.from_iterable(parts.values()), chain.from_iterable(answered), strict=True))
     return [results[index] for index in range(len(new))]
 
 
@@ -97,18 +99,20 @@ async def _read(call: Call, new: Sequence[NewDeadline], where: str) -> list[Aske
 
 
 def _split(new: Sequence[NewDeadline]) -> Iterator[list[int]]:
-    """The indexes of each part. Mentions of one id stay together, so that no part depends on another."""
+    """The indexes of each part. Mentions of one id stay together if they can, since a dry run stores none."""
     by_id: defaultdict[str, list[int]] = defaultdict(list)
     for index, deadline in enumerate(new):
         by_id[deadline.id].append(index)
     part: list[int] = []
     size = 0
     for indexes in by_id.values():
-        part += indexes
-        size += reminder_bytes(new[indexes[-1]])
-        if len(part) >= _DEADLINES_PER_PART or size >= ANSWER_BYTES:
-            yield part
-            part, size = [], 0
+        for index in indexes:
+            part.append(index)
+            size += reminder_bytes(new[index])
+            most = _DEADLINES_PER_PART * (1 if index == indexes[-1] else 2)
+            if len(part) >= most or size >= ANSWER_BYTES:
+                yield part
+                part, size = [], 0
     if part:
         yield part
 
@@ -120,11 +124,17 @@ async def _apply(turn: Turn, *, queue: str, part: list[NewDeadline], dry_run: bo
     return await changes.set_all(turn, queue, asked, stored, dry_run=dry_run)
 
 
-async def _collect(turn: Turn, *, queue: str, id: str) -> list[DeadlineResult]:
-    if (record := await _RESULTS.get(turn, queue, id)) is None:
-        raise Unavailable("the deadlines were set, but their results are no longer known")
-    _RESULTS.delete(turn, queue, [id])
-    return record.value
+async def _collect(turn: Turn, *, queue: str, ids: list[str]) -> list[list[DeadlineResult]]:
+    """The results of the first of these parts, and of as many more as the turn allows."""
+    collected: list[list[DeadlineResult]] = []
+    for id in ids:
+        if (record := await _RESULTS.get(turn, queue, id)) is None:
+            raise Unavailable("the deadlines were set, but their results are no longer known")
+        _RESULTS.delete(turn, queue, [id])
+        collected.append(record.value)
+        if turn.is_full:
+            break
+    return collected
 
 
 def _set_changing(turn: Turn, queue: str, *, is_changing: bool) -> None:

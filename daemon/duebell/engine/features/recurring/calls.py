@@ -8,7 +8,15 @@ from duebell.engine.core.turn import Turn
 from duebell.engine.features.intake import canonical
 from duebell.engine.features.once import advice
 from duebell.engine.features.recurring.intake import read_series
-from duebell.engine.features.recurring.series import SERIES, Series, advance, extend, occurrence, store
+from duebell.engine.features.recurring.series import (
+    SERIES,
+    Series,
+    advance,
+    extend,
+    occurrence,
+    skip_to_latest,
+    store,
+)
 from duebell.errors import NotFound
 from duebell.rules import once, scheduling
 from duebell.wire import derived, requests
@@ -37,8 +45,9 @@ async def put(call: Call, request: derived.NewRecurring) -> RecurringResult:
             turn, queue, id, old, replace(old, timing=timing, catch_up=asked.catch_up, payload=asked.payload)
         )
 
-    while (result := await call.run(step, creates_queue=True, can_wait=True)) is None:
-        pass
+    async with call.actor.locks.hold((queue, id)):
+        while (result := await call.run(step, creates_queue=True, can_wait=True)) is None:
+            pass
     result.warning = result.warning or advice.about_payment(asked.payload, call.policy)
     return result
 
@@ -54,8 +63,8 @@ async def delete(call: Call, request: derived.Named) -> derived.Removed:
             _withdraw(turn, queue, head)
         return Outcome.CANCELLED
 
-    # It waits in the same lane as the puts, so that it cannot overtake one.
-    return derived.Removed(await call.run(step, creates_queue=True, can_wait=True))
+    async with call.actor.locks.hold((queue, id)):  # It must not overtake a put.
+        return derived.Removed(await call.run(step, creates_queue=True, can_wait=True))
 
 
 async def get(call: Call, request: derived.Named) -> derived.Recurring:
@@ -78,13 +87,18 @@ async def _change(turn: Turn, queue: str, id: str, old: Series, new: Series) -> 
         old = replace(old, catch_up=new.catch_up)
     # After a restore, a new payload is taken to repeat a change that was made before the backlog fell due.
     is_repeat = turn.store.queues[queue].paused_for_restore
-    if not keeps_timing or not (is_repeat or canonical(new.payload) == canonical(old.payload)):
-        # What fell due before the change keeps the timing and the payload that it had then.
-        while head is not None and head.first_due_ms <= now_ms:
-            old = await advance(turn, queue, head, old, now_ms + head.due_ms - head.first_due_ms)
-            head = await _head(turn, queue, id, old)
-            if turn.is_full and head is not None and head.first_due_ms <= now_ms:
-                return None
+    is_new_payload = not is_repeat and canonical(new.payload) != canonical(old.payload)
+    # What fell due before the change keeps the timing and the payload that it had then.
+    while head is not None and head.first_due_ms <= now_ms and (is_new_payload or not keeps_timing):
+        if keeps_timing and old.catch_up != "all" and head.first_due_ms > old.owed_until_ms:
+            # It stays the head, so that `catch_up` can still drop it when a later occurrence falls due.
+            old = await skip_to_latest(turn, queue, head, old, now_ms)
+            store(turn, queue, id, replace(old, payload=new.payload))
+            return RecurringResult(Outcome.REPLACED, old.head_ms)
+        old = await advance(turn, queue, head, old, now_ms + head.due_ms - head.first_due_ms)
+        head = await _head(turn, queue, id, old)
+        if turn.is_full and head is not None and head.first_due_ms <= now_ms:
+            return None
     if head is not None and keeps_timing:
         rule = once.schedule if turn.policy(queue).once else scheduling.schedule
         changed, outcome = rule(head, occurrence(turn, queue, id, new, head.first_due_ms), if_absent=False)

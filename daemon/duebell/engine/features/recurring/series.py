@@ -20,6 +20,7 @@ from duebell.rules.spread import delay_ms, spread
 from duebell.wire import requests
 from duebell_storage.records import FINISHED, Event, Occurrence, State
 
+_MISSED = "it was missed, and catch_up leaves it out"
 _STORED_PER_STEP = 50
 _BYTES_PER_STEP = 2**20
 _CHECKED_AT_ONCE = 100
@@ -55,14 +56,26 @@ async def advance(turn: Turn, queue: str, head: Event, series: Series, now_ms: i
             *islice(takewhile(lambda ms: ms <= until_ms, occurrences(series.timing, head_ms)), most),
         ]
     else:
-        until_ms = max(head_ms, now_ms - delay_ms(head.id, turn.policy(queue).spread_ms))
+        until_ms = _before_spread(turn, queue, head, now_ms)
         due = catch_up(series.timing, series.catch_up, head_ms, until_ms)
     turn.charge(_SEARCH_ROWS + _ROWS_PER_TIME * len(due))
     if head_ms not in due:
-        turn.put(queue, {head.id: once.skip(head, "it was missed, and catch_up leaves it out", turn.now)})
+        turn.put(queue, {head.id: once.skip(head, _MISSED, turn.now)})
     if len(due) > most:
         series, until_ms = replace(series, owed_until_ms=until_ms), due[most - 1]
     return await extend(turn, queue, series_id(head), series, due[:most], until_ms, parent=head)
+
+
+async def skip_to_latest(turn: Turn, queue: str, head: Event, series: Series, now_ms: int) -> Series:
+    """With `catch_up = "latest"`, make the latest occurrence that is due the head."""
+    turn.charge(_SEARCH_ROWS)
+    due = catch_up(
+        series.timing, series.catch_up, head.first_due_ms, _before_spread(turn, queue, head, now_ms)
+    )
+    if not due or due[-1] == head.first_due_ms:
+        return series
+    turn.put(queue, {head.id: once.skip(head, _MISSED, turn.now)})
+    return await extend(turn, queue, series_id(head), series, [], due[-1] - 1, parent=head)
 
 
 async def extend(
@@ -167,6 +180,11 @@ async def _schedule_next_occurrences(turn: Turn, queue: str, changes: list[Chang
 
 
 SCHEDULE_NEXT_OCCURRENCES: OnChange = OnChange(SERIES.exists, _schedule_next_occurrences)
+
+
+def _before_spread(turn: Turn, queue: str, head: Event, now_ms: int) -> int:
+    """The time up to which the series' occurrences are due, given that its spread delays each."""
+    return max(head.first_due_ms, now_ms - delay_ms(head.id, turn.policy(queue).spread_ms))
 
 
 def _is_orphan(event: Event, record: Record[Series] | None) -> bool:
