@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw
 
 from duebell.errors import InvalidRequest, TooLarge
 from duebell.times import instant_ms
+from duebell.wire.broken_text import drop_broken_characters, replace_broken_characters
 from duebell.wire.floods import refuse_a_flood
 from duebell.wire.names import KNOWN_ID_PATTERN, NAME_PATTERN, NAME_RULE
 from duebell.wire.requests import (
@@ -18,8 +19,10 @@ from duebell.wire.requests import (
     MAX_ITEMS,
     MAX_REQUEST_BYTES,
     MAX_TAGS,
+    Fail,
     NewEvent,
     Reschedule,
+    Resolve,
 )
 from duebell_storage.records import MAX_TIME_MS, Event, Position, State
 
@@ -40,7 +43,7 @@ def check_request_size(size: int) -> None:
         raise TooLarge("the request is over the limit of 16 MiB: send fewer events at a time")
 
 
-def decode(kind: type[T], body: bytes) -> T:
+def decode(kind: type[T], body: bytes, *, mend_errors: bool = True) -> T:
     check_request_size(len(body))
     try:
         refuse_a_flood(body)
@@ -48,6 +51,8 @@ def decode(kind: type[T], body: bytes) -> T:
     except msgspec.ValidationError as error:
         raise InvalidRequest(explain(error)) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if mend_errors and kind in (Fail, Resolve) and (mended := _with_mended_errors(kind, body)):
+            return mended
         raise InvalidRequest(f"not JSON in UTF-8: {error}") from None
     except RecursionError:
         raise TooLarge(f"payload: nested deeper than the limit of {MAX_DOCUMENT_DEPTH} levels") from None
@@ -55,6 +60,16 @@ def decode(kind: type[T], body: bytes) -> T:
         if (count := len(getattr(request, field) or ())) > MAX_ITEMS:
             raise TooLarge(f"{field}: {count:,} are over the limit of {MAX_ITEMS:,} in a request")
     return request
+
+
+def _with_mended_errors(kind: type[T], body: bytes) -> T | None:
+    """A failure must be recorded even if its message is damaged. None if any other field is damaged too."""
+    replaced: Any = decode(kind, replace_broken_characters(body), mend_errors=False)
+    dropped: Any = decode(kind, drop_broken_characters(body), mend_errors=False)
+    # The two differ in exactly the fields that had a broken character.
+    for item, other in zip(replaced.items, dropped.items, strict=True):
+        other.error = item.error
+    return replaced if replaced == dropped else None
 
 
 def convert(kind: type[T], fields: Mapping[str, object]) -> T:
