@@ -40,6 +40,8 @@ class Receiver:
         self.posts = []
         self.script = deque()
         self.usual = (204, {}, b"")
+        self.hangs_up_over_bytes = float("inf")
+        """A larger request is answered with 413 and left unread, which resets the connection."""
         self.released = threading.Event()
         self._tls = tls
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
@@ -76,7 +78,11 @@ class Receiver:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        receiver, body = self.server.receiver, self.rfile.read(int(self.headers["content-length"]))
+        receiver, size = self.server.receiver, int(self.headers["content-length"])
+        if size > receiver.hangs_up_over_bytes:
+            self.send_error(413)
+            return
+        body = self.rfile.read(size)
         receiver.posts.append(post := Post(time.monotonic(), self.path, dict(self.headers), body))
         reply = receiver.script.popleft() if receiver.script else receiver.usual
         if (reply := reply(post) if callable(reply) else reply) is None:

@@ -1,8 +1,10 @@
 """A real daemon, and a real receiver."""
 
 import base64
+import gzip
 import json
 import ssl
+import zlib
 from contextlib import contextmanager
 
 import pytest
@@ -14,6 +16,7 @@ from tests.support.receiver import SECRET, Receiver
 from tests.support.waiting import wait_until
 
 NEW_SECRET = base64.b64encode(bytes(range(32))).decode()
+GZIP = {"content-encoding": "gzip"}
 QUICK = 'backoff = { initial = "20ms", max = "50ms" }'
 
 
@@ -83,7 +86,13 @@ def test_whatever_is_not_a_clear_success_fails_until_it_is_dead_and_can_be_repla
         "the receiver answered 307": (307, {"location": "/elsewhere"}, b""),
         "the receiver did not answer within 1 s": receiver.hang,
         "the receiver's answer broke off: RemoteProtocolError": None,
-        "the reply is over the limit of 1 MiB": (200, {}, b" " * (2**20 + 1)),
+        "the reply may list failures, and is over the limit of 16 MiB": (
+            200,
+            GZIP,
+            gzip.compress(b"{" * 2**25, 1),
+        ),
+        "the reply cannot be decompressed": (200, GZIP, gzip.compress(b'{"failed": ["a"]}')[:15]),
+        "the reply is compressed with neither gzip nor deflate": (200, {"content-encoding": "br"}, b"\x0b"),
         "the reply's `failed` is not a list of this batch's ids": (200, {}, {"failed": ["other"]}),
     }
     receiver.listen().script.extend(replies.values())
@@ -221,3 +230,65 @@ def test_a_receivers_cookies_are_ignored(pushing, receiver):
         queue.schedule_many(numbered(2))
         reaches(queue, "done", 2)
     assert ["cookie" in map(str.lower, post.headers) for post in receiver.posts] == [False, False]
+
+
+@pytest.mark.long
+def test_a_plain_success_is_one_delivery_and_a_long_or_compressed_one_can_list_failures(pushing, receiver):
+    page, long_list = b"<html>" + b"x" * 2**21, b'{"echo": "%b", "failed": ["e000008"]}' % (b"x" * 2**21)
+    replies = [
+        ({}, {"received": 1, "failed": 0}),
+        ({}, page),
+        (GZIP, gzip.compress(b'{"ok": true}')),
+        (GZIP, gzip.compress(page * 10, 1)),
+        ({"content-encoding": "deflate"}, zlib.compress(b"OK")),
+        ({"content-encoding": "br"}, b""),
+        ({"content-encoding": "UTF-8"}, {"echo": "x" * 2**21}),
+        ({"content-encoding": "X-Gzip"}, gzip.compress(b'{"failed": ["e000007"]}')),
+        ({"content-type": "text/html"}, long_list),
+    ]
+    receiver.listen().script.extend((200, *reply) for reply in replies)
+    with pushing(config(receiver.url, "max_attempts = 1", ", batch_size = 1, concurrency = 1")) as (_, queue):
+        queue.schedule_many(numbered(9))
+        reaches(queue, "dead", 2)
+        errors = [event.error for event in queue.list_events().events]
+    assert errors == [None] * 7 + ["the receiver listed it as failed"] * 2
+
+
+def test_a_413_shrinks_the_batches_for_free_and_only_an_event_that_cannot_fit_fails(pushing, receiver):
+    receiver.listen().usual = lambda post: (413 if len(post.body) > 100 * 2**10 else 204, {}, b"")
+    with pushing(config(receiver.url, "max_attempts = 1")) as (_, queue):
+        events = numbered(1000, payload="x" * 2000)
+        events[500]["payload"] = "x" * 200_000
+        queue.schedule_many(events)
+        reaches(queue, "done", 999)
+        reaches(queue, "dead")
+        assert queue.get("e000500").error == "the receiver answered 413"
+    accepted = [post.events for post in receiver.posts if len(post.body) <= 100 * 2**10]
+    assert [event["attempt"] for events in accepted for event in events] == [1] * 999
+    # Each of the 4 concurrent requests may be refused at each of two sizes, and then the huge event alone.
+    assert len(receiver.posts) - len(accepted) <= 9
+    assert len(accepted) < 100
+
+
+@pytest.mark.long
+def test_batches_shrink_for_a_receiver_that_hangs_up_on_a_large_body(pushing, receiver):
+    receiver.listen().hangs_up_over_bytes = 2**19
+    with pushing(config(receiver.url, "max_attempts = 1")) as (_, queue):
+        queue.schedule_many(numbered(40, payload="x" * 100_000))
+        reaches(queue, "done", 40)
+    assert sorted(receiver.ids) == [event["id"] for event in numbered(40)]
+
+
+def test_authorization_is_sent_beside_the_signature_and_a_reload_changes_it(pushing, receiver):
+    secrets = {"FIRST": "Bearer hunter2\n", "SECOND": "Basic aHVudGVyMg==", "BAD": "Bearer hunter2\r\nx: y"}
+    with pushing(config(receiver.listen().url), **secrets) as (daemon, queue):
+        for count, name in enumerate(("FIRST", "SECOND", "BAD", "MISSING"), 1):
+            daemon.reload(config(receiver.url, webhook=f', authorization_env = "{name}"'))
+            queue.schedule(f"e{count}", due_ms=0)
+            reaches(queue, "done", count)
+    sent = [post.headers["authorization"] for post in receiver.posts]
+    assert sent == ["Bearer hunter2"] + [secrets["SECOND"]] * 3
+    assert all(post.is_signed_with(SECRET) for post in receiver.posts)
+    assert "webhook.authorization_env: BAD must hold one line" in daemon.log
+    assert "webhook.authorization_env: the environment has no MISSING" in daemon.log
+    assert not any(secret in daemon.log for secret in ("hunter2", "aHVudGVyMg"))

@@ -32,10 +32,16 @@ def test_retry_after_is_honoured_up_to_a_cap_and_junk_means_plain_backoff(header
     ("body", "kind", "failed"),
     [
         *((body, "delivered", []) for body in (b"", b"OK", b"\xff", b"[1]", b"{}", b'{"failed": null}')),
+        *(
+            (b'{"failed": %b}' % none, "delivered", [])
+            for none in (b"0", b"0.0", b'"0"', b"false", b'""', b"{}")
+        ),
+        (rb'{"note": "\ud83d", "failed": [{"id": "a", "error": "cut \ud83d"}]}', "delivered", ["a"]),
+        (b'{"caf\xe9": 1, "failed": [{"id": "a", "error": "caf\xe9"}]}', "delivered", ["a"]),
         (b'\xef\xbb\xbf{"failed": ["a", {"id": "b", "error": "why"}]}', "delivered", ["a", "b"]),
         *(
             (b'{"failed": %b}' % value, "bad_reply", [])
-            for value in (b'"a"', b"[1]", b'["z"]', b"true", b'["a"')
+            for value in (b'"a"', b"[1]", b'["z"]', b"true", b"1", b'{"a": "why"}', b'["a"')
         ),
     ],
 )

@@ -115,7 +115,7 @@ def _read_gateway(table: Mapping[str, Any], path: str) -> GatewayConfig:
 
 
 def _read_webhook(table: object, path: str, policy: Policy) -> WebhookConfig:
-    kinds = {"url": Text, "secret_env": [SECRET_NAME], "timeout": SPAN}
+    kinds = {"url": Text, "secret_env": [SECRET_NAME], "authorization_env": SECRET_NAME, "timeout": SPAN}
     values = read_keys(table, path, "url", "secret_env", **kinds, batch_size=_Count, concurrency=_Count)
     if not _is_web_address(values["url"]):
         raise ConfigError(f"{path}url: expected http:// or https://, a host, and no password or spaces")

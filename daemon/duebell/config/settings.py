@@ -33,6 +33,7 @@ class WebhookConfig:
     timeout_ms: int
     batch_size: int = 100
     concurrency: int = 4
+    authorization_env: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,7 @@ from duebell.payments.service import open_gateway
 from duebell.payments.throttle import Throttle
 from duebell.payments.timed import TimedReconciliation
 from duebell.times import read_rate
-from duebell.webhooks.signing import read_keys
+from duebell.webhooks.credentials import Credentials, read_credentials
 from duebell_storage.tasks import task_group
 
 Run = Callable[[Engine, Background], Coroutine[Any, Any, None]]
@@ -46,9 +46,9 @@ def plan_workers(config: Config, stack: ExitStack) -> dict[str, Worker]:
         from duebell.webhooks.receiver import check_url
 
         check_url(webhook.url, f"queues.{queue}.webhook.url")
-        keys = read_keys(webhook.secret_env, f"queues.{queue}.webhook.secret_env")
-        made_from = webhook, keys, config.policy(queue).backoff
-        workers[queue] = Worker(queue, made_from, partial(_push, config, queue, keys))
+        credentials = read_credentials(webhook, f"queues.{queue}.webhook")
+        made_from = webhook, credentials, config.policy(queue).backoff
+        workers[queue] = Worker(queue, made_from, partial(_push, config, queue, credentials))
     sharing: defaultdict[str, list[str]] = defaultdict(list)
     for queue, settings in config.gateways.items():
         sharing[repr(settings)].append(queue)  # Equal tables share one gateway and its limits.
@@ -103,7 +103,7 @@ class Workers:
 
 
 async def _push(
-    config: Config, queue: str, keys: tuple[bytes, ...], engine: Engine, tasks: Background
+    config: Config, queue: str, credentials: Credentials, engine: Engine, tasks: Background
 ) -> None:
     from duebell.webhooks.pusher import Pusher
     from duebell.webhooks.receiver import open_receiver
@@ -114,7 +114,7 @@ async def _push(
 
     engine.set_webhook_state(queue, "consumers_full")
     webhook, bell = config.webhooks[queue], Bell(EmbeddedBackend(engine, caller="the webhook"), tasks)
-    async with open_receiver(webhook, keys) as receiver:
+    async with open_receiver(webhook, credentials) as receiver:
         await Pusher(bell.queue(queue), receiver, webhook, config.policy(queue), report).run()
 
 

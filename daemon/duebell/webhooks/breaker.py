@@ -30,4 +30,7 @@ class Breaker:
             # A queue that is set to retry quickly is not held up for longer than that.
             pauses = (b.delay_ms(attempt=self._failures, chance=0.5) for b in (_OWN_BACKOFF, self._backoff))
             pause_ms = max(pause_ms, min(pauses), _SHORTEST_PAUSE_MS)
+        self.hold_back(pause_ms, now)
+
+    def hold_back(self, pause_ms: int, now: float) -> None:
         self.closed_until = max(self.closed_until, now + pause_ms / 1000)

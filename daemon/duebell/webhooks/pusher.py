@@ -13,6 +13,7 @@ from duebell.rules.policy import Policy
 from duebell.webhooks.breaker import Breaker
 from duebell.webhooks.receiver import Receiver
 from duebell.webhooks.replies import Failed, Reply
+from duebell.webhooks.sizing import BatchSizer
 from duebell.wire.answers import Outcome
 from duebell.wire.requests import Cause
 from duebell_storage.tasks import task_group
@@ -39,6 +40,7 @@ class Pusher:
         self._is_once = policy.once
         self._report = report
         self._breaker = Breaker(policy.backoff)
+        self._sizer = BatchSizer(config.batch_size)
         self._slots = anyio.Semaphore(config.concurrency)
 
     async def run(self) -> None:
@@ -60,9 +62,8 @@ class Pusher:
                 breaker.note(Reply("unreachable"), anyio.current_time())
                 continue
             try:
-                batch = await self._queue.claim(
-                    1 if breaker.is_tripped else self._config.batch_size, wait="1h"
-                )
+                size = 1 if breaker.is_tripped else self._sizer.claim_size(anyio.current_time())
+                batch = await self._queue.claim(size, wait="1h")
                 # A request may have failed while this claim waited.
                 if breaker.closed_until > anyio.current_time() or (breaker.is_tripped and len(batch) > 1):
                     with anyio.CancelScope(shield=True):
@@ -77,13 +78,34 @@ class Pusher:
         with anyio.CancelScope(shield=True):
             try:
                 if not self._is_once or await batch[0].begin() is Outcome.OK:
-                    reply = await self._receiver.post(batch)
-                    self._note(reply)
-                    await self._answer(batch, reply)
+                    events = await self._keep_what_fits(batch)
+                    reply = await self._receiver.post(events)
+                    if reply.too_large and len(events) > 1:
+                        self._shrink(events, reply)
+                        await batch.release()
+                    else:
+                        self._note(reply)
+                        await self._answer(batch, reply)
             except* Unavailable:
                 pass
             finally:
                 self._slots.release()
+
+    async def _keep_what_fits(self, batch: Batch) -> list[Delivery]:
+        """The rest is released, since a second request might not fit in the lease."""
+        count = self._sizer.count_fitting(batch, anyio.current_time())
+        async with task_group() as tasks:
+            for event in batch[count:]:
+                tasks.start_soon(event.release)
+        return batch[:count]
+
+    def _shrink(self, events: list[Delivery], reply: Reply) -> None:
+        """The batch was at fault, so this counts against neither the events nor the receiver."""
+        breaker, now = self._breaker, anyio.current_time()
+        if self._sizer.shrink(events, now):
+            log.info("sending the webhook smaller batches", queue=self._queue.name, cause=reply.error)
+        breaker.hold_back(reply.wait_ms or 0, now)
+        self._report(reply.kind, breaker.is_tripped or breaker.closed_until > now)
 
     def _note(self, reply: Reply) -> None:
         breaker, now = self._breaker, anyio.current_time()

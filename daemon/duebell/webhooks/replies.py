@@ -9,9 +9,15 @@ from typing import Literal
 import msgspec
 from msgspec import Raw, Struct
 
-from duebell.wire.requests import Cause, Millis
+from duebell.wire.broken_text import replace_broken_characters
+from duebell.wire.requests import NULL, Cause, Millis
 
 LONGEST_WAIT_MS = 3_600_000
+
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_TOO_LARGE = 413
+_MOST_LIST_BYTES = 4 * 2**20
+"""Decoding a list takes many times its size in memory."""
 
 Kind = Literal["delivered", "rejected", "unreachable", "no_reply", "bad_reply"]
 
@@ -26,6 +32,14 @@ class Failed(Struct):
     cause: Cause | None = None
 
 
+_Listed = list[str | Failed] | dict[str, Raw] | str | float | bool | None
+"""Receivers also use `failed` for a count or a flag of their own, which is clear when it says "none"."""
+
+
+class _Body(Struct):
+    failed: Raw = NULL
+
+
 @dataclass(frozen=True)
 class Reply:
     kind: Kind
@@ -34,26 +48,51 @@ class Reply:
     status: int | None = None
     wait_ms: int | None = None
     failed: dict[str, Failed] = field(default_factory=dict)
+    too_large: bool = False
+    """A smaller request may succeed."""
+
+
+def may_list_failures(start: bytes | bytearray) -> bool:
+    """Whether a body that starts like this can be a JSON object."""
+    return start.removeprefix(_BYTE_ORDER_MARK).lstrip()[:1] in (b"", b"{")
 
 
 def read_success(body: bytes, ids: set[str]) -> Reply:
     """Any body acks the batch, unless it tries to list failures and cannot be understood."""
-    body = body.removeprefix(b"\xef\xbb\xbf")
+    body = body.removeprefix(_BYTE_ORDER_MARK)
     unclear = Reply("bad_reply", "the reply's `failed` is not a list of this batch's ids")
     try:
-        listed = msgspec.json.decode(body, type=dict[str, Raw]).get("failed", b"null")
+        listed = _find_failed(body)
     except (ValueError, RecursionError):
-        return unclear if body.lstrip().startswith(b"{") and b'"failed"' in body else Reply("delivered")
+        return unclear if may_list_failures(body) and b'"failed"' in body else Reply("delivered")
+    if len(listed) > _MOST_LIST_BYTES:
+        return Reply("bad_reply", "the reply's `failed` is over the limit of 4 MiB")
     try:
-        entries = msgspec.json.decode(listed, type=list[str | Failed] | None) or []
-    except ValueError:
+        entries = msgspec.json.decode(replace_broken_characters(listed), type=_Listed)
+    except (ValueError, RecursionError):
+        return unclear
+    if not entries or (entries == "0" and "0" not in ids):
+        return Reply("delivered")
+    if not isinstance(entries, list):
         return unclear
     failed = {entry.id: entry for entry in (Failed(e) if isinstance(e, str) else e for e in entries)}
     return Reply("delivered", failed=failed) if failed.keys() <= ids else unclear
 
 
+def _find_failed(body: bytes) -> bytes:
+    try:
+        return bytes(msgspec.json.decode(body, type=_Body).failed)
+    except ValueError:
+        if not may_list_failures(body):
+            raise
+        return bytes(msgspec.json.decode(replace_broken_characters(body), type=_Body).failed)
+
+
 def read_refusal(status: int, retry_after: str, now_s: float) -> Reply:
-    return Reply("rejected", f"the receiver answered {status}", status, _wait_ms(retry_after.strip(), now_s))
+    wait_ms = _wait_ms(retry_after.strip(), now_s)
+    return Reply(
+        "rejected", f"the receiver answered {status}", status, wait_ms, too_large=status == _TOO_LARGE
+    )
 
 
 def _wait_ms(retry_after: str, now_s: float) -> int | None:
