@@ -1,8 +1,12 @@
 """What the client does when the daemon is away, or is not the daemon."""
 
+import ssl
+
 import anyio
 import pytest
+import trustme
 from anyio.abc import SocketAttribute
+from anyio.streams.tls import TLSListener
 
 import duebell
 from tests.support.daemon import Daemon
@@ -112,3 +116,59 @@ async def test_another_kind_of_server_gives_an_error_and_not_an_empty_answer(imp
     async with duebell.connect(impostor.url, reconnect_for=0) as bell:
         with pytest.raises(duebell.DuebellError):
             await bell.queue("q").get("a")
+
+
+NO_QUEUES = b'{"queues": []}'
+UNTIL_CLOSED = b"HTTP/1.0 200 OK\r\n\r\n"
+INTERIM = b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nlink: </a>\r\n\r\n"
+
+
+@pytest.mark.parametrize(
+    "answer", [INTERIM + reply(200, NO_QUEUES), UNTIL_CLOSED + NO_QUEUES, INTERIM + UNTIL_CLOSED + NO_QUEUES]
+)
+async def test_interim_responses_are_skipped_and_a_body_may_end_by_closing(impostor, answer):
+    impostor.replies += [answer, answer]
+    async with duebell.connect(impostor.url, reconnect_for=0) as bell:
+        assert [await bell.queues(), await bell.queues()] == [[], []]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        INTERIM,
+        UNTIL_CLOSED,
+        UNTIL_CLOSED + NO_QUEUES[:-1],
+        reply(200, NO_QUEUES + b" ")[:-1],
+        b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\ne\r\n%b\r\n" % NO_QUEUES,
+        b"HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: h2c\r\n\r\n",
+    ],
+)
+async def test_an_answer_that_is_cut_short_counts_as_none(impostor, answer):
+    impostor.replies.append(answer)
+    async with duebell.connect(impostor.url, reconnect_for=0) as bell:
+        with pytest.raises(duebell.Unavailable, match="no answer"):
+            await bell.queues()
+
+
+async def test_the_authorities_are_loaded_once_and_again_when_they_no_longer_fit(tmp_path, monkeypatch):
+    def renew():
+        (authority := trustme.CA()).issue_cert("127.0.0.1").configure_cert(context)
+        authority.cert_pem.write_to_path(trusted)
+
+    async def handle(stream):
+        async with stream:
+            await stream.receive()
+            await stream.send(UNTIL_CLOSED + NO_QUEUES)
+
+    context, trusted = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), tmp_path / "ca.pem"
+    monkeypatch.setenv("SSL_CERT_FILE", str(trusted))
+    async with await anyio.create_tcp_listener(local_host="127.0.0.1") as tcp, background_tasks() as tasks:
+        tasks.start_soon(TLSListener(tcp, context, standard_compatible=False).serve, handle)
+        url = f"https://127.0.0.1:{tcp.extra(SocketAttribute.local_port)}"
+        async with duebell.connect(url, reconnect_for=0) as bell:
+            renew()
+            assert await bell.queues() == []
+            trusted.unlink()
+            assert await bell.queues() == []
+            renew()
+            assert await bell.queues() == []

@@ -2,6 +2,7 @@
 
 import select
 import ssl
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlsplit
@@ -19,6 +20,7 @@ LOST = (
     anyio.ClosedResourceError,
     anyio.EndOfStream,
     httptools.HttpParserError,
+    httptools.HttpParserUpgrade,
 )
 """What a connection can raise."""
 
@@ -65,7 +67,9 @@ class Connection:
         self._socket = stream.extra(SocketAttribute.raw_socket)
         self._parser = httptools.HttpResponseParser(self)
         self._chunks: list[bytes] = []
-        self._has_head = self._is_complete = self._keep_alive = False
+        self._status = 0
+        """That of the final response, once its head has arrived."""
+        self._is_complete = self._keep_alive = False
         self.headers: dict[bytes, bytes] = {}
         keep_from_children(self)
 
@@ -73,15 +77,15 @@ class Connection:
         return self._socket.fileno()
 
     @classmethod
-    async def open(cls, origin: Origin) -> Self:
+    async def open(cls, origin: Origin, trust: Callable[[], ssl.SSLContext]) -> Self:
+        """`trust` is called only for TLS."""
         if origin.socket_path is not None:
             return cls(await anyio.connect_unix(origin.socket_path), origin)
         if not origin.tls:
             return cls(await anyio.connect_tcp(origin.host, origin.port), origin)
-        context = ssl.create_default_context()
         return cls(
             await anyio.connect_tcp(
-                origin.host, origin.port, ssl_context=context, tls_standard_compatible=False
+                origin.host, origin.port, ssl_context=trust(), tls_standard_compatible=False
             ),
             origin,
         )
@@ -101,12 +105,18 @@ class Connection:
 
     async def request(self, message: bytes) -> int:
         """Send a whole request, and return the status of the response."""
-        self._has_head = self._is_complete = self._keep_alive = False
-        self.headers = {}
+        self._status = 0
+        self._is_complete = self._keep_alive = False
         await self._stream.send(message)
-        while not self._has_head:
+        while not self._status:
             await self._receive()
-        return self._parser.get_status_code()
+        return self._status
+
+    @property
+    def ends_by_closing(self) -> bool:
+        """Then HTTP cannot tell a whole body from one that was cut short."""
+        is_chunked = self.headers.get(b"transfer-encoding", b"").lower().rstrip().endswith(b"chunked")
+        return not is_chunked and b"content-length" not in self.headers
 
     async def read(self) -> bytes:
         """The rest of the body."""
@@ -123,19 +133,30 @@ class Connection:
         return data
 
     async def _receive(self) -> None:
-        self._parser.feed_data(await self._stream.receive(_READ_BYTES))
+        try:
+            self._parser.feed_data(await self._stream.receive(_READ_BYTES))
+        except anyio.EndOfStream:
+            if not (self._status and self.ends_by_closing):
+                raise
+            self._is_complete = True
 
     # The parser calls these.
+
+    def on_message_begin(self) -> None:
+        self.headers = {}
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
-        self._has_head = True
+        # A proxy may send interim responses, such as 100 and 103, before the final one.
+        if (status := self._parser.get_status_code()) >= 200:
+            self._status = status
 
     def on_body(self, body: bytes) -> None:
         self._chunks.append(body)
 
     def on_message_complete(self) -> None:
-        self._is_complete = True
-        self._keep_alive = self._parser.should_keep_alive()
+        if self._status:
+            self._is_complete = True
+            self._keep_alive = self._parser.should_keep_alive()

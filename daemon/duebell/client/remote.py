@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from functools import cache
 from urllib.parse import quote, urlencode
 
 import anyio
@@ -51,6 +52,8 @@ class RemoteBackend:
         """The one in use comes first."""
         self._headers = ""
         self._idle: list[tuple[Connection, float]] = []
+        self._trust = cache(ssl.create_default_context)
+        """Loading the authorities takes far longer than a handshake, and blocks the event loop."""
         self._closed = False
 
     async def close(self) -> None:
@@ -114,6 +117,8 @@ class RemoteBackend:
                 body = await connection.read()
             if limit.cancelled_caught:
                 raise TimeoutError
+            if status == 200 and connection.ends_by_closing and _is_cut_short(body):
+                raise anyio.EndOfStream
         except BaseException as error:
             await connection.close()
             if isinstance(error, LOST):
@@ -168,7 +173,7 @@ class RemoteBackend:
             with anyio.fail_after(
                 min(self._timeout_s, _CONNECT_S) if len(self._origins) > 1 else self._timeout_s
             ):
-                return await Connection.open(origin)
+                return await self._open(origin)
         except ssl.SSLCertVerificationError as error:
             hint = (
                 "the URL must use a name that it has" if "mismatch" in error.verify_message else _TRUST_HINT
@@ -179,6 +184,13 @@ class RemoteBackend:
             self._leave(origin)
             hint = "start it with `duebell serve`, or check the address"
             raise NotStarted(f"cannot reach Duebell at {origin.url}: {_cause(error)}; {hint}") from None
+
+    async def _open(self, origin: Origin) -> Connection:
+        try:
+            return await Connection.open(origin, self._trust)
+        except ssl.SSLCertVerificationError:
+            self._trust.cache_clear()  # The authorities may have changed since they were loaded.
+            return await Connection.open(origin, self._trust)
 
     def _locate(self) -> Origin:
         """Once a daemon is found the client stays with it, for another would hold other events."""
@@ -232,6 +244,15 @@ class RemoteBackend:
 
 def _parse_all(urls: str) -> list[Origin]:
     return [Origin.parse(url.strip()) for url in re.split(r",(?=\s*(?:https?://|unix:|[\w.-]+:\d))", urls)]
+
+
+def _is_cut_short(body: bytes) -> bool:
+    """Every answer is a JSON object. A body that is something else is left for its reader to refuse."""
+    try:
+        msgspec.json.decode(body, type=msgspec.Raw)
+    except ValueError:
+        return body[:1] in (b"", b"{")
+    return False
 
 
 def _cause(error: BaseException) -> str:
