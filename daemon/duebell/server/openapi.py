@@ -30,6 +30,9 @@ def document() -> bytes:
     kinds = [answers.Problem, *(operation.sent for operation in OPERATIONS if operation.has_body)]
     kinds += [operation.answer for operation in OPERATIONS if not isinstance(operation.answer, str)]
     references, components = msgspec.json.schema_components(kinds, ref_template=_REFERENCE)
+    for component in components.values():
+        for field in component.get("properties", {}).values():
+            _describe_default(field)
     schemas = dict(zip(kinds, references, strict=True))
     paths: dict[str, Json] = {}
     for operation in OPERATIONS:
@@ -54,6 +57,13 @@ def document() -> bytes:
         },
     }
     return msgspec.json.format(msgspec.json.encode(whole)).replace(_PYTHON_ONLY, b"")
+
+
+def _describe_default(field: Json) -> None:
+    """Generators such as openapi-typescript make a field with a `default` required, so it goes into words."""
+    if (default := field.pop("default", None)) is not None:
+        sentence = f"The default is `{msgspec.json.encode(default).decode()}`."
+        field["description"] = f"{field.get('description', '')} {sentence}".lstrip()
 
 
 def _describe(operation: AnyOperation, schemas: dict[Any, Json]) -> Json:
