@@ -50,3 +50,8 @@ def test_a_resolve_is_mended_and_keeps_its_result_as_it_was_sent(half):
 def test_damage_anywhere_else_is_refused(kind, body):
     with pytest.raises(InvalidRequest, match="not JSON"):
         decode(kind, body)
+
+
+def test_a_flood_of_surrogates_is_refused():
+    with pytest.raises(InvalidRequest, match="not JSON"):
+        decode(Resolve, RESOLVE % (b'"error": "%b"' % (rb"\ud83d" * 250_001)))
