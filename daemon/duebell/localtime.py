@@ -1,10 +1,11 @@
 """Calendar days and times of day in a zone, to and from exact milliseconds."""
 
 import re
-from datetime import UTC, datetime, time, timedelta, tzinfo
-from functools import lru_cache
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
+from functools import cache, lru_cache
 from typing import NamedTuple
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from duebell.errors import InvalidRequest
 from duebell.times import EPOCH, MILLISECOND, duration_ms
@@ -13,6 +14,9 @@ LAST_DAY_MS = 253_370_764_800_000
 """The start of the year 9999. Calendars end there."""
 
 _SPAN = re.compile(r"(?:([0-9]{1,5})w)?(?:([0-9]{1,6})d)?((?:[0-9]{1,12}(?:ms|[hms])){0,4})")
+_OFFSET = re.compile(r"(?:utc|gmt)? ?([-+\u2212])(0?[0-9]|1[0-4])(?::?([0-5][0-9]))?")
+_MACHINE_ZONES = ("localtime", "posixrules")
+"""These differ from one machine to the next."""
 
 
 class Span(NamedTuple):
@@ -37,15 +41,35 @@ def read_span(text: str) -> Span:
 
 @lru_cache(maxsize=1024)
 def read_zone(name: str) -> tzinfo:
-    if name == "UTC":
+    """An IANA name, a Windows name or an offset. `str` of the result is the spelling to store."""
+    spelling = _folded(name)
+    if spelling in ("utc", "z"):
         return UTC
-    try:
-        # These two differ from one machine to the next.
-        if len(name) <= 64 and name not in ("localtime", "posixrules"):
+    if len(name) <= 64 and spelling not in _MACHINE_ZONES:
+        with suppress(ZoneInfoNotFoundError, ValueError, OSError):
             return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        pass
-    raise InvalidRequest(f'expected a time zone such as "Europe/Berlin" or "UTC", got {name!r:.70}')
+        if match := _OFFSET.fullmatch(spelling):
+            offset = timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
+            return timezone(offset if match[1] == "+" else -offset)
+        with suppress(KeyError):
+            return ZoneInfo(_zone_names()[spelling])
+    raise InvalidRequest(
+        f'expected a time zone such as "Europe/Berlin", "UTC" or "+02:00", got {name!r:.70}'
+        + (": an abbreviation may mean several zones" if re.fullmatch("[a-z]{1,4}t", spelling) else "")
+    )
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    """Listing the zones reads hundreds of files, so it waits until a name is not found as it is written."""
+    from tzlocal.windows_tz import win_tz
+
+    names = win_tz | {name: name for name in available_timezones()}
+    return {_folded(spelling): name for spelling, name in names.items()}
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.replace("_", " ").lower().split())
 
 
 def read_time_of_day(text: str) -> time:

@@ -10,6 +10,7 @@ from duebell.importing import run
 from duebell.importing.dates import Dates
 from duebell.importing.rows import Options
 from duebell.tables import open_lines
+from duebell.times import show_instant
 
 CLEAN = 'id,at,tags,name,zip code\n007,2040-03-14 09:00,a b,Zoë,01234\nb,2040-03-15 09:00,,"two\nlines",\n'
 AS_JSON = (
@@ -100,6 +101,15 @@ def test_a_deadlines_own_cells_come_before_the_options(read):
         ("", "no header"),
         (AS_JSON + '{"id": "c",}', "line 4: is not one JSON object"),
         ('[\n{"id": "a"}]', "one JSON array"),
+        ("BEGIN:VCALENDAR\r\nVERSION:2.0\r\n", r"is an iCalendar file \(.ics\): export the calendar as CSV"),
+        ("id,at,tz\na,2040-03-16,UTC\nb,2040-03-16,CST", "line 3: tz: expected a time zone.*abbreviation"),
+        ("id,at,Zone\na,2040-03-16,Eastern", "line 2: Zone: expected a time zone.*--column zone=$"),
+        ('{"id": "a", "at": "2040-03-16", "timeZone": 5}', "line 1: timeZone: expected a time zone"),
+        ("id,at,zone,tz\na,2040-03-16,UTC,Asia/Tokyo", "line 2: has the zones Asia/Tokyo and UTC"),
+        ("id,at,Uhrzeit\na,2040-03-16,14:30", "line 2: at: .*no time of day.*--column time='Uhrzeit'"),
+        ("id,at,time\na,2040-03-16,morning", "line 2: time: 'morning' is not a time of day"),
+        ("id,at,time\na,2040-03-16,09:00-10:00", "line 2: time: '09:00-10:00' is not a time of day"),
+        ("id,at,time\na,2040-03-16,25:00", "line 2: at: '2040-03-16 25:00' is not a real time"),
         (b"PK\x03\x04", "save it as CSV"),
     ],
     ids=lambda value: value[-30:] if isinstance(value, str) else None,
@@ -128,7 +138,50 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
 
 
 def test_a_column_that_names_a_time_zone_is_heeded_and_kept(read):
-    tokyo, other = read("id,at,Zone\na,2040-03-14 09:00,Asia/Tokyo\nb,2040-03-14 09:00,north\n")
+    tokyo, other = read("id,at,Zone\na,2040-03-14 09:00,Asia/Tokyo\nb,2040-03-14 09:00,\n")
     assert (other["due_ms"] - tokyo["due_ms"], tokyo["payload"]) == (9 * 3_600_000, {"zone": "Asia/Tokyo"})
     [deadline] = read("id,at,timezone,before\na,2040-03-14 09:00,Asia/Tokyo,1d\n", deadlines=True)
     assert deadline["zone"] == "Asia/Tokyo"
+
+
+def times(items):
+    return [show_instant(item["due_ms"]) for item in items]
+
+
+@pytest.mark.parametrize("heading", ["timezone", "Time Zone", "timeZone", "TZID"])
+def test_a_zone_is_heeded_in_any_clear_spelling(read, heading):
+    zones = ["America/New_York", "Eastern Standard Time", "america/new_york", "UTC-04:00"]
+    data = f"id,at,{heading}\n" + "".join(f"e{n},2040-07-14 09:00,{zone}\n" for n, zone in enumerate(zones))
+    assert times(read(data)) == ["2040-07-14T13:00:00Z"] * 4
+
+
+def test_another_kind_of_zone_is_kept_when_no_time_depends_on_it(read):
+    expected = [{"id": "a", "due_ms": 2215328400000, "payload": {"zone": "north"}}]
+    assert read("id,at,zone\na,2040-03-14 09:00Z,north") == expected
+    assert read("id,due_ms,zone\na,2215328400000,north") == expected
+    assert read("id,at,zone\na,2040-03-14 09:00,north", columns={"zone": ""}) == expected
+    with pytest.raises(InvalidRequest, match="line 2: zone: expected a time zone"):
+        read("id,at,zone,before\na,2040-03-14 09:00Z,north,1d", deadlines=True)
+
+
+@pytest.mark.parametrize(
+    ("data", "columns", "clock"),
+    [
+        (
+            "id,End Time,Start Date,Start Time\na,3:00:00 PM,3/14/2040,2:30:00 PM",
+            {"at": "Start Date"},
+            "14:30",
+        ),
+        ("id,Start Date,Start Time\na,3/14/2040,", {"at": "Start Date"}, "00:00"),
+        ("id,Date,Time,tz\na,14 Mar 2040,2 pm,+01:00", {"at": "Date"}, "13:00"),
+        ('{"id": "a", "dueDate": "2040-03-14", "dueTime": "14:30"}', {"at": "dueDate"}, "14:30"),
+        ("id,at,Uhrzeit\na,14.03.2040,14:30", {"time": "Uhrzeit"}, "14:30"),
+        ("id,at,time\na,2040-03-14 00:00:00,14:30", {}, "14:30"),
+        ("id,at,time\na,3/14/2040 12:00 AM,14:30", {}, "14:30"),
+        ("id,at,time\na,2040-03-14T00:00+01:00,14:30", {}, "13:30"),
+        ("id,at,time\na,2040-03-14 09:00,1:30", {}, "09:00"),
+        ("id,at,time\na,2040-03-14,1:30", {"time": ""}, "00:00"),
+    ],
+)
+def test_a_date_is_joined_with_its_time_of_day(read, data, columns, clock):
+    assert times(read(data, columns=columns)) == [f"2040-03-14T{clock}:00Z"]

@@ -18,6 +18,7 @@ from duebell.engine.clock import SystemClock
 from duebell.errors import InvalidRequest, NotFound, Unavailable
 from duebell.importing.dates import Dates, Order, Unit
 from duebell.importing.rows import OF_A_DEADLINE, OF_AN_EVENT, Options
+from duebell.importing.time_columns import MAY_BE_NONE
 from duebell.localtime import read_zone
 from duebell.wire.reading import in_field
 
@@ -53,7 +54,8 @@ async def import_file(
     dry_run
         Show what would change.
     column
-        Your heading for a column, such as id=Order. May be repeated.
+        Your heading for a column, such as id=Order, or time=Begins for a time of day that stands apart
+        from its date. May be repeated.
     zone
         For times that have none, such as Europe/Berlin.
     date_order
@@ -121,7 +123,9 @@ async def import_file(
 
 
 def _column(option: str) -> tuple[str, str]:
-    name, _, heading = option.partition("=")
+    name, equals, heading = option.partition("=")
+    if equals and not heading and name.lower() in MAY_BE_NONE:
+        return name.lower(), ""
     if not (name and heading):
         raise InvalidRequest("--column: expected NAME=HEADING, such as id=Order")
     return (name.lower() if name.lower() in (*OF_AN_EVENT, *OF_A_DEADLINE) else name), heading

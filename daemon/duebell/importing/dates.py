@@ -26,7 +26,8 @@ _CLOCK = (
     r"(?: ?(?P<half>[ap])\.?m\.?)?)?"
 )
 _ZONE = r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>[0-5]\d))?)?"
-_WRITTEN = re.compile(_WEEKDAY + _DATE + _CLOCK + _ZONE, re.ASCII)
+_WRITTEN = re.compile(f"{_WEEKDAY}(?P<date>{_DATE}){_CLOCK}(?P<zone>{_ZONE})", re.ASCII)
+_START_OF_A_CLOCK = re.compile(r"[0-9]{1,2}(?::[0-9]{2}|h[0-9]{2}$|\s?[ap]\.?m\b)", re.IGNORECASE)
 _NUMBER = re.compile(r"(?:[0-9]{1,19}|[0-9]{1,3}(?:([,.' _])[0-9]{3})(?:\1[0-9]{3}){1,5})(?:[.,]0+)?")
 _LOOKS_LIKE_SECONDS = range(10**8, 10**11)
 _LOOKS_LIKE_A_DATE = (range(43_000, 74_000), range(19_700_101, 22_000_000))
@@ -69,7 +70,7 @@ class Dates:
 
     def written(self, text: str, zone: tzinfo | None = None) -> int:
         """`zone` is the row's own, if it has one."""
-        match = _WRITTEN.fullmatch(" ".join(text.lower().split())) if len(text) < 80 else None
+        match = _parts(text)
         if match is None or (match["sign"] and match["hour"] is None):
             raise InvalidRequest(f"at: {text!r:.50} {_why_not_a_time(text)}")
         is_iso = match["compact"] or len(match["a"] or "") == 4
@@ -120,6 +121,40 @@ class Dates:
             )
         self._seen_order = order
         return order
+
+
+def has_offset(text: str) -> bool:
+    match = _parts(text)
+    return match is not None and bool(match["utc"] or match["sign"])
+
+
+def is_date_alone(text: str) -> bool:
+    match = _parts(text)
+    return match is not None and match["hour"] is None
+
+
+def looks_like_a_clock(text: str) -> bool:
+    return _START_OF_A_CLOCK.match(text) is not None
+
+
+def with_clock(text: str, clock: str) -> str:
+    """The date in `text` at the time of day in `clock`. A `text` that has a time of its own stays."""
+    if (match := _parts(text)) is None:
+        return text
+    if match["hour"] is not None:
+        # Spreadsheets and databases write a date as its midnight.
+        is_midnight = int(match["hour"]) == (12 if match["half"] == "a" else 0) and not any(
+            int(match[part] or 0) for part in ("minute", "second", "fraction")
+        )
+        if not (is_midnight and looks_like_a_clock(clock)):
+            return text
+    if not looks_like_a_clock(clock) or re.search("[0-9mM]-[0-9]", clock):  # 9:00-10:00 is no offset.
+        raise InvalidRequest(f"{clock!r:.40} is not a time of day such as 14:30 or 2:30 PM")
+    return f"{match['date']} {clock} {match['zone'].strip()}".rstrip()
+
+
+def _parts(text: str) -> re.Match[str] | None:
+    return _WRITTEN.fullmatch(" ".join(text.lower().split())) if len(text) < 80 else None
 
 
 def _clock(match: re.Match[str]) -> tuple[int, int, int]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -12,17 +11,16 @@ from msgspec import Raw
 
 from duebell.errors import InvalidRequest
 from duebell.importing.dates import Dates
-from duebell.localtime import read_zone
+from duebell.importing.time_columns import TimeColumns
 from duebell.tables import TOTALS, Columns, Lines, Table, places_of, plain
 from duebell.wire.names import NAME_RULE, is_name
-from duebell.wire.reading import in_field, one_line
+from duebell.wire.reading import one_line
 
 Cell = str | Raw
 """Text, or from JSON Lines any value."""
 
 OF_AN_EVENT = ("id", "at", "due_ms", "tags", "payload")
 OF_A_DEADLINE = ("before", "zone", "time_of_day")
-_ZONE_FIELDS = ("zone", "timezone", "time_zone", "tz")
 _SEPARATORS = re.compile(r"[,;|\s]+")
 _MOST_LAYOUTS = 1000
 
@@ -33,7 +31,7 @@ _decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
 @dataclass(frozen=True, kw_only=True)
 class Options:
     columns: Mapping[str, str] = field(default_factory=dict)
-    """A name that is not one of ours renames a field of the payload."""
+    """A name that is not one of ours renames a field of the payload. An empty heading means no column."""
     dates: Dates = field(default_factory=Dates)
     deadlines: bool = False
     defaults: Mapping[str, object] = field(default_factory=dict)
@@ -45,6 +43,7 @@ class _Layout:
     ours: dict[str, int]
     others: dict[str, int]
     unnamed: list[int]
+    times: TimeColumns
 
 
 def read_rows(lines: Lines, options: Options) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -58,6 +57,8 @@ def read_rows(lines: Lines, options: Options) -> Iterator[tuple[int, dict[str, A
         raise lines.error(
             "looks like one JSON array: put each object on a line of its own, as `jq -c '.[]'` does"
         )
+    if first.strip().upper() == "BEGIN:VCALENDAR":
+        raise InvalidRequest(f"{lines.name} is an iCalendar file (.ics): export the calendar as CSV instead")
     read = _json_rows if first.lstrip().startswith("{") else _table_rows
     for number, layout, cells in read(lines, source, options):
         try:
@@ -70,14 +71,15 @@ def _columns(options: Options) -> Columns:
     taken = set(map(plain, options.columns.values()))
     names = (*OF_AN_EVENT, *OF_A_DEADLINE) if options.deadlines else OF_AN_EVENT
     return {n: [] if n in taken else [n] for n in names} | {
-        n: [heading] for n, heading in options.columns.items()
+        n: [heading] if heading else [] for n, heading in options.columns.items()
     }
 
 
 def _layout(headings: list[str], options: Options, *, is_json: bool) -> _Layout:
     places = places_of(headings, _columns(options))
     names = (*OF_AN_EVENT, *OF_A_DEADLINE) if options.deadlines else OF_AN_EVENT
-    if not is_json and (missing := options.columns.keys() - places.keys()):
+    missing = [name for name, heading in options.columns.items() if heading and name not in places]
+    if missing and not is_json:
         raise InvalidRequest(f"--column: there is no column {options.columns[min(missing)]}")
     if "before" not in names and "before" in map(plain, headings) and "before" not in options.columns:
         raise InvalidRequest(
@@ -95,9 +97,9 @@ def _layout(headings: list[str], options: Options, *, is_json: bool) -> _Layout:
             others[name] = place
         else:
             unnamed.append(place)
-    return _Layout(
-        {name: places[name] for name in names if name in places}, dict(sorted(others.items())), unnamed
-    )
+    ours = {name: places[name] for name in names if name in places}
+    times = TimeColumns(headings, ours, others, options.columns)
+    return _Layout(ours, dict(sorted(others.items())), unnamed, times)
 
 
 def _table_rows(
@@ -143,14 +145,16 @@ def _item(layout: _Layout, cells: Sequence[Cell], options: Options) -> dict[str,
         raise InvalidRequest("has a value in a column without a heading")
     if not is_name(id := texts.get("id", "")):
         raise InvalidRequest(f"id: expected {NAME_RULE}, got {id!r:.120}")
-    at, due_ms, zone = texts.get("at"), texts.get("due_ms"), texts.get("zone")
+    at, due_ms = texts.get("at"), texts.get("due_ms")
     if bool(at) == bool(due_ms):
         raise InvalidRequest("needs a time, in exactly one of `at` and `due_ms`")
     item: dict[str, Any] = {"id": id, **options.defaults}
-    own_zone = in_field("zone", read_zone, zone) if zone else None
-    for name in layout.others.keys() & _ZONE_FIELDS:
-        with suppress(InvalidRequest):  # It may be another kind of zone.
-            own_zone = own_zone or read_zone(_text(cells[layout.others[name]]))
+
+    def text_at(place: int) -> str:
+        return _text(cells[place])
+
+    at = at and layout.times.whole_time(text_at, at)
+    own_zone = layout.times.zone(text_at, at, is_deadline=options.deadlines)
     if options.deadlines and own_zone:
         item["zone"] = str(own_zone)
     item["due_ms"] = options.dates.written(at, own_zone) if at else options.dates.number(due_ms or "")
@@ -159,9 +163,8 @@ def _item(layout: _Layout, cells: Sequence[Cell], options: Options) -> dict[str,
     for name in ("tags", "before"):
         if text := texts.get(name):
             item[name] = _listed(name, text)
-    for name in ("zone", "time_of_day"):
-        if text := texts.get(name):
-            item[name] = text
+    if text := texts.get("time_of_day"):
+        item["time_of_day"] = text
     payload = _payload(cells[layout.ours["payload"]]) if "payload" in layout.ours else None
     if layout.others:
         payload = _joined(payload, {name: cells[place] for name, place in layout.others.items()})

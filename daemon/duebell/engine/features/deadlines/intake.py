@@ -69,6 +69,6 @@ def read_deadline(new: NewDeadline, policy: Policy, random: Random) -> Asked:
             fresh = replace(base, id=f"{new.id}.{name}", due_ms=due_ms, key=key, origin=origin)
             events[name] = spread(fresh, min(policy.spread_ms, (last_ms - due_ms) // 2))
     definition = Definition(
-        Raw(text_of(base.payload).encode()), base.tags, list(plan), new.zone, new.time_of_day
+        Raw(text_of(base.payload).encode()), base.tags, list(plan), str(zone), new.time_of_day
     )
     return Asked(new.id, base.due_ms, new.revision, definition, events)

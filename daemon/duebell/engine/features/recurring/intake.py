@@ -45,7 +45,7 @@ def read_series(new: derived.NewRecurring, now_ms: int) -> Series:
             start_ms = MAX_TIME_MS
             with suppress(OverflowError):
                 start_ms = days_later(now_ms, days or 0, zone) + rest_ms
-    timing = Timing(cron, every, new.zone, start_ms or 0)
+    timing = Timing(cron, every, str(zone), start_ms or 0)
     if next(occurrences(timing, now_ms), None) is None:
         raise InvalidRequest(f"{'cron' if cron else 'every'}: this never occurs")
     return Series(timing, new.catch_up, Raw(read_document(new.payload, "payload").encode()), now_ms)
