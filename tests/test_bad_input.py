@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import duebell
 from duebell.client.remote import RemoteBackend
 from duebell.config import load_config
+from duebell.engine.features.recurring.cron import read_cron, warnings_about
 from duebell.engine.features.recurring.intake import read_series
 from duebell.importing.rows import Options, read_rows
 from duebell.localtime import read_span, read_time_of_day, read_zone
@@ -117,11 +118,14 @@ def test_times_and_cursors_come_back_as_they_were_written(time_ms, id):
 
 @settings(max_examples=300)
 @given(
-    spoiled("0 9 * * mon-fri", "*/5 1-3 L 2 5#2", "@daily"), st.sampled_from(["UTC", "Australia/Lord_Howe"])
+    spoiled("0 9 * * mon-fri", "*/5 1-3 L 2 5#2", "@daily", "TZ=UTC 0 */7 22-2/2 ? nov-feb sat-sun"),
+    st.sampled_from(["UTC", "Australia/Lord_Howe"]),
 )
 def test_a_cron_line_is_read_or_refused(line, zone):
     with suppress(duebell.InvalidRequest):
-        assert read_series(derived.NewRecurring(line, zone=zone, id="a"), START_MS).timing.cron
+        cron = read_series(derived.NewRecurring(line, zone=zone, id="a"), START_MS).timing.cron
+        assert all(warnings_about(cron))
+        assert read_cron(cron) == (cron, None)
 
 
 @given(spoiled("120", "Wed, 21 Oct 2065 07:28:00 GMT"))

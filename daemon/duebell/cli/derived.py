@@ -1,5 +1,7 @@
 """The commands on deadlines and recurring events."""
 
+from contextlib import suppress
+from itertools import islice
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -7,7 +9,7 @@ from cyclopts import Parameter
 from duebell.cli.connection import queue_named
 from duebell.cli.events import Whole, read_json
 from duebell.cli.output import Json, print_json, print_table, shortened, text_of
-from duebell.errors import InvalidRequest, NotFound
+from duebell.errors import Forbidden, InvalidRequest, NotFound
 from duebell.localtime import read_zone, to_local
 from duebell.wire.answers import Outcome
 from duebell.wire.derived import Deadline, Recurring
@@ -16,6 +18,7 @@ from duebell.wire.requests import CatchUp
 Payload = Annotated[str | None, Parameter(allow_leading_hyphen=True, help="JSON, or - for standard input.")]
 
 _LISTED = 1000
+_RUNS_SHOWN = 3
 
 
 async def remind(
@@ -105,7 +108,7 @@ async def recur(
     delete: bool = False,
     json: Json = False,
 ) -> int:
-    """Set or show a recurring event.
+    """Set or show a recurring event, with its next three runs.
 
     With no timing it shows the series, and with no id it lists the first 1,000.
     Setting replaces all of it, so give every option again when you change one.
@@ -143,9 +146,14 @@ async def recur(
                 payload=content,
                 catch_up=catch_up or "latest",
             )
-            print_json(result) if json else print(
-                f"{id}: {result.outcome}, next {_local(result.next_due_ms, zone)}"
-            )
+            if json:
+                print_json(result)
+                return 0
+            series = None
+            with suppress(Forbidden):  # A token may schedule without permission to read.
+                series = await target.get_recurring(id)
+            first, *later = _next_runs(series) if series else [_local(result.next_due_ms, zone)]
+            print(f"{id}: {result.outcome}, next {first}", *(f"  then {run}" for run in later), sep="\n")
             return 0
         elif series := await target.get_recurring(id):
             found = [series]
@@ -155,6 +163,8 @@ async def recur(
         print_json(*found)
     else:
         print_table(["id", "recurs", "zone", "catch up", "next", "payload"], map(_series_row, found))
+        if id is not None:
+            print(f"Next runs: {', '.join(_next_runs(found[0]))}")
     return 0
 
 
@@ -176,6 +186,14 @@ def _report(id: str, outcome: Outcome, json: bool) -> int:
 
 def _local(time_ms: int | None, zone: str) -> str:
     return "never" if time_ms is None else to_local(time_ms, read_zone(zone)).isoformat(timespec="seconds")
+
+
+def _next_runs(series: Recurring) -> list[str]:
+    from duebell.rules.recurrence import Timing, occurrences
+
+    timing, first_ms = Timing(series.cron, series.every, series.zone, series.start_ms), series.next_due_ms
+    later = () if first_ms is None else islice(occurrences(timing, first_ms), _RUNS_SHOWN - 1)
+    return [_local(time_ms, series.zone) for time_ms in (first_ms, *later)]
 
 
 def _deadline_row(deadline: Deadline) -> list[object]:

@@ -7,6 +7,7 @@ from duebell.engine.core.records import Record
 from duebell.engine.core.turn import Turn
 from duebell.engine.features.intake import canonical
 from duebell.engine.features.once import advice
+from duebell.engine.features.recurring.cron import warnings_about
 from duebell.engine.features.recurring.intake import read_series
 from duebell.engine.features.recurring.series import (
     SERIES,
@@ -48,7 +49,9 @@ async def put(call: Call, request: derived.NewRecurring) -> RecurringResult:
     async with call.actor.locks.hold((queue, id)):
         while (result := await call.run(step, creates_queue=True, can_wait=True)) is None:
             pass
-    result.warning = result.warning or advice.about_payment(asked.payload, call.policy)
+    warnings = [result.warning or advice.about_payment(asked.payload, call.policy)]
+    warnings += warnings_about(asked.timing.cron) if asked.timing.cron else []
+    result.warning = "; ".join(filter(None, warnings)) or None
     return result
 
 

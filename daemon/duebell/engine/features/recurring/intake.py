@@ -1,13 +1,14 @@
 """What a request for a recurring event asks for. This runs in the caller's task."""
 
 from contextlib import suppress
+from datetime import UTC
 
-from cronsim import CronSim, CronSimError
 from msgspec import Raw
 
+from duebell.engine.features.recurring.cron import read_cron
 from duebell.engine.features.recurring.series import Series
 from duebell.errors import InvalidRequest
-from duebell.localtime import days_later, read_span, read_zone, to_local
+from duebell.localtime import days_later, read_span, read_zone
 from duebell.rules.recurrence import Timing, occurrences
 from duebell.times import instant_ms
 from duebell.wire import derived
@@ -15,13 +16,6 @@ from duebell.wire.reading import in_field, read_document
 from duebell_storage.records import MAX_TIME_MS
 
 _SHORTEST_INTERVAL_MS = 100
-_NICKNAMES = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-}
 
 
 def read_series(new: derived.NewRecurring, now_ms: int) -> Series:
@@ -30,13 +24,11 @@ def read_series(new: derived.NewRecurring, now_ms: int) -> Series:
     if (cron is None) == (every is None):
         raise InvalidRequest("cron: give exactly one of `cron` and `every`")
     if cron is not None:
-        cron = " ".join(_NICKNAMES.get(cron.strip(), cron).split())
-        try:
-            CronSim(cron, to_local(now_ms, zone))
-        except (CronSimError, ValueError, OverflowError) as error:
-            raise InvalidRequest(
-                f'cron: {str(error).lower():.60}: expected the like of "0 9 * * mon-fri"'
-            ) from None
+        cron, own_zone = in_field("cron", read_cron, cron)
+        # A request that names no zone cannot be told from one that names UTC.
+        if own_zone is not None and zone is not UTC and str(own_zone) != str(zone):
+            raise InvalidRequest(f"cron: its zone is {own_zone}, but `zone` is {zone}: give only one")
+        zone = own_zone or zone
     else:
         every, days, rest_ms = in_field("every", read_span, every or "")
         if not days and rest_ms < _SHORTEST_INTERVAL_MS:
