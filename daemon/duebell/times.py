@@ -17,6 +17,9 @@ _INSTANT = re.compile(
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
 
+LOOKS_LIKE_SECONDS = range(10**9, 10**11)
+"""As seconds these are the years 2001 to 5138, and as milliseconds 1970 to 1973."""
+
 
 def duration_ms(value: timedelta | str) -> int:
     """A timedelta, or text such as "90s" or "1h30m". Part of a millisecond rounds up, never to be early."""

@@ -3,6 +3,7 @@
 import io
 import os
 import secrets
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,10 +16,11 @@ from duebell.cli.serve import data_folder
 from duebell.config import load_config
 from duebell.engine.clock import SystemClock
 from duebell.engine.core.setup import settings_of
-from duebell.engine.features.intake import under_policy
+from duebell.engine.features.intake import SECONDS_WARNING, under_policy
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.files import unicode_encoding
 from duebell.rules.policy import Policy
+from duebell.times import LOOKS_LIKE_SECONDS
 from duebell.wire.names import check_queue_name
 from duebell.wire.reading import decode, read_event
 from duebell.wire.requests import MAX_REQUEST_BYTES, NewEvent
@@ -93,11 +95,13 @@ def load(
 def _read_events(source: io.BufferedReader, policy: Policy, report: Callable[[int], None]) -> Iterator[Event]:
     text = io.TextIOWrapper(source, unicode_encoding(source.peek(2)), errors="surrogateescape")
     now_ms, key_prefix, number = SystemClock().now_ms(), secrets.token_hex(11), 0
+    in_seconds = 0
     try:
         for number, line in enumerate(iter(lambda: text.readline(MAX_REQUEST_BYTES + 1), ""), 1):
             if not line.isspace():
                 new = decode(NewEvent, line.encode(errors="surrogateescape"))
                 event = read_event(new, f"{key_prefix}{number:010x}", now_ms)
+                in_seconds += event.due_ms in LOOKS_LIKE_SECONDS and new.due_ms is not None
                 yield under_policy(new, event, policy)
             if not number % _LINES_PER_REPORT:
                 report(number)
@@ -105,4 +109,6 @@ def _read_events(source: io.BufferedReader, policy: Policy, report: Callable[[in
         raise InvalidRequest(f"line {number}: {error}; nothing was loaded") from None
     finally:
         text.detach()
+    if in_seconds:
+        print(f"{in_seconds:,} of the lines: {SECONDS_WARNING}", file=sys.stderr)
     report(number)

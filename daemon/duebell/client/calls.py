@@ -16,6 +16,7 @@ from duebell.client.background import Background
 from duebell.client.encoding import to_json
 from duebell.errors import DuebellError, InvalidRequest, Unavailable
 from duebell.wire.answers import Result, Results
+from duebell.wire.derived import DeadlineResult
 from duebell.wire.operations import AnyOperation
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ class Calls:
     async def call(self, operation: AnyOperation, fields: Fields, answer: type[T]) -> T:
         return read_answer(answer, await self.backend.call(operation, self.queue, fields))
 
-    def log_warnings(self, results: Iterable[Result]) -> None:
+    def log_warnings(self, results: Iterable[Result | DeadlineResult]) -> None:
         """Through `logging`, which prints them unless the application says otherwise. It never raises."""
         ids: defaultdict[str, list[str]] = defaultdict(list)
         for result in results:

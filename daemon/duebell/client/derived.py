@@ -42,14 +42,19 @@ class DerivedCalls:
         """Set or move a deadline and all its reminders. Its `outcome` is `exists` if nothing changed."""
         fields = given(id=id, before=before, at=at, due_ms=due_ms, zone=zone, time_of_day=time_of_day)
         fields |= given(payload=payload, tags=listed("tags", tags), revision=revision)
-        return await self._calls.call(operations.SET_DEADLINE, deadline_fields(fields), DeadlineResult)
+        result = await self._calls.call(operations.SET_DEADLINE, deadline_fields(fields), DeadlineResult)
+        self._calls.log_warnings([result])
+        return result
 
     async def set_deadlines(
         self, deadlines: Iterable[Mapping[str, Any]], *, dry_run: bool = False
     ) -> list[DeadlineResult]:
         """Up to 10,000, all or none. Each is a mapping with the arguments of `set_deadline` as keys."""
         fields = {"deadlines": list(map(deadline_fields, deadlines)), "dry_run": dry_run}
-        return (await self._calls.call(operations.SET_DEADLINES, fields, DeadlineResults)).results
+        results = (await self._calls.call(operations.SET_DEADLINES, fields, DeadlineResults)).results
+        if not dry_run:
+            self._calls.log_warnings(results)
+        return results
 
     async def get_deadline(self, id: str) -> Deadline | None:
         try:

@@ -133,7 +133,9 @@ class Queue(DerivedCalls):
     ) -> Outcome:
         """Move a scheduled event, and keep all else. Answers `ok`, `wrong_state` or `not_found`."""
         fields = event_fields(given(id=id, delay=delay, at=at, due_ms=due_ms))
-        return (await self._calls.call(operations.RESCHEDULE, fields, Result)).outcome
+        result = await self._calls.call(operations.RESCHEDULE, fields, Result)
+        self._calls.log_warnings([result])
+        return result.outcome
 
     async def amend(
         self,

@@ -7,7 +7,7 @@ from typing import Literal
 
 from duebell.errors import InvalidRequest
 from duebell.localtime import to_ms
-from duebell.times import show_instant
+from duebell.times import LOOKS_LIKE_SECONDS, show_instant
 
 Order = Literal["dmy", "mdy", "ymd"]
 Unit = Literal["s", "ms"]
@@ -29,7 +29,6 @@ _ZONE = r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes
 _WRITTEN = re.compile(f"{_WEEKDAY}(?P<date>{_DATE}){_CLOCK}(?P<zone>{_ZONE})", re.ASCII)
 _START_OF_A_CLOCK = re.compile(r"[0-9]{1,2}(?::[0-9]{2}|h[0-9]{2}$|\s?[ap]\.?m\b)", re.IGNORECASE)
 _NUMBER = re.compile(r"(?:[0-9]{1,19}|[0-9]{1,3}(?:([,.' _])[0-9]{3})(?:\1[0-9]{3}){1,5})(?:[.,]0+)?")
-_LOOKS_LIKE_SECONDS = range(10**8, 10**11)
 _LOOKS_LIKE_A_DATE = (range(43_000, 74_000), range(19_700_101, 22_000_000))
 """A spreadsheet's day number, and YYYYMMDD."""
 _LOOKS_TOO_LATE = 10**13
@@ -55,14 +54,14 @@ class Dates:
                 raise InvalidRequest(f"due_ms: {text!r:.40} is not a whole number{_hint_for_number(text)}")
             text = re.sub("[^0-9]", "", match[0][: match.end() - len(_zeros(match))])
         value = int(text)
-        if self.unit is None and value in _LOOKS_LIKE_SECONDS:
+        if self.unit is None and value in LOOKS_LIKE_SECONDS:
             raise InvalidRequest(
                 f"due_ms: {value} looks like seconds ({show_instant(value * 1000)}): "
                 "say --unit s or --unit ms"
             )
         if self.unit is None and any(value in span for span in _LOOKS_LIKE_A_DATE) and value % 1000:
             raise InvalidRequest(f"due_ms: {value} looks like a date: write it as one, or say --unit ms")
-        if self.unit == "s" and value >= _LOOKS_LIKE_SECONDS.stop:
+        if self.unit == "s" and value >= LOOKS_LIKE_SECONDS.stop:
             raise InvalidRequest(f"due_ms: {value} looks like milliseconds, though --unit is s")
         if self.unit is None and value >= _LOOKS_TOO_LATE:
             raise InvalidRequest(f"due_ms: {value} is centuries away: if that is meant, say --unit ms")

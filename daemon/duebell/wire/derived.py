@@ -63,13 +63,14 @@ class PlannedReminder(Struct, frozen=True):
     due_ms: int
 
 
-class DeadlineResult(Struct):
+class DeadlineResult(Struct, omit_defaults=True):
     """`reminders` has those that were sent too. `skipped` has the offsets that get none."""
 
     id: str
     outcome: Outcome
     reminders: list[PlannedReminder]
     skipped: list[str]
+    warning: str | None = None
 
 
 class DeadlineResults(Struct):

@@ -11,15 +11,18 @@ from duebell.errors import InvalidRequest
 from duebell.rules import once
 from duebell.rules.policy import Policy
 from duebell.rules.spread import spread
-from duebell.times import show_instant
+from duebell.times import LOOKS_LIKE_SECONDS, show_instant
 from duebell.wire import requests
+from duebell.wire.answers import Outcome
 from duebell.wire.payments import read_order
-from duebell.wire.reading import read_document, read_event
+from duebell.wire.reading import read_document, read_event, read_instant
 from duebell_storage.records import Event
 
 _KEY_DIGITS = 32
 _EVENT_WORK, _ONCE_EVENT_WORK = 30, 200
-_LOOKS_LIKE_SECONDS = range(10**9, 10**11)
+
+SECONDS_WARNING = "`due_ms` is before 1974, so that time has long passed. If it is seconds, add 000"
+"""It holds no number, so that the client logs one line for a whole batch."""
 
 _payload_of = attrgetter("payload")
 
@@ -64,8 +67,16 @@ def under_policy(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
 
 def refuse_seconds(due_ms: int) -> None:
     """On a once queue, that slip would pay at once."""
-    if due_ms in _LOOKS_LIKE_SECONDS:
+    if due_ms in LOOKS_LIKE_SECONDS:
         raise InvalidRequest(f"due_ms: {due_ms} is in {show_instant(due_ms):.4}. If it is seconds, add 000")
+
+
+def about_seconds(due_ms: int | str | None, outcome: Outcome) -> str | None:
+    """Only for a call that changed something: to clients, `exists` with a warning means "will never run"."""
+    is_stored = outcome in (Outcome.CREATED, Outcome.REPLACED, Outcome.OK)
+    if is_stored and due_ms is not None and read_instant(due_ms, "due_ms") in LOOKS_LIKE_SECONDS:
+        return SECONDS_WARNING
+    return None
 
 
 def _gated(new: requests.NewEvent, event: Event, policy: Policy) -> Event:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from duebell.engine.core.call import Call
 from duebell.engine.core.turn import Turn
 from duebell.engine.features import audit, events
-from duebell.engine.features.intake import read_events, refuse_seconds
+from duebell.engine.features.intake import about_seconds, read_events, refuse_seconds
 from duebell.engine.features.once import scheduling as once_scheduling
 from duebell.errors import Unavailable
 from duebell.rules import scheduling
+from duebell.times import LOOKS_LIKE_SECONDS
 from duebell.wire import answers, requests
 from duebell.wire.answers import Outcome, Result, Results
 from duebell.wire.reading import read_due_time
@@ -46,7 +47,9 @@ async def reschedule(call: Call, request: requests.Reschedule) -> Result:
         results = turn.apply(queue, [request], lambda stored, _: scheduling.reschedule(stored, due_ms))
         if results[0].outcome is Outcome.OK:
             audit.record(turn, queue, call.by, "reschedule", [request.id])
-        return events.with_states(turn, queue, results)[0]
+        [result] = events.with_states(turn, queue, results)
+        result.warning = about_seconds(request.due_ms, result.outcome)
+        return result
 
     return await call.run(step, [request.id])
 
@@ -67,7 +70,13 @@ async def _store(
             return stored, Outcome.EXISTS
         return scheduling.schedule(stored, event, if_absent=new.if_absent)
 
-    return turn.apply(queue, fresh, rule, dry_run=dry_run)
+    results = turn.apply(queue, fresh, rule, dry_run=dry_run)
+    first_ms, end_ms = LOOKS_LIKE_SECONDS.start, LOOKS_LIKE_SECONDS.stop
+    # Nearly no request has such a time, so the usual cost is this one cheap pass.
+    if [event for event in fresh if end_ms > event.due_ms >= first_ms]:
+        for result, new in zip(results, asked, strict=True):
+            result.warning = about_seconds(new.due_ms, result.outcome)
+    return results
 
 
 async def _comparable_payloads(

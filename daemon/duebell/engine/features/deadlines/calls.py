@@ -3,6 +3,7 @@
 from duebell.engine.core.call import Call
 from duebell.engine.features.deadlines import batches, changes
 from duebell.engine.features.deadlines.intake import Definition
+from duebell.engine.features.intake import about_seconds
 from duebell.errors import NotFound
 from duebell.wire import derived, requests
 
@@ -10,11 +11,15 @@ _SHOWN_REMINDER_WORK = 15
 
 
 async def put(call: Call, request: derived.NewDeadline) -> derived.DeadlineResult:
-    return (await batches.set_all(call, [request], "", dry_run=False))[0]
+    [result] = await batches.set_all(call, [request], "", dry_run=False)
+    result.warning = about_seconds(request.due_ms, result.outcome)
+    return result
 
 
 async def put_many(call: Call, request: derived.SetDeadlines) -> derived.DeadlineResults:
     results = await batches.set_all(call, request.deadlines, "deadlines[{}].", dry_run=request.dry_run)
+    for result, new in zip(results, request.deadlines, strict=True):
+        result.warning = about_seconds(new.due_ms, result.outcome)
     return derived.DeadlineResults(results)
 
 
