@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.daemon import Daemon
 
 SECONDS = 1_800_859_438
@@ -34,6 +36,7 @@ def test_the_answer_and_the_command_warn_and_succeed(shared_daemon, queue_name):
     assert (result.returncode, result.stderr.strip().endswith(ADVICE)) == (0, True)
 
 
+@pytest.mark.long
 def test_a_bulk_load_counts_such_lines(tmp_path):
     lines = [json.dumps({"id": id, "due_ms": due_ms}) for id, due_ms in (("a", SECONDS), ("b", 0))]
     result = Daemon(tmp_path).cli("load", "q", "-", "--data", "data", input="\n".join(lines))

@@ -93,6 +93,7 @@ def test_a_line_that_means_what_it_says_has_no_warning(line):
     assert warnings_about(line) == []
 
 
+@pytest.mark.long
 def test_the_command_prints_the_warning_and_three_runs_in_the_lines_zone(shared_daemon, queue_name):
     options = ["--cron", "CRON_TZ=Asia/Tokyo 0 9 31 * *", "--start", "2140-01-01T00:00Z"]
     result = shared_daemon.cli("recur", queue_name, "r", *options)

@@ -55,6 +55,7 @@ def test_a_once_queues_own_rules_are_checked_before_anything_is_scheduled(tmp_pa
         assert daemon.request("GET", "/v1/queues/q").json["counts"]["scheduled"] == 0
 
 
+@pytest.mark.long
 def test_a_column_can_be_said_to_be_no_zone_and_no_time_of_day(run):
     rows = "id,at,zone,time\na,2040-03-14,north,slow\n"
     assert "line 2: time: 'slow'" in run(rows)
