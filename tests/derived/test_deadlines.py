@@ -299,3 +299,12 @@ async def test_a_deadline_and_its_delete_are_kept_for_their_own_queues_retention
     assert await queue.get_deadline("past") is not None
     await bell.advance("2d")
     assert await queue.get_deadline("past") is None
+
+
+async def test_a_list_of_deadlines_is_cut_short_by_their_reminders(bell, queue, monkeypatch):
+    for id in "abc":
+        await queue.set_deadline(id, due_ms=bell.now_ms() + 10**9, before=["1h", "2h"])
+    monkeypatch.setattr("duebell.wire.derived.MAX_REMINDERS", 5)
+    first = await queue.list_deadlines()
+    rest = await queue.list_deadlines(cursor=first.cursor)
+    assert [[deadline.id for deadline in page.deadlines] for page in (first, rest)] == [["a", "b"], ["c"]]

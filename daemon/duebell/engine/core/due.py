@@ -10,8 +10,8 @@ _LOOK_AHEAD = 100
 async def take_due(turn: Turn, queue: str, *, now_ms: int, limit: int) -> list[Event]:
     """The first due events, in order. The caller must stage or put back each.
 
-    It stops early once they no longer fit in one answer. If it stops at an obstacle that the turn has no time
-    to remove, it adds the queue to `turn.unfinished`.
+    It stops early once they no longer fit in one answer. If it stops because obstacles have used up the turn,
+    it adds the queue to `turn.unfinished`.
     """
     due: list[Event] = []
     size, look_ahead, has_removed = 0, 0, False
@@ -27,7 +27,7 @@ async def take_due(turn: Turn, queue: str, *, now_ms: int, limit: int) -> list[E
         if len(due) == limit or (not obstacles and len(taken) < wanted):
             break
         size += total_bytes(taken[:count], with_documents=True)
-        if obstacles and has_removed and turn.is_full:
+        if has_removed and turn.is_full:
             turn.unfinished.add(queue)
             break
         if obstacles:

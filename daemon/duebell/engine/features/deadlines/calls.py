@@ -6,8 +6,7 @@ from duebell.engine.features.deadlines.intake import Definition
 from duebell.engine.features.intake import about_seconds
 from duebell.errors import NotFound
 from duebell.wire import derived, requests
-
-_SHOWN_REMINDER_WORK = 15
+from duebell.wire.reading import write_cursor
 
 
 async def put(call: Call, request: derived.NewDeadline) -> derived.DeadlineResult:
@@ -40,12 +39,15 @@ async def get(call: Call, request: derived.Named) -> derived.Deadline:
 
 async def page(call: Call, request: requests.Period) -> derived.DeadlinePage:
     records, cursor = await changes.DEADLINES.read_page(call, request)
-    shown, pacer = [], call.pacer()
+    shown: list[derived.Deadline] = []
+    reminders = 0
     for record in records:
-        if (definition := record.value) is not None:
-            if pacer.is_due(_SHOWN_REMINDER_WORK * len(definition.times)):
-                await pacer.pause()
-            shown.append(_view(record, definition))
+        if (definition := record.value) is None:
+            continue
+        # A deadline's record is small beside the reminders that its answer lists.
+        if (reminders := reminders + len(definition.times)) > derived.MAX_REMINDERS:
+            return derived.DeadlinePage(shown, write_cursor((record.time_ms, record.id)))
+        shown.append(_view(record, definition))
     return derived.DeadlinePage(shown, cursor)
 
 
