@@ -43,6 +43,8 @@ def test_no_order_charges_twice_or_cancels_falsely(bounds):
 
 
 def test_it_finds_the_double_charge_of_a_key_made_from_the_attempt(monkeypatch):
+    # With such keys, a charge after an amend would look like the old one's, and be reported first.
+    monkeypatch.setattr(once, "amend", lambda event, *_: (event, "wrong_state"))
     grant = leasing.grant
     monkeypatch.setattr(leasing, "grant", lambda due, lease: replace(grant(due, lease), key=lease.token))
     assert search(LONG)[1][-1] == "charged twice"
