@@ -155,11 +155,14 @@ async def test_the_last_due_time_takes_a_few_steps_however_many_events_there_are
 
 
 @pytest.mark.parametrize("tag", [None, "t"])
-async def test_postgresql_reads_a_few_rows_for_a_short_page_and_for_the_last_due_time(request, tmp_path, tag):
+async def test_postgresql_reads_a_few_rows_for_a_short_page_and_for_the_last_due_time(
+    postgres, monkeypatch, request, tmp_path, tag
+):
     rows_read = """
         SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
         WHERE relnamespace = 'duebell'::regnamespace"""
-    # The database is reused, and index entries that other tests have left in a queue would be counted.
+    # In the database that tests share, the count depends on the dead rows and statistics that others left.
+    monkeypatch.setattr(postgres, "emptied_database", postgres.new_database)
     queue = f"read-sizes-{tag}"
     async with open_kind("postgres", request, tmp_path) as store:
         store.stage_queue(queue, QueueSettings())
