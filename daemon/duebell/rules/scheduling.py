@@ -1,11 +1,20 @@
 """What producers and operators do to an event."""
 
+from typing import Protocol
+
 from msgspec.structs import replace
 
 from duebell.rules.leasing import as_successor, close_attempt, due_again
 from duebell.wire.answers import Outcome
 from duebell.wire.names import is_derived
 from duebell_storage.records import ClockReading, Ending, Event, State
+
+
+class Revised(Protocol):
+    """An event, or another record that callers guard with a revision."""
+
+    @property
+    def revision(self) -> int | None: ...
 
 
 def schedule(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Event, Outcome]:
@@ -15,7 +24,7 @@ def schedule(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Ev
         return stored, Outcome.EXISTS
     if is_stale(fresh.revision, stored):
         return stored, Outcome.STALE
-    revision = _latest(fresh.revision, stored)
+    revision = latest_revision(fresh.revision, stored)
     if stored.state is State.LEASED:
         return replace(stored, next=as_successor(fresh), revision=revision), Outcome.REPLACED
     outcome = Outcome.REPLACED if stored.state is State.SCHEDULED else Outcome.CREATED
@@ -106,9 +115,9 @@ def with_revision(stored: Event, revision: int | None) -> Event:
     return stored if revision in (None, stored.revision) else replace(stored, revision=revision)
 
 
-def is_stale(revision: int | None, stored: Event) -> bool:
+def is_stale(revision: int | None, stored: Revised) -> bool:
     return revision is not None and stored.revision is not None and revision < stored.revision
 
 
-def _latest(revision: int | None, stored: Event) -> int | None:
+def latest_revision(revision: int | None, stored: Revised) -> int | None:
     return stored.revision if revision is None else revision

@@ -1,4 +1,4 @@
-"""Letting the actor run while handlers work through large requests or answers on the same event loop.
+"""Letting the actor run while handlers work through large requests on the same event loop.
 
 Work is counted in the bytes of an awkward payload that would take as long to check.
 """

@@ -57,13 +57,13 @@ async def delete(turn: Turn, queue: str, request: derived.DeleteDeadline) -> Out
     old = await DEADLINES.get(turn, queue, id)
     if old is None and request.revision is None:
         return Outcome.NOT_FOUND
-    if _is_stale(request.revision, old):
+    if old is not None and scheduling.is_stale(request.revision, old):
         return Outcome.STALE
     await turn.load(queue, ids := [f"{id}.{name}" for name in _times(old)])
     stored = turn.events(queue, ids)
     turn.replace(queue, stored, ended := [reminders.disarm(event, now) for event in stored])
     # It stays for the retention, so that a PUT which this delete overtook finds itself stale.
-    revision = _latest(request.revision, old)
+    revision = request.revision if old is None else scheduling.latest_revision(request.revision, old)
     DEADLINES.put(turn, queue, [Record(id, now.wall_ms, None, keep_until_ms=now.wall_ms, revision=revision)])
     if any(event and scheduling.may_be_running(event, now) for event in ended):
         return Outcome.CANCELLED_IN_FLIGHT
@@ -94,9 +94,10 @@ def _set(
     turn: Turn, queue: str, old: Stored | None, new: Asked, changed: dict[str, Event | None]
 ) -> tuple[Stored, Outcome]:
     """The record to keep. The reminders that change are added to `changed`."""
-    if old is not None and _is_stale(new.revision, old):
+    if old is not None and scheduling.is_stale(new.revision, old):
         return old, Outcome.STALE
-    old_times, revision = _times(old), _latest(new.revision, old)
+    old_times = _times(old)
+    revision = new.revision if old is None else scheduling.latest_revision(new.revision, old)
     if old is not None and (old.time_ms, old.value) == (new.due_ms, replace(new.definition, times=old_times)):
         return old if revision == old.revision else replace(old, revision=revision), Outcome.EXISTS
     olds = turn.events(queue, [f"{new.id}.{name}" for name in old_times])
@@ -122,11 +123,3 @@ def _set(
 
 def _times(record: Stored | None) -> dict[str, int]:
     return {} if record is None or record.value is None else record.value.times
-
-
-def _is_stale(revision: int | None, old: Stored | None) -> bool:
-    return revision is not None and old is not None and old.revision is not None and revision < old.revision
-
-
-def _latest(revision: int | None, old: Stored | None) -> int | None:
-    return old.revision if revision is None and old is not None else revision
