@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
 
 import anyio
 import pytest
@@ -22,6 +23,7 @@ from tests.support.engine import (
     numbered,
     open_bell,
 )
+from tests.support.payments import ORDER
 
 ONCE = {"queues": {"q": {"once": True}}}
 
@@ -305,3 +307,39 @@ async def test_a_look_by_id_or_tag_reads_only_its_own_rows_whatever_the_statisti
     plans = await bells[0].engine._actor.ask(Command(None, explain))
     assert set(re.findall(r"Scan(?: using (?:events_\d+|tags)_(\w+))? on (?:events|tags)", plans)) == {"pkey"}
     assert "Rows Removed" not in plans
+
+
+def after_the_next_begin(bell, act):
+    """Another daemon acts once this one's turn has listed the queues, and before it reads any row."""
+    begin = bell.store.begin
+
+    async def begin_and_wait(own):
+        bell.store.begin = begin
+        now = await begin(own)
+        await act()
+        return now
+
+    bell.store.begin = begin_and_wait
+
+
+@pytest.mark.parametrize("config", [{"queues": {"q": {"once": True, "payments": True}}}])
+async def test_a_cursor_does_not_pass_the_entry_that_made_the_ledger(bells, queues):
+    await queues[1].schedule("first", due_ms=0, payload=ORDER)
+    held = await queues[1].claim()
+    await held.begin()
+    cursor = (await queues[0].ledger()).next
+    after_the_next_begin(bells[0], held.ack)
+    page = await queues[0].ledger(cursor=cursor)
+    assert ids(page.entries + (await queues[0].ledger(cursor=page.next)).entries) == ["first"]
+
+
+async def test_a_series_goes_on_if_another_daemon_takes_its_occurrence_at_once(bells, queues, clock):
+    async def set_just_before_it_is_due():
+        clock.wall_ms -= 1
+        await queues[1].set_recurring("s", every="1m", start=datetime.fromtimestamp(START_MS // 1000, UTC))
+        clock.wall_ms += 1
+
+    await queues[0].schedule("far", delay="1d")
+    after_the_next_begin(bells[0], set_just_before_it_is_due)
+    assert ids(await queues[0].claim()) == [f"s.{START_MS}"]
+    assert (await queues[0].get(f"s.{START_MS + 60_000}")).state == "scheduled"

@@ -145,6 +145,10 @@ class ClusterStore:
             await self._session.run(reads.STILL_HELD, {"queue": queue, "tokens": SEPARATOR.join(tokens)})
         )
 
+    async def confirm_absent(self, queue: str) -> None:
+        if await self._session.run(reads.WINDOW, {"queue": queue}):
+            raise Conflict("another daemon has made a queue")
+
     async def refresh(self, queue: str | None, *, for_limits: bool = False) -> None:
         if queue in self._locked_for_limits:
             return

@@ -69,7 +69,7 @@ class Table(Generic[T]):
         self, turn: Turn, queue: str, period: requests.Period
     ) -> tuple[list[Record[T]], str | None]:
         """The records are not locked."""
-        if not self.exists(turn, queue):
+        if await self._is_absent(turn, queue):
             return [], None
         start = max((period.from_ms, ""), read_cursor(period.cursor))
         limit = requests.capped(period.limit)
@@ -95,8 +95,16 @@ class Table(Generic[T]):
             turn.store.stage_queue(hidden_name(queue, self._name), QueueSettings())
         turn.put(hidden_name(queue, self._name), dict(rows))
 
+    async def _is_absent(self, turn: Turn, queue: str) -> bool:
+        """A turn lists the queues once, but reads rows as they are now, which may refer to a newer table."""
+        if self.exists(turn, queue):
+            return False
+        if (shared := turn.store.shared) is not None:
+            await shared.confirm_absent(hidden_name(queue, self._name))
+        return True
+
     async def _rows(self, turn: Turn, queue: str, ids: Sequence[str]) -> list[Event]:
-        if not self.exists(turn, queue):
+        if await self._is_absent(turn, queue):
             return []
         await turn.load(name := hidden_name(queue, self._name), unique := list(dict.fromkeys(ids)))
         return turn.events(name, unique)
