@@ -1,6 +1,5 @@
 """Reading CSV and TSV files as people and spreadsheets save them, a line at a time."""
 
-import codecs
 import csv
 import io
 import re
@@ -8,7 +7,7 @@ import shutil
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -22,6 +21,8 @@ LONGEST_LINE = 2**20
 TOTALS = ("total", "totals", "grand_total", "subtotal", "sum")
 """What a spreadsheet's last row may have in place of an id."""
 
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+"""A few names are too little to tell code pages apart: given a second one, many Western files are misread."""
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
 _BLOCK_BYTES = 2**20
@@ -32,12 +33,19 @@ _AS_TEXT = re.compile(r'="([^"]*)"')
 class Lines:
     """A file's text. `number` is that of the latest line."""
 
-    def __init__(self, name: str, text: IO[str], raw: IO[bytes]) -> None:
+    def __init__(self, name: str, text: io.TextIOWrapper, raw: IO[bytes]) -> None:
         self.name = name
+        self.encoding = text.encoding
         self.number = 0
         self.size = raw.seek(0, io.SEEK_END)
         self._text, self._raw = text, raw
         raw.seek(0)
+
+    @property
+    def encoding_note(self) -> str:
+        """For a summary."""
+        hint = "; if letters came out wrong, name another with --encoding"
+        return f"read as {self.encoding}{hint if self.encoding == 'Windows-1252' else ''}"
 
     @property
     def position(self) -> int:
@@ -51,7 +59,9 @@ class Lines:
                     raise self.error("is over 1 MiB long")
                 yield line.lstrip("\ufeff").rstrip("\x1a")
         except UnicodeError:
-            raise self.error("or one soon after it is in another encoding: name it with --encoding") from None
+            raise self.error(
+                f"or one soon after it is not {self.encoding}: name it with --encoding"
+            ) from None
 
     def error(self, cause: object, number: int | None = None) -> InvalidRequest:
         return InvalidRequest(f"{self.name}, line {number or self.number or 1}: {cause}")
@@ -145,33 +155,17 @@ def _unwrapped(cell: str) -> str:
 
 
 def _encoding_of(name: str, raw: IO[bytes]) -> str:
-    """What is not Unicode is taken for Windows-1252, unless it shows signs of being something else."""
+    import chardet  # Every command loads this module, and few read a file.
+
     start = raw.read(_BLOCK_BYTES)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InvalidRequest(f"{name} is a workbook or an archive: save it as CSV, or unpack it")
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in start[:2]:
-        return "utf-16-le" if start[0] else "utf-16-be"
-    decoder, has_utf_8 = codecs.getincrementaldecoder("utf-8")(), False
-    try:
-        for block in chain([start], iter(lambda: raw.read(_BLOCK_BYTES), b"")):
-            has_utf_8 |= not decoder.decode(block).isascii()
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError as error:
-        # Western text has no long runs of accented letters, and is hardly ever valid UTF-8 by chance.
-        if (
-            has_utf_8
-            or not error.object[: error.start].isascii()
-            or re.search(b"[\x80-\xff]{4}", error.object)
-        ):
-            raise InvalidRequest(
-                f"{name} is not UTF-8 throughout: name its encoding with --encoding"
-            ) from None
-        return "cp1252"
-    return "utf-8"
+    # ASCII tells nothing, and a large file's first accent may come late.
+    sample = next(
+        filterfalse(bytes.isascii, chain([start], iter(lambda: raw.read(_BLOCK_BYTES), b""))), start
+    )
+    found = chardet.detect(sample, max_bytes=_BLOCK_BYTES - 1, include_encodings=_ENCODINGS)
+    return found["encoding"] or "utf-8"
 
 
 def _find_header(
@@ -184,4 +178,7 @@ def _find_header(
             if all(any(plain(s) in plains for name in group for s in columns[name]) for group in needed):
                 return number, delimiter, [cell.strip() for cell in cells]
     wanted = ", ".join(" or ".join(group) for group in needed)
-    raise InvalidRequest(f"{lines.name}: found no header with the columns {wanted}; --column names yours")
+    raise InvalidRequest(
+        f"{lines.name}: found no header with the columns {wanted}; --column names yours. "
+        f"The file was {lines.encoding_note}"
+    )

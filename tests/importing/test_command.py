@@ -12,7 +12,7 @@ def run(shared_daemon, queue_name):
     def run(rows, *options):
         result = shared_daemon.cli("import", queue_name, "-", "--zone", "UTC", "--json", *options, input=rows)
         return (
-            {name: n for name, n in json.loads(result.stdout).items() if n}
+            {name: n for name, n in json.loads(result.stdout).items() if n and name != "encoding"}
             if result.stdout
             else result.stderr
         )
@@ -33,6 +33,16 @@ def test_a_dry_run_and_a_bad_line_change_nothing_and_a_second_import_repeats_not
         assert [(event.id, event.payload) for event in queue.get_ready()] == [("past", {"plan": "a"})]
         assert run(ROWS.replace("15.03", "16.03")) == {"exists": 2, "replaced": 1}
         assert queue.get_ready() == []
+
+
+def test_the_summary_names_the_encoding(shared_daemon, queue_name, tmp_path):
+    (path := tmp_path / "names.csv").write_bytes("id,due_ms,name\na,0,Łukasz\n".encode("cp1250"))
+    guessed = shared_daemon.cli("import", queue_name, str(path), "--dry-run").stdout
+    assert "read as Windows-1252; if letters came out wrong, name another with --encoding" in guessed
+    named = shared_daemon.cli("import", queue_name, str(path), "--encoding", "cp1250", "--json").stdout
+    assert json.loads(named)["encoding"] == "cp1250"
+    with shared_daemon.connect_sync() as bell:
+        assert bell.queue(queue_name).get("a").payload == {"name": "Łukasz"}
 
 
 def test_deadlines(shared_daemon, queue_name, run):

@@ -1,3 +1,4 @@
+import codecs
 import json
 import tracemalloc
 from datetime import UTC
@@ -60,11 +61,24 @@ def test_a_file_is_read_the_same_however_it_was_saved(read, data):
     assert read(data) == EXPECTED
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("name", ["José", "Núñez", "£20", "Þór", "O\u2019Brien", "25°C", "Ærø Åsa", "Smith"])
+def test_one_accent_is_enough_however_late_it_comes(read, monkeypatch, encoding, name):
+    monkeypatch.setattr("duebell.tables._BLOCK_BYTES", 1024)
+    rows = [f"a{number},2040-03-14,{name if number == 150 else 'x'}" for number in range(300)]
+    items = read("\n".join(["id,at,name", *rows]).encode(encoding))
+    assert {item["payload"]["name"] for item in items} == {"x", name}
+
+
+def test_a_character_that_is_cut_by_the_end_of_the_sample_is_still_utf_8(read, monkeypatch):
+    for size in range(100, 104):
+        monkeypatch.setattr("duebell.tables._BLOCK_BYTES", size)
+        assert read(f"id,at,name\na,2040-03-14,{'注' * 100}")[0]["payload"] == {"name": "注" * 100}
+
+
 def test_columns_can_be_named_and_so_can_an_encoding(read):
     data = "Order,id,When,payload,userId\na,7,2040-03-14,Привет,3\n".encode("cp1251")
     columns = {"id": "order", "at": "When", "text": "payload"}
-    with pytest.raises(InvalidRequest, match="--encoding"):
-        read(data, columns=columns)
     [item] = read(data, "cp1251", columns=columns)
     assert (item["id"], item["payload"]) == ("a", {"id": "7", "text": "Привет", "userId": "3"})
 
@@ -90,7 +104,8 @@ def test_a_deadlines_own_cells_come_before_the_options(read):
         (CLEAN + 'c,2040-03-16,,"open,\nd,2040-03-16,,,', "line 5: is not valid CSV"),
         (CLEAN + "c,2040-03-16,,," + "x" * 2**18, "line 5: payload: .* over the limit"),
         (CLEAN + "x" * 2**20, "line 5: is over 1 MiB"),
-        (CLEAN.encode() + b"c,2040-03-16,,\xe9,", "not UTF-8 throughout"),
+        (codecs.BOM_UTF8 + CLEAN.encode() + b"c,2040-03-16,,\xe9,", "read as Windows-1252.*--encoding"),
+        (b"PK\x03\x04\x14\0", "is a workbook or an archive"),
         ("id,at,payload\na,2040-03-16,hello", "line 2: payload: is not JSON.*--column text=payload"),
         ("id,at,payload,n\na,2040-03-16,[1],2", "line 2: payload: must be an object"),
         ("id,at,,\na,2040-03-16,x", "line 2: .*without a heading"),

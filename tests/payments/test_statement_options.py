@@ -38,6 +38,7 @@ def test_a_statement_in_shillings_agrees_and_the_columns_are_named(daemon):
         "ugx.csv: used the columns id='id', amount='amount', currency='currency'.",
         "ugx.csv: read 1 line: succeeded (1).",
         "ugx.csv: has no status column, so took 1 line for paid.",
+        "ugx.csv: was read as ascii.",
     ]
 
 

@@ -138,7 +138,7 @@ def _print(checked: "Checked", tally: "Tally", *, dry_run: bool, deadlines: bool
         {"reminders_skipped": tally.reminders_skipped} if deadlines else {"due_at_once": tally.due_at_once}
     )
     if json:
-        print_json({"dry_run": dry_run, **counts, **others})
+        print_json({"dry_run": dry_run, **counts, **others, "encoding": checked.lines.encoding})
         return
     kind = "deadlines" if deadlines else "events"
     print(f"{'Would import' if dry_run else 'Imported'} {checked.count:,} {kind}:")
@@ -153,6 +153,7 @@ def _print(checked: "Checked", tally: "Tally", *, dry_run: bool, deadlines: bool
         if n or name == "due_at_once"
     ]
     print_table([], rows)
+    print(f"The file was {checked.lines.encoding_note}.")
 
 
 def _some(ids: list[str], count: int) -> str:

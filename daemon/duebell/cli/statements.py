@@ -66,7 +66,7 @@ def _notes(file: Statement) -> list[str]:
         notes.append(f"has no status column, so took {_lines(file.assumed_paid)} for paid")
     if file.skipped:
         notes.append(f"skipped {_tally(file.skipped)}")
-    return notes
+    return [*notes, f"was {file.encoding_note}"]
 
 
 def _tally(counts: Counter[str]) -> str:

@@ -59,6 +59,7 @@ class Statement:
     """A file's records, and how they were read."""
 
     name: str
+    encoding_note: str
     records: list[Record]
     headings: dict[str, str]
     """The columns that were used."""
@@ -112,6 +113,7 @@ class _Reader:
         self._refuse_what_the_whole_file_left_open(kept)
         return Statement(
             name=self._lines.name,
+            encoding_note=self._lines.encoding_note,
             records=[line.record for line in kept],
             headings=self._layout.headings,
             lacking=self._layout.lacking,
