@@ -23,6 +23,8 @@ def total_bytes(events: Iterable[Event], *, with_documents: bool = False) -> int
         for attempt in event.history:
             if attempt.error is not None:
                 total += len(attempt.error)
+            if attempt.traceback is not None:
+                total += len(attempt.traceback)
         if event.result is not None or event.next is not None:
             others = (event.result or "", event.next.payload if event.next else "")
             total += sum(len(other) for other in others if type(other) is str or with_documents)

@@ -63,6 +63,9 @@ class Shared(Protocol):
     async def still_held(self, queue: str, tokens: Collection[str]) -> Mapping[str, int]:
         """How many events are held under each of these leases."""
 
+    async def finished_among(self, queue: str, ids: Collection[str]) -> list[str]:
+        """Those that are finished, or tombstones. It locks none, for a `take` would skip a locked event."""
+
     async def confirm_absent(self, queue: str) -> None:
         """Raise `Conflict` if another daemon has made this queue since the transaction began."""
 

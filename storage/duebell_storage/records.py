@@ -94,6 +94,7 @@ class Attempt(Record, frozen=True):
     ended_ms: int
     ending: Ending
     error: str | None = None
+    traceback: str | None = None
 
 
 class Successor(Record, frozen=True):
@@ -104,6 +105,7 @@ class Successor(Record, frozen=True):
     payload: Document
     tags: tuple[str, ...]
     asked_ms: int | None = None
+    max_attempts: int | None = None
 
 
 class Reminder(Record, frozen=True, tag="reminder"):
@@ -169,6 +171,8 @@ class Event(Record, frozen=True):
     asked_ms: int | None = None
     """The time that it was scheduled for, once a spread or a retry has moved `due_ms`."""
     origin: Reminder | Occurrence | None = None
+    max_attempts: int | None = None
+    """In place of its queue's."""
 
     @property
     def first_due_ms(self) -> int:

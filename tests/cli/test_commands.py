@@ -55,6 +55,22 @@ def test_stored_text_is_shown_as_text(cli, queue):
     assert r'"[red]\x9b2J"' in shown
 
 
+def test_show_waits_and_prints_a_mended_traceback_that_is_not_logged(cli, queue, shared_daemon):
+    cli("schedule", "a", "--in", "0s", "--max-attempts", "1")
+    with killed_at_the_end(shared_daemon.spawn_cli("show", queue.name, "a", "--wait", "1h")) as show:
+        item = {"id": "a", "lease": queue.claim()[0].lease, "traceback": "in secret\n\t\x1b[2J\ud83d"}
+        shared_daemon.request("POST", f"/v1/queues/{queue.name}/fail", {"items": [item]})
+        lines = [" ".join(line.split()) for line in show.communicate(timeout=PATIENCE_S)[0].splitlines()]
+    assert {"state dead", "max attempts 1", "in secret", "\\x1b[2J\ufffd"} <= set(lines)
+    assert "in secret" not in shared_daemon.log
+
+
+def test_recur_takes_max_attempts_and_no_overlap(cli, queue):
+    cli("recur", "r", "--every", "1h", "--max-attempts", "2", "--no-overlap")
+    series = queue.get_recurring("r")
+    assert (series.max_attempts, series.overlap) == (2, False)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

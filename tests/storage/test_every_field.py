@@ -34,7 +34,7 @@ from duebell_storage.records import (
 )
 from tests.storage.stores import NOW, everything, put
 
-CARRIED_FROM_THE_NEW_SCHEDULE = {"due_ms", "key", "payload", "tags", "asked_ms", "revision"}
+CARRIED_FROM_THE_NEW_SCHEDULE = {"due_ms", "key", "payload", "tags", "asked_ms", "revision", "max_attempts"}
 CARRIED_FROM_THE_LEASED_EVENT = {"id", "lease"}
 RESET = {
     "state": State.SCHEDULED,

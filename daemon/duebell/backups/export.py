@@ -15,7 +15,7 @@ from duebell.errors import InvalidRequest
 from duebell.files import unicode_encoding
 from duebell.wire.names import KnownId
 from duebell.wire.reading import explain, one_line
-from duebell.wire.requests import MAX_REQUEST_BYTES, NULL, Millis
+from duebell.wire.requests import MAX_REQUEST_BYTES, NULL, MaxAttempts, Millis
 from duebell_storage.embedded.copies import TableFile
 from duebell_storage.records import (
     TIMER_OF,
@@ -68,6 +68,7 @@ class _Successor(Struct, rename=_AS_IN_HTTP, **_NAMED):
     payload: Raw
     tags: tuple[str, ...]
     asked_ms: Millis | None = None
+    max_attempts: MaxAttempts | None = None
 
 
 class _Reminder(Struct, **_NAMED):
@@ -106,6 +107,7 @@ class _Event(Struct, tag="event", rename=_AS_IN_HTTP, **_NAMED):
     origin: _Reminder | Literal["occurrence"] | None = None
     generation: int = 0
     """Of an occurrence."""
+    max_attempts: MaxAttempts | None = None
 
 
 class _End(Struct, tag="end"):

@@ -104,6 +104,8 @@ async def recur(
     zone: str | None = None,
     start: str | None = None,
     catch_up: CatchUp | None = None,
+    max_attempts: Whole | None = None,
+    overlap: Annotated[bool | None, Parameter(negative="--no-overlap")] = None,
     payload: Payload = None,
     delete: bool = False,
     json: Json = False,
@@ -123,10 +125,15 @@ async def recur(
         The earliest occurrence, with its zone. Intervals are counted from it.
     catch_up
         Which missed occurrences still go out. The default is latest.
+    max_attempts
+        For each occurrence, in place of the queue's.
+    overlap
+        With --no-overlap, an occurrence waits while another is held.
     delete
         End the series.
     """
-    is_setting = any(option is not None for option in (cron, every, start, payload, zone, catch_up))
+    options = (cron, every, start, payload, zone, catch_up, max_attempts, overlap)
+    is_setting = any(option is not None for option in options)
     zone = zone or "UTC"
     _check_intent(id, is_setting, delete)
     async with queue_named(queue) as target:
@@ -145,6 +152,8 @@ async def recur(
                 start=start,
                 payload=content,
                 catch_up=catch_up or "latest",
+                max_attempts=max_attempts,
+                overlap=overlap is not False,
             )
             if json:
                 print_json(result)
@@ -208,4 +217,6 @@ def _deadline_row(deadline: Deadline) -> list[object]:
 
 def _series_row(series: Recurring) -> list[object]:
     timing, payload = series.cron or f"every {series.every}", shortened(text_of(series.payload_json))
+    timing += "" if series.overlap else ", no overlap"
+    timing += f", max attempts {series.max_attempts}" if series.max_attempts else ""
     return [series.id, timing, series.zone, series.catch_up, _local(series.next_due_ms, series.zone), payload]

@@ -49,6 +49,7 @@ async def schedule(
     tag: list[str] | None = None,
     if_absent: bool = False,
     revision: Whole | None = None,
+    max_attempts: Whole | None = None,
     json: Json = False,
 ) -> int:
     """Schedule an event, or move it if its id is pending.
@@ -69,12 +70,15 @@ async def schedule(
         Change nothing if the id is known.
     revision
         Your own counter: a lower one than the stored one changes nothing.
+    max_attempts
+        For this event, in place of the queue's.
     """
     when = _when(delay, at, due_ms)
     async with queue_named(queue) as target:
         document = None if payload is None else read_json("--payload", payload)
         result = await target._schedule(
             given(id=id, **when, payload=document, tags=tag, if_absent=if_absent, revision=revision)
+            | given(max_attempts=max_attempts)
         )
         event = None
         with suppress(Forbidden):  # A token may schedule without permission to read.
@@ -170,10 +174,17 @@ async def retry(
         return _report(await target.retry(ids or None, tag=tag, all=all), [Outcome.OK], json)
 
 
-async def show(queue: str, id: str, /, *, json: Json = False) -> None:
-    """Show one event, with its attempts."""
+async def show(queue: str, id: str, /, *, wait: str | None = None, json: Json = False) -> None:
+    """Show one event, with its attempts.
+
+    Parameters
+    ----------
+    wait
+        First wait this long, such as 30s, for it to be done, dead or cancelled.
+    """
+    milliseconds("--wait", wait)
     async with queue_named(queue) as target:
-        if (event := await target.get(id)) is None:
+        if (event := await target.get(id, wait=wait)) is None:
             await target.status()
             raise NotFound(f"queue {queue} has no event {id}")
     if json:
@@ -262,12 +273,15 @@ def _details(event: Event) -> Iterator[tuple[str, object]]:
         yield "tags", ", ".join(event.tags)
     if event.revision is not None:
         yield "revision", event.revision
+    if event.max_attempts is not None:
+        yield "max attempts", event.max_attempts
     if event.dispatch is not None:
         notes = {"may have been sent": event.maybe_sent, "a cancel came too late": event.cancel_requested}
         yield "dispatch", "; ".join([event.dispatch, *(note for note, holds in notes.items() if holds)])
     for attempt in event.attempts:
         cause = f": {attempt.error}" if attempt.error else ""
         yield f"attempt {attempt.number}", f"{show_time(attempt.started_ms)} {attempt.ending}{cause}"
+        yield from (("", f"  {line.expandtabs(4)}") for line in (attempt.traceback or "").splitlines())
     if event.lease_ends_ms is not None:
         yield f"attempt {event.attempt}", f"leased until {show_time(event.lease_ends_ms)}"
     if event.next is not None:

@@ -14,7 +14,7 @@ from duebell.client.encoding import Duration
 from duebell.client.portal import Loop, Loops
 from duebell.client.queue import HANDLER_TIMEOUT_S, Queue
 from duebell.errors import Unavailable
-from duebell.wire.answers import Leased, QueueStatus
+from duebell.wire.answers import Event, Leased, QueueStatus
 from duebell.wire.names import check_queue_name
 
 P = ParamSpec("P")
@@ -103,7 +103,6 @@ class SyncQueue:
 
     schedule = _blocking(Queue.schedule)
     schedule_many = _blocking(Queue.schedule_many)
-    get = _blocking(Queue.get)
     list_events = _blocking(Queue.list_events)
     cancel = _blocking(Queue.cancel)
     cancel_many = _blocking(Queue.cancel_many)
@@ -129,6 +128,12 @@ class SyncQueue:
     resume = _blocking(Queue.resume)
     status = _blocking(Queue.status)
     forecast = _blocking(Queue.forecast)
+
+    def get(self, id: str, *, wait: Duration | None = None) -> Event | None:
+        """As `Queue.get`. Closing the client ends a wait."""
+        return self._loops.here.run(
+            lambda bell: bell.queue(self.name).get(id, wait=wait), endless=wait is not None
+        )
 
     def claim(
         self, limit: int = 100, *, lease: Duration | None = None, wait: Duration | None = None

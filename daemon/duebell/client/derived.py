@@ -90,10 +90,14 @@ class DerivedCalls:
         start: datetime | str | None = None,
         payload: Any = None,
         catch_up: CatchUp = "latest",
+        max_attempts: int | None = None,
+        overlap: bool = True,
     ) -> RecurringResult:
         """Give `cron` or `every`. A repeat changes nothing, so a program may call this whenever it starts."""
         fields = given(id=id, cron=cron, every=span("every", every), zone=zone, start=instant("start", start))
-        fields |= given(payload=payload, catch_up=catch_up)
+        fields |= given(payload=payload, catch_up=catch_up, max_attempts=max_attempts)
+        if overlap is not True:
+            fields["overlap"] = overlap
         answer = await self._calls.call(operations.SET_RECURRING, fields, RecurringResult)
         self._calls.log_warnings([Result(id, answer.outcome, warning=answer.warning)])
         return answer

@@ -61,11 +61,14 @@ class Queue(DerivedCalls):
         if_absent: bool = False,
         if_changed: bool = False,
         revision: int | None = None,
+        max_attempts: int | None = None,
     ) -> Outcome:
         """Give `delay`, `at` or `due_ms`. Answers `created`, `replaced`, `exists`, `stale` or `conflict`."""
         event = given(id=id, delay=delay, at=at, due_ms=due_ms, payload=payload, revision=revision)
         if tags:
             event["tags"] = listed("tags", tags)
+        if max_attempts is not None:
+            event["max_attempts"] = max_attempts
         if if_absent:
             event["if_absent"] = if_absent
         if if_changed:
@@ -88,10 +91,14 @@ class Queue(DerivedCalls):
             self._calls.log_warnings(results)
         return results
 
-    async def get(self, id: str) -> Event | None:
-        """None if there is no such event, or no such queue."""
+    async def get(self, id: str, *, wait: Duration | None = None) -> Event | None:
+        """None if there is no such event, or no such queue.
+
+        It first waits up to `wait` for the event to be done, dead or cancelled. A stopping daemon ends that.
+        """
+        fields = given(id=id, wait_ms=milliseconds("wait", wait))
         try:
-            return await self._calls.call(operations.GET, {"id": id}, Event)
+            return await self._calls.call(operations.GET, fields, Event)
         except NotFound:
             return None
 

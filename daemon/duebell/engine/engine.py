@@ -108,7 +108,7 @@ class Engine:
         self._actor.on_beat = callback
 
     def end_subscriptions(self) -> None:
-        """End every stream and waiting claim."""
+        """End every stream, and every claim or read that waits."""
         self._actor.subscribers.remove_all()
 
     def drain(self) -> None:

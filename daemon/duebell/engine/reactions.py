@@ -4,14 +4,19 @@ from duebell.engine.core.turn import Reactions
 from duebell.engine.features import ledger, notices, queues
 from duebell.engine.features.deadlines import batches, changes
 from duebell.engine.features.once import clock_jumps, restoring
-from duebell.engine.features.recurring import series
+from duebell.engine.features.recurring import overlap, series
 
 REACTIONS = Reactions(
     on_lost_commits=restoring.after_lost_commits,
     on_first_turn=queues.pause_all_if_asked,
     on_clock_jump=clock_jumps.pause_once_queues,
     continue_change=batches.apply_next_parts,
-    on_change=(series.SCHEDULE_NEXT_OCCURRENCES, ledger.REFUND_LATE_CANCELS, notices.SEND_NOTICES),
+    on_change=(
+        series.SCHEDULE_NEXT_OCCURRENCES,
+        overlap.END_RUNS,
+        ledger.REFUND_LATE_CANCELS,
+        notices.SEND_NOTICES,
+    ),
     before_delivery=(changes.missed_reminders, series.heads_and_orphans),
     # The ledger comes last, so that other daemons wait for its lock as briefly as they can.
     before_commit=(ledger.RECORD_PAYMENTS,),

@@ -20,6 +20,8 @@ from duebell_storage.records import (
 
 KEPT_ATTEMPTS = 10
 KEPT_ERROR_BYTES = 500
+KEPT_TRACEBACKS = 3
+KEPT_TRACEBACK_BYTES = 8 * 2**10
 LEASE_ENDED = "the lease ended"
 
 
@@ -29,6 +31,7 @@ class Failure(NamedTuple):
     permanent: bool
     chance: float
     """From 0 to 1, for the jitter."""
+    traceback: str | None = None
 
 
 def new_lease(token: str, *, lease_ms: int, now: ClockReading) -> Lease:
@@ -58,9 +61,8 @@ def fail(
         return event, answer_without_lease(event, token, Ending.FAILED)
     if event.next is not None:
         return _start_successor(event, Ending.FAILED), Outcome.OK
-    event = replace(
-        event, ending=Ending.FAILED, history=close_attempt(event, Ending.FAILED, now, failure.error)
-    )
+    history = close_attempt(event, Ending.FAILED, now, failure.error, failure.traceback)
+    event = replace(event, ending=Ending.FAILED, history=history)
     return after_failure(event, failure, now, policy), Outcome.OK
 
 
@@ -117,11 +119,11 @@ def is_suspect(due: Event, policy: Policy) -> bool:
     beside it, each in its own batch, until all were dead.
     """
     twice = len(due.history) > 1 and due.history[-2].ending is Ending.EXPIRED
-    return needs_own_batch(due) and (twice or due.attempt + 1 >= policy.max_attempts)
+    return needs_own_batch(due) and (twice or due.attempt + 1 >= _max_attempts(due, policy))
 
 
 def close_attempt(
-    event: Event, ending: Ending, now: ClockReading, error: str | None = None
+    event: Event, ending: Ending, now: ClockReading, error: str | None = None, traceback: str | None = None
 ) -> tuple[Attempt, ...]:
     """The event's history, with its current attempt added."""
     if error is not None:
@@ -130,7 +132,17 @@ def close_attempt(
     closed = Attempt(
         number=event.attempt, started_ms=started_ms, ended_ms=now.wall_ms, ending=ending, error=error
     )
-    return (*event.history[1 - KEPT_ATTEMPTS :], closed)
+    if traceback:
+        closed = replace(closed, traceback=_kept_traceback(traceback))
+    history = (*event.history[1 - KEPT_ATTEMPTS :], closed)
+    if len(history) > KEPT_TRACEBACKS and (old := history[-1 - KEPT_TRACEBACKS]).traceback is not None:
+        return (*history[: -1 - KEPT_TRACEBACKS], replace(old, traceback=None), *history[-KEPT_TRACEBACKS:])
+    return history
+
+
+def _kept_traceback(traceback: str) -> str:
+    """Its end, where Python puts the innermost call and the exception."""
+    return traceback[-KEPT_TRACEBACK_BYTES:].encode()[-KEPT_TRACEBACK_BYTES:].decode(errors="ignore")
 
 
 def kept_error(error: str) -> str:
@@ -152,8 +164,12 @@ def answer_without_lease(event: Event, token: str, asked: Ending | None) -> Outc
     return Outcome.OK if event.ending is asked else Outcome.LEASE_LOST
 
 
+def _max_attempts(event: Event, policy: Policy) -> int:
+    return event.max_attempts or policy.max_attempts
+
+
 def _try_again(event: Event, now: ClockReading, policy: Policy, *, due_ms: int | None) -> Event:
-    if due_ms is None or event.attempt >= policy.max_attempts:
+    if due_ms is None or event.attempt >= _max_attempts(event, policy):
         return replace(event, state=State.DEAD, finished_ms=now.wall_ms)
     return due_again(event, due_ms)
 
@@ -161,7 +177,12 @@ def _try_again(event: Event, now: ClockReading, policy: Policy, *, due_ms: int |
 def as_successor(fresh: Event) -> Successor:
     """What is kept of a schedule that must wait for a lease to end. `_start_successor` is its inverse."""
     return Successor(
-        due_ms=fresh.due_ms, key=fresh.key, payload=fresh.payload, tags=fresh.tags, asked_ms=fresh.asked_ms
+        due_ms=fresh.due_ms,
+        key=fresh.key,
+        payload=fresh.payload,
+        tags=fresh.tags,
+        asked_ms=fresh.asked_ms,
+        max_attempts=fresh.max_attempts,
     )
 
 

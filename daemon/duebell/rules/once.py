@@ -207,7 +207,7 @@ def fail(
             return _guarded(leasing.release(event, token, now, Ending.FAILED)[0], now), Outcome.OK
         elif cause != "not_sent":
             event = _with_gate(event, needs_proof=failure.permanent or gate_of(event).needs_proof)
-            event = _end_unsure(event, Ending.FAILED, now, failure.error)
+            event = _end_unsure(event, Ending.FAILED, now, failure.error, failure.traceback)
             if cause == "pending":
                 event = _with_next_lookup(
                     replace(event, state=State.SETTLING), now, policy, failure.retry_in_ms
@@ -317,10 +317,11 @@ def _in_doubt(event: Event, now: ClockReading) -> Event:
     return replace(event, state=State.IN_DOUBT, finished_ms=None)
 
 
-def _end_unsure(held: Event, ending: Ending, now: ClockReading, error: str | None) -> Event:
-    return _in_doubt(
-        replace(held, ending=ending, history=leasing.close_attempt(held, ending, now, error)), now
-    )
+def _end_unsure(
+    held: Event, ending: Ending, now: ClockReading, error: str | None, traceback: str | None = None
+) -> Event:
+    history = leasing.close_attempt(held, ending, now, error, traceback)
+    return _in_doubt(replace(held, ending=ending, history=history), now)
 
 
 def _succeed(doubtful: Event, result: Document | None, now: ClockReading) -> Event:

@@ -1,5 +1,6 @@
 """What producers and operators do to an event."""
 
+from operator import attrgetter
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -8,6 +9,8 @@ from duebell.rules.leasing import as_successor, close_attempt, due_again
 from duebell.wire.answers import Outcome
 from duebell.wire.names import is_derived
 from duebell_storage.records import ClockReading, Ending, Event, State
+
+_content_of = attrgetter("payload", "tags", "max_attempts")
 
 
 class Revised(Protocol):
@@ -42,7 +45,7 @@ def is_repeat(stored: Event, fresh: Event) -> bool:
     if (latest.due_ms if latest.asked_ms is None else latest.asked_ms) != fresh.first_due_ms:
         return False
     is_untried = stored.next is not None or (stored.state is State.SCHEDULED and not stored.attempt)
-    return not is_untried or (latest.payload, latest.tags) == (fresh.payload, fresh.tags)
+    return not is_untried or _content_of(latest) == _content_of(fresh)
 
 
 def cancel(

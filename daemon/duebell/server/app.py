@@ -109,7 +109,7 @@ class _Call:
         caller.require(operation.scope, "*" if operation is operations.BACKUP else queue)
         async with AsyncExitStack() as stack:
             request = self._read(http, await read_body(http, self._allowance, stack))
-            if isinstance(request, requests.Claim | requests.Stream):
+            if isinstance(request, requests.Claim | requests.Get | requests.Stream):
                 await stack.aclose()  # It may wait for long, and must not keep its body's share meanwhile.
             if isinstance(request, requests.Stream):
                 await stream(engine, queue, request, http.receive, send)
@@ -118,9 +118,9 @@ class _Call:
             elif operation is operations.BACKUP:
                 log.info("a backup was asked for", by=caller.name)
                 await send_backup(engine, http.receive, send)
-            elif isinstance(request, requests.Claim) and request.wait_ms:
+            elif isinstance(request, requests.Claim | requests.Get) and request.wait_ms:
                 async with while_connected(http.receive):
-                    return answer(await engine.call(operations.CLAIM, queue, request, caller.name))
+                    return answer(await engine.call(operation, queue, request, caller.name))
             else:
                 value = await engine.call(operation, queue, request, caller.name)
                 if isinstance(value, Queues):

@@ -54,6 +54,8 @@ class Attempt(Struct):
     ended_ms: int
     ending: str
     error: str | None
+    traceback: str | None = None
+    """Only the last three attempts keep theirs."""
 
 
 class Event(Carrier):
@@ -87,6 +89,8 @@ class Event(Carrier):
     before: str | None = None
     recurring_id: str | None = None
     occurrence_ms: int | None = None
+    max_attempts: int | None = None
+    """None if its queue's applies."""
 
     @cached_property
     def result(self) -> Any:

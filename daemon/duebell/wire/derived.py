@@ -8,7 +8,7 @@ from msgspec import Meta, Raw, Struct, field
 
 from duebell.wire.answers import Carrier, Outcome
 from duebell.wire.names import Name
-from duebell.wire.requests import NULL_BY_DEFAULT, CatchUp, Instant, Request, Revision, Rfc3339
+from duebell.wire.requests import NULL_BY_DEFAULT, CatchUp, Instant, MaxAttempts, Request, Revision, Rfc3339
 
 MAX_OFFSETS = 32
 MAX_REMINDERS = 50_000
@@ -51,6 +51,8 @@ class PutRecurring(Request):
     start: Rfc3339 | None = None
     payload: Raw = NULL_BY_DEFAULT
     catch_up: CatchUp = "latest"
+    max_attempts: MaxAttempts | None = None
+    overlap: bool = True
 
 
 class NewRecurring(PutRecurring, kw_only=True):
@@ -107,6 +109,8 @@ class Recurring(Struct, dict=True):
     catch_up: CatchUp
     payload_json: Raw = field(name="payload")
     next_due_ms: int | None
+    max_attempts: int | None = None
+    overlap: bool = True
 
     @cached_property
     def payload(self) -> Any:

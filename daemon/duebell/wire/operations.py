@@ -73,7 +73,7 @@ BEGIN = _call("POST ~/begin", "begin", "Pass a once queue's gate, right before t
               requests.Begin, answers.Results, "consume", repeatable=True)
 PUT = _call("PUT ~/events/{id}", "put", "Schedule or replace one event",
             requests.NewEvent, answers.Stored, "schedule")
-GET = _call("GET ~/events/{id}", "get", "Read an event",
+GET = _call("GET ~/events/{id}", "get", "Read an event, or wait for it to finish",
             requests.Get, answers.Event, "read")
 DELETE = _call("DELETE ~/events/{id}", "delete", "Cancel one event",
                requests.Delete, answers.Deleted, "schedule")

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
 from duebell.errors import InvalidRequest, TooLarge
 from duebell.times import instant_ms
@@ -69,6 +70,8 @@ def _with_mended_errors(kind: type[T], body: bytes) -> T | None:
     # The two differ in exactly the fields that had a broken character.
     for item, other in zip(replaced.items, dropped.items, strict=True):
         other.error = item.error
+        if kind is Fail:
+            other.traceback = item.traceback
     return replaced if replaced == dropped else None
 
 
@@ -135,7 +138,8 @@ def read_event(new: NewEvent, key: str, now_ms: int) -> Event:
     if tags and len(tags := tuple(dict.fromkeys(tags))) > MAX_TAGS:
         raise TooLarge(f"tags: {len(tags)} are over the limit of {MAX_TAGS}")
     payload = read_document(new.payload, "payload")
-    return Event(new.id, State.SCHEDULED, due_ms, key, payload, tags, new.revision)
+    event = Event(new.id, State.SCHEDULED, due_ms, key, payload, tags, new.revision)
+    return event if new.max_attempts is None else replace(event, max_attempts=new.max_attempts)
 
 
 def read_due_time(new: NewEvent | Reschedule, now_ms: int) -> int:

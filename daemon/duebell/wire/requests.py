@@ -28,6 +28,7 @@ Count = Annotated[int, Meta(ge=1, le=MAX_ITEMS)]
 Limit = Annotated[int, Meta(ge=1)]
 """An answer holds no more than `MAX_ITEMS`, whatever is asked."""
 Revision = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+MaxAttempts = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Cause = Literal["declined", "not_sent", "pending", "unknown", "unauthorized"]
 CatchUp = Literal["latest", "all", "none"]
 Resolution = Literal["succeeded", "declined", "resend", "absent"]
@@ -50,6 +51,7 @@ class Put(Request):
     if_absent: bool = False
     revision: Revision | None = None
     if_changed: bool = False
+    max_attempts: MaxAttempts | None = None
 
 
 class NewEvent(Put, kw_only=True):
@@ -63,6 +65,7 @@ class Schedule(Request):
 
 class Get(Request):
     id: KnownId
+    wait_ms: Millis = 0
 
 
 class List(Request):
@@ -81,7 +84,8 @@ class Period(Request):
     cursor: str | None = None
 
 
-class Delete(Get):
+class Delete(Request):
+    id: KnownId
     revision: Revision | None = None
 
 
@@ -149,6 +153,7 @@ class FailItem(Held):
     retry_in_ms: Millis | None = None
     permanent: bool = False
     cause: Cause | None = None
+    traceback: str | None = None
 
 
 class ExtendItem(Held):

@@ -36,6 +36,11 @@ BY_ID = _as_array(f"""
     SELECT record FROM unnest({items("ids")}) AS wanted, LATERAL (
         SELECT record FROM duebell.events WHERE id = wanted AND queue = %(queue)s FOR UPDATE) AS event""")
 
+FINISHED_AMONG = f"""
+    SELECT wanted FROM unnest({items("ids")}) AS wanted
+    WHERE (SELECT state FROM duebell.events WHERE id = wanted AND queue = %(queue)s)
+        IN {(*_FINISHED_CODES, STATE_CODE[State.TOMBSTONE])}"""
+
 COUNTS = "SELECT queue, state, sum(change)::bigint FROM duebell.counts WHERE queue = %(queue)s GROUP BY 1, 2"
 ALL_COUNTS = "SELECT queue, state, sum(change)::bigint FROM duebell.counts GROUP BY 1, 2"
 WINDOW = "SELECT rate_window FROM duebell.queues WHERE name = %(queue)s"

@@ -145,6 +145,11 @@ class ClusterStore:
             await self._session.run(reads.STILL_HELD, {"queue": queue, "tokens": SEPARATOR.join(tokens)})
         )
 
+    async def finished_among(self, queue: str, ids: Collection[str]) -> list[str]:
+        await self._writes.flush(self._session)
+        rows = await self._session.run(reads.FINISHED_AMONG, {"queue": queue, "ids": SEPARATOR.join(ids)})
+        return [id for (id,) in rows]
+
     async def confirm_absent(self, queue: str) -> None:
         if await self._session.run(reads.WINDOW, {"queue": queue}):
             raise Conflict("another daemon has made a queue")

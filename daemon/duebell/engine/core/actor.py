@@ -187,6 +187,8 @@ class Actor:
             await anyio.sleep(pause_s)
             return
         _answer(taken, None)
+        for (queue, id), event in turn.awaited.items():
+            self.subscribers.waiters.wake(queue, id, event)
         self._faults.note_success()
         for subscriber in leaving[:released]:
             subscriber.outbox.clear()
@@ -218,8 +220,8 @@ class Actor:
         """
         congested, rotation = self._store.congested, self._rotation
         # Most turns serve one small call, so a stage with nothing to do is not even entered.
-        if (shared := self._store.shared) is not None:
-            await chores.hear_of_other_daemons(turn, shared)
+        shared = self._store.shared
+        changed = () if shared is None else await chores.hear_of_other_daemons(turn, shared)
         released = await chores.release_unseen(turn, leaving) if leaving else 0
         if due := rotation.timers.expiries.pop_due(turn.now.lease_ms, _QUEUES_PER_CHORE):
             await chores.expire_leases(turn, due)
@@ -240,6 +242,8 @@ class Actor:
                 )
         await rotation.serve(turn)
         turn.working_on = None
+        if shared is not None and self.subscribers.waiters.by_queue:
+            await chores.find_finishes(turn, shared, changed)
         await turn.finish()
         return released
 

@@ -1,6 +1,6 @@
 """What the actor does unasked. Each chore is a bounded step, and what it leaves stays on its timer."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from duebell.engine.core.subscribers import Subscriber
 from duebell.engine.core.timers import retention_ms
@@ -8,18 +8,38 @@ from duebell.engine.core.turn import ROWS_PER_READ, Turn
 from duebell.rules import leasing, once
 from duebell.wire.answers import Leased, Outcome
 from duebell_storage.protocol import Shared
-from duebell_storage.records import FINISHED, HELD, Event
+from duebell_storage.records import FINISHED, HELD, Event, State
 
 _PURGES_PER_STEP = 500
 """Purges are never urgent, so they get only a small part of a turn."""
+_UNNOTIFIED_CHECK_MS = 1000
 
 
-async def hear_of_other_daemons(turn: Turn, shared: Shared) -> None:
-    """Other daemons may have scheduled events for this one's subscribers, or taken their acks."""
+async def hear_of_other_daemons(turn: Turn, shared: Shared) -> Collection[str]:
+    """Other daemons may have scheduled events for this one's subscribers, or taken their acks.
+
+    Returns the queues that they may have changed.
+    """
     turn.touched.update(dict.fromkeys(queues := shared.changed_queues()))
     for queue in queues:
         if tokens := turn.subscribers.tokens(queue):
             turn.subscribers.recount(tokens, await shared.still_held(queue, tokens))
+    return queues
+
+
+async def find_finishes(turn: Turn, shared: Shared, changed: Collection[str]) -> None:
+    """Other daemons may have finished events that this one's callers wait for."""
+    waiters = turn.subscribers.waiters
+    # A notification can be lost.
+    if checks_all := abs(turn.now.lease_ms - waiters.checked_ms) >= _UNNOTIFIED_CHECK_MS:
+        waiters.checked_ms = turn.now.lease_ms
+    for queue, ids in list(waiters.by_queue.items()):
+        turn.store.first_timer_ms(queue, State.SCHEDULED)  # A store reports on the queues it is asked about.
+        if queue in turn.store.queues and (checks_all or queue in changed):
+            finished = (await shared.finished_among(queue, list(ids)))[:ROWS_PER_READ]
+            await turn.load(queue, finished)
+            turn.note_finishes(queue, finished)
+    await turn.react()
 
 
 async def release_unseen(turn: Turn, leaving: Sequence[Subscriber]) -> int:

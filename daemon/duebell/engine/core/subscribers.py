@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import anyio
 
+from duebell.engine.core.waiters import Waiters
 from duebell.wire.answers import Leases
 from duebell_storage.records import Ending, Event
 
@@ -78,6 +79,7 @@ class Subscribers:
         """The holdings that this turn has lowered, as they were."""
         self.webhook_states: dict[str, str] = {}
         """For each queue with a webhook, what `blocked_by` says while the webhook is not a subscriber."""
+        self.waiters = Waiters()
 
     def of(self, queue: str) -> Mapping[str, Subscriber]:
         return self._by_queue.get(queue, {})
@@ -94,6 +96,7 @@ class Subscribers:
             del self._by_queue[subscriber.queue]
 
     def remove_all(self) -> None:
+        self.waiters.wake_all()
         for subscribers in list(self._by_queue.values()):
             for subscriber in list(subscribers.values()):
                 self.remove(subscriber)

@@ -11,11 +11,13 @@ from random import Random
 from typing import NamedTuple, Protocol, TypeVar
 
 from duebell.config import Config
+from duebell.engine.core import views
 from duebell.engine.core.subscribers import Subscriber, Subscribers
+from duebell.wire import answers
 from duebell.wire.answers import Leases, Outcome, Result
 from duebell_storage.documents import total_bytes
 from duebell_storage.protocol import Query, Shared, Store
-from duebell_storage.records import ClockReading, Event, Position, QueueSettings, State, Window
+from duebell_storage.records import FINISHED, ClockReading, Event, Position, QueueSettings, State, Window
 
 ANSWER_BYTES = 4 * 2**20
 """An answer is cut short once its payloads, results and errors reach this size."""
@@ -108,6 +110,8 @@ class Turn:
         """The queues whose timers may have moved, in the order met."""
         self.batches: list[tuple[Subscriber, Leases]] = []
         """These are pushed after the commit."""
+        self.awaited: dict[tuple[str, str], answers.Event | None] = {}
+        """Finished events that have waiters, by queue and id. These are woken after the commit."""
         self.unfinished: set[str] = set()
         """The queues that have due events behind obstacles which this turn had no time to remove."""
         self.just_changed: set[str] = set()
@@ -121,6 +125,7 @@ class Turn:
         self._known: defaultdict[str, dict[str, Event | None]] = defaultdict(dict)
         self._changes: defaultdict[str, list[Change]] = defaultdict(list)
         self._new_changes: defaultdict[str, list[Change]] = defaultdict(list)
+        self._to_show: list[tuple[str, Event]] = []
         self._rows = self._bytes = 0
 
     @property
@@ -290,6 +295,17 @@ class Turn:
         self.subscribers.note_changes(known, changed)
         self.touched[queue] = None
         known.update(changed)
+        if queue in self.subscribers.waiters.by_queue:
+            self.note_finishes(queue, changed)
+
+    def note_finishes(self, queue: str, ids: Iterable[str]) -> None:
+        """Have the waiters woken of those of these loaded events that are finished."""
+        awaited = self.subscribers.waiters.by_queue.get(queue, {})
+        for event in self.events(queue, filter(awaited.__contains__, ids)):
+            if event.state in FINISHED or event.state is State.TOMBSTONE:
+                self.awaited.setdefault((queue, event.id), None)
+            if event.state in FINISHED:
+                self._to_show.append((queue, event))
 
     def add_batch(self, subscriber: Subscriber, token: str, batch: Leases) -> None:
         self.subscribers.note_batch(subscriber, token, len(batch.events))
@@ -301,6 +317,8 @@ class Turn:
 
     async def react(self) -> Collection[str]:
         """Run `on_change` for the changes so far, and for those that it makes. Return the queues touched."""
+        if self._to_show:
+            await self._show_finishes()
         if not self._new_changes:
             return ()
         earlier, self.touched = self.touched, {}
@@ -318,6 +336,16 @@ class Turn:
         """Queues come in one order on every daemon, so that the locks taken here cannot deadlock."""
         for queue in sorted(self._changes):
             await self._run(self.reactions.before_commit, queue, self._changes[queue])
+
+    async def _show_finishes(self) -> None:
+        """This comes before a purge can. The waiters of events that do not fit read them for themselves."""
+        noted, self._to_show = self._to_show, []
+        # One that has changed again may have lost its documents.
+        noted = [(queue, event) for queue, event in noted if self.event(queue, event.id) is event]
+        events = [event for _, event in noted]
+        whole = await self.load_documents(events[: self.fitting(events)])
+        for (queue, _), event in zip(noted, whole, strict=False):
+            self.awaited[queue, event.id] = views.view(queue, event, self.now)
 
     async def _run(self, reactions: Sequence[OnChange], queue: str, changes: list[Change]) -> None:
         for reaction in reactions:

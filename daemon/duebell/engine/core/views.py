@@ -56,6 +56,7 @@ def view(queue: str, event: Event, now: ClockReading) -> answers.Event:
         restored=gate.restored_from is not None,
         first_sent_ms=None if gate.window_start is None else gate.window_start.wall_ms,
         asked_ms=event.first_due_ms,
+        max_attempts=event.max_attempts,
         **_origin_of(event),
     )
 

@@ -137,7 +137,9 @@ async def fail(call: Call, request: requests.Fail) -> Results:
 
     def rule(turn: Turn, event: Event, item: requests.FailItem) -> tuple[Event, Outcome]:
         policy = turn.policy(queue)
-        failure = leasing.Failure(item.error, item.retry_in_ms, item.permanent, turn.random.random())
+        failure = leasing.Failure(
+            item.error, item.retry_in_ms, item.permanent, turn.random.random(), item.traceback
+        )
         if not policy.once:
             return leasing.fail(event, item.lease, failure, turn.now, policy)
         failed, outcome = once.fail(event, item.lease, failure, item.cause, turn.now, policy)

@@ -1,11 +1,14 @@
 """The calls that read events, and what other handlers need to show or compare them."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+import anyio
 
 from duebell.engine.core import views
 from duebell.engine.core.call import Call
 from duebell.engine.core.turn import Turn
-from duebell.errors import NotFound
+from duebell.errors import NoSuchQueue, NotFound
 from duebell.wire import answers, requests
 from duebell.wire.answers import Result
 from duebell.wire.reading import read_cursor, write_cursor
@@ -21,7 +24,29 @@ async def get(call: Call, request: requests.Get) -> answers.Event:
             raise NotFound(f"queue {call.queue} has no event {request.id}")
         return (await shown(turn, call.queue, [event]))[0]
 
+    if request.wait_ms and (finished := await _wait_for_finish(call, request.id, request.wait_ms)):
+        return finished
     return await call.run(step, [request.id])
+
+
+async def _wait_for_finish(call: Call, id: str, wait_ms: int) -> answers.Event | None:
+    """None if the wait ended in any other way."""
+
+    async def check(turn: Turn) -> None:
+        shared = turn.store.shared
+        if shared is None or await shared.finished_among(call.queue, [id]):
+            await turn.load(call.queue, [id])
+            turn.note_finishes(call.queue, [id])
+
+    if call.actor.draining:
+        return None
+    # It waits from before the check, so that no finish can fall between the two.
+    with call.actor.subscribers.waiters.waiting_for(call.queue, id) as waiter:
+        with suppress(NoSuchQueue):
+            await call.run(check)
+        with anyio.move_on_after(wait_ms / 1000):
+            await waiter.woken.wait()
+    return waiter.event
 
 
 async def page(call: Call, request: requests.List) -> answers.Page:

@@ -88,12 +88,15 @@ def _gated(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
         refuse_seconds(event.due_ms)
     if policy.payments:
         read_order(new.payload)
-    return once.gated(event, fingerprint(event.due_ms, event.tags, canonical(new.payload)), policy)
+    return once.gated(event, fingerprint(event, event.due_ms, canonical(new.payload)), policy)
 
 
-def fingerprint(due_ms: int, tags: Sequence[str], canonical_payload: msgspec.Raw) -> str:
+def fingerprint(event: Event, due_ms: int, canonical_payload: msgspec.Raw) -> str:
     """What tells a repeat of a schedule from a different one. This is part of the data format."""
-    return hashlib.sha256(msgspec.json.encode([due_ms, sorted(tags), canonical_payload])).hexdigest()[:32]
+    parts = [due_ms, sorted(event.tags), canonical_payload]
+    if event.max_attempts is not None:  # Without it, a schedule has the fingerprint that format 1 gave it.
+        parts.append(event.max_attempts)
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:32]
 
 
 def canonical(payload: msgspec.Raw) -> msgspec.Raw:

@@ -27,7 +27,7 @@ async def amend(call: Call, request: requests.Amend) -> Result:
         if not policy.once:
             return Result(id, Outcome.WRONG_STATE, stored.state)
         time_ms = stored.first_due_ms if asked_ms is None else asked_ms
-        fingerprint = intake.fingerprint(time_ms, stored.tags, canonical)
+        fingerprint = intake.fingerprint(stored, time_ms, canonical)
         change = once.Amendment(request.idempotency_key, payload, fingerprint, asked_ms)
         rule = once.amend_again if turn.store.queues[queue].paused_for_restore else once.amend
         event, outcome = rule(stored, change, turn.now, policy)

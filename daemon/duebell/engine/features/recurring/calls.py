@@ -9,6 +9,7 @@ from duebell.engine.features.intake import canonical
 from duebell.engine.features.once import advice
 from duebell.engine.features.recurring.cron import warnings_about
 from duebell.engine.features.recurring.intake import read_series
+from duebell.engine.features.recurring.overlap import allow_overlap
 from duebell.engine.features.recurring.series import (
     SERIES,
     Series,
@@ -20,6 +21,7 @@ from duebell.engine.features.recurring.series import (
 )
 from duebell.errors import NotFound
 from duebell.rules import once, scheduling
+from duebell.rules.spread import delay_ms
 from duebell.wire import derived, requests
 from duebell.wire.answers import Outcome
 from duebell.wire.derived import RecurringResult
@@ -42,9 +44,8 @@ async def put(call: Call, request: derived.NewRecurring) -> RecurringResult:
         old, timing = record.value, asked.timing
         if request.start is None and replace(timing, start_ms=old.timing.start_ms) == old.timing:
             timing = old.timing
-        return await _change(
-            turn, queue, id, old, replace(old, timing=timing, catch_up=asked.catch_up, payload=asked.payload)
-        )
+        new = replace(old, timing=timing, catch_up=asked.catch_up, payload=asked.payload)
+        return await _change(turn, queue, id, old, _with_options_of(asked, new))
 
     async with call.actor.locks.hold((queue, id)):
         while (result := await call.run(step, creates_queue=True, can_wait=True)) is None:
@@ -85,6 +86,10 @@ async def _change(turn: Turn, queue: str, id: str, old: Series, new: Series) -> 
     head, now_ms = await _head(turn, queue, id, old), turn.now.wall_ms
     if head is not None and new == old:
         return RecurringResult(Outcome.EXISTS, old.head_ms)
+    if new.overlap and not old.overlap:
+        await allow_overlap(turn, queue, id)
+        head = await _head(turn, queue, id, old)
+    old = _with_options_of(new, old)
     keeps_timing = new.timing == old.timing
     if keeps_timing:
         old = replace(old, catch_up=new.catch_up)
@@ -98,7 +103,7 @@ async def _change(turn: Turn, queue: str, id: str, old: Series, new: Series) -> 
             old = await skip_to_latest(turn, queue, head, old, now_ms)
             store(turn, queue, id, replace(old, payload=new.payload))
             return RecurringResult(Outcome.REPLACED, old.head_ms)
-        old = await advance(turn, queue, head, old, now_ms + head.due_ms - head.first_due_ms)
+        old = await advance(turn, queue, head, old, now_ms + delay_ms(id, turn.policy(queue).spread_ms))
         head = await _head(turn, queue, id, old)
         if turn.is_full and head is not None and head.first_due_ms <= now_ms:
             return None
@@ -115,6 +120,10 @@ async def _change(turn: Turn, queue: str, id: str, old: Series, new: Series) -> 
         new, created_ms=min(new.created_ms, now_ms), owed_until_ms=0
     )  # The clock may have stepped back.
     return RecurringResult(Outcome.REPLACED, (await extend(turn, queue, id, new, [], now_ms)).head_ms)
+
+
+def _with_options_of(source: Series, series: Series) -> Series:
+    return replace(series, max_attempts=source.max_attempts, overlap=source.overlap)
 
 
 async def _head(turn: Turn, queue: str, id: str, series: Series) -> Event | None:
@@ -136,4 +145,6 @@ def _view(record: Record[Series]) -> derived.Recurring:
         catch_up=series.catch_up,
         payload_json=series.payload,
         next_due_ms=series.head_ms,
+        max_attempts=series.max_attempts,
+        overlap=series.overlap,
     )

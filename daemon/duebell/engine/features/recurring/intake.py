@@ -40,4 +40,5 @@ def read_series(new: derived.NewRecurring, now_ms: int) -> Series:
     timing = Timing(cron, every, str(zone), start_ms or 0)
     if next(occurrences(timing, now_ms), None) is None:
         raise InvalidRequest(f"{'cron' if cron else 'every'}: this never occurs")
-    return Series(timing, new.catch_up, Raw(read_document(new.payload, "payload").encode()), now_ms)
+    payload = Raw(read_document(new.payload, "payload").encode())
+    return Series(timing, new.catch_up, payload, now_ms, max_attempts=new.max_attempts, overlap=new.overlap)

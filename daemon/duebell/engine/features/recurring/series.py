@@ -13,6 +13,8 @@ from msgspec.structs import replace
 
 from duebell.engine.core.records import Record, Table
 from duebell.engine.core.turn import Change, Obstacle, OnChange, Turn
+from duebell.engine.features.recurring import overlap
+from duebell.engine.features.recurring.overlap import series_id
 from duebell.logs import log
 from duebell.rules import once
 from duebell.rules.recurrence import Timing, catch_up, occurrences
@@ -41,6 +43,8 @@ class Series(Struct, frozen=True):
     """`catch_up` has chosen every occurrence from the head up to this time. They are stored in steps."""
     generation: int = 0
     """A random number that its occurrences carry. Times alone mislead once the clock steps back."""
+    max_attempts: int | None = None
+    overlap: bool = True
 
 
 SERIES: Table[Series] = Table("recurring", Series)
@@ -49,6 +53,8 @@ SERIES: Table[Series] = Table("recurring", Series)
 async def advance(turn: Turn, queue: str, head: Event, series: Series, now_ms: int) -> Series:
     """The head is about to be delivered: store some that are due with it, and the next head."""
     head_ms, most = head.first_due_ms, max(1, min(_STORED_PER_STEP, _BYTES_PER_STEP // len(series.payload)))
+    if not series.overlap:  # The others could only be postponed.
+        most = 1
     if head_ms <= series.owed_until_ms:
         until_ms = series.owed_until_ms
         due = [
@@ -120,6 +126,7 @@ def occurrence(turn: Turn, queue: str, id: str, series: Series, time_ms: int) ->
         key,
         payload=payload,
         origin=Occurrence(series.generation),
+        max_attempts=series.max_attempts,
     )
     event = spread(event, policy.spread_ms)
     return once.gated(event, key, policy) if policy.once else event
@@ -129,10 +136,6 @@ def store(turn: Turn, queue: str, id: str, series: Series) -> None:
     SERIES.put(turn, queue, [Record(id, series.created_ms, series)])
 
 
-def series_id(event: Event) -> str:
-    return event.id.partition(".")[0]
-
-
 async def of_deleted_series(turn: Turn, queue: str, events: list[Event]) -> list[Event]:
     due = [event for event in events if isinstance(event.origin, Occurrence)]
     records = await SERIES.load(turn, queue, list(map(series_id, due)))
@@ -140,11 +143,26 @@ async def of_deleted_series(turn: Turn, queue: str, events: list[Event]) -> list
 
 
 async def heads_and_orphans(turn: Turn, queue: str, due: list[Event], now_ms: int) -> list[Obstacle]:
-    """A head must first store its successor, and an occurrence of a deleted series must not be delivered."""
+    """A head must first store its successor, and an occurrence of a deleted series must not be delivered.
+
+    Without `overlap`, an occurrence must also be its series' running one.
+    """
     due = [event for event in due if isinstance(event.origin, Occurrence)]
     ids = list(dict.fromkeys(map(series_id, due)))
     records, left_out = await SERIES.load_some(turn, queue, ids[:_CHECKED_AT_ONCE])
     left_out.update(ids[_CHECKED_AT_ONCE:])
+    # A get-ready for a later time would only meet a postponed occurrence again.
+    exclusive = {id for id, r in records.items() if not r.value.overlap and now_ms <= turn.now.wall_ms}
+    running = await overlap.running_ids(turn, queue, sorted(exclusive)) if exclusive else set()
+
+    async def wait_or_run(event: Event, series: Series) -> None:
+        # A head that waits stores no successor, so `catch_up` decides what follows once the wait is over.
+        if await overlap.postpone_if_blocked(turn, queue, event):
+            return
+        if event.first_due_ms == series.head_ms:
+            await advance(turn, queue, event, series, now_ms)
+        else:
+            overlap.start_run(turn, queue, event)
 
     async def skip(event: Event) -> None:
         turn.put(queue, {event.id: once.skip(event, "its series was deleted", turn.now)})
@@ -158,10 +176,13 @@ async def heads_and_orphans(turn: Turn, queue: str, due: list[Event], now_ms: in
             obstacles.append(Obstacle(event, leave_for_the_next_check))
             break
         series = records[id].value if id in records else None
-        if series is not None and event.first_due_ms == series.head_ms:
-            obstacles.append(Obstacle(event, partial(advance, turn, queue, event, series, now_ms)))
-        elif _is_orphan(event, records.get(id)):
+        is_head = series is not None and event.first_due_ms == series.head_ms
+        if series is None or (not is_head and _is_orphan(event, records[id])):
             obstacles.append(Obstacle(event, partial(skip, event)))
+        elif id in exclusive and (is_head or event.id not in running):
+            obstacles.append(Obstacle(event, partial(wait_or_run, event, series)))
+        elif is_head:
+            obstacles.append(Obstacle(event, partial(advance, turn, queue, event, series, now_ms)))
     return obstacles
 
 
