@@ -20,6 +20,12 @@ const SILENCE_MS = 45_000; // The daemon writes at least every 15 s.
 // The daemon said no, and would say so again. Any other error may pass, and its call may have committed.
 export class Refused extends Error {}
 
+function eventPath(id) {
+  // A URL would resolve these to another route.
+  if (id === "." || id === "..") throw new Refused('id: cannot be "." or ".."');
+  return `/events/${encodeURIComponent(id)}`;
+}
+
 export class Queue {
   #base;
   #headers;
@@ -31,13 +37,13 @@ export class Queue {
   }
 
   // `fields` are those of `PUT /events/{id}`. Resolves to `{outcome, event}`; the outcome may be "conflict".
-  schedule(id, fields) {
-    return this.#call("PUT", `/events/${encodeURIComponent(id)}`, fields);
+  async schedule(id, fields) {
+    return this.#call("PUT", eventPath(id), fields);
   }
 
   // Resolves to `{outcome, state}`.
-  cancel(id) {
-    return this.#call("DELETE", `/events/${encodeURIComponent(id)}`);
+  async cancel(id) {
+    return this.#call("DELETE", eventPath(id));
   }
 
   // Acks each event for which `handle` returns, and fails each for which it throws. `handle` may see an event

@@ -82,7 +82,7 @@ def test_the_library_refuses_a_bad_time_and_keeps_the_old_one(time_ms):
     assert scheduler.get_events_to_execute_now(7) == ["a"]
 
 
-@pytest.mark.parametrize("id", ["", "x" * 101, "a b", "a.b", "é", "a\n", "٣", 7, None])
+@pytest.mark.parametrize("id", ["", "x" * 201, " a", "a.7d", "a\n", "\ud800", 7.0, True, None])
 def test_the_library_refuses_a_bad_id(id):
     with pytest.raises(ValueError, match="event_id"):
         duebell.RetryScheduler().schedule_retry(id, 1)

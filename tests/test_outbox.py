@@ -181,7 +181,7 @@ async def test_async_connections_await_the_result(database):
 
 
 def test_bad_input_raises_in_the_transaction_and_an_error_shows_no_password(app, queue):
-    for arguments, message in ((("q", "a b"), "id: "), (("q;", "a"), "queue: ")):
+    for arguments, message in ((("q", "a\n"), "id: "), (("q;", "a"), "queue: ")):
         with pytest.raises(duebell.InvalidRequest, match=message):
             outbox.schedule(app, *arguments, due_ms=0)
     with pytest.raises(duebell.InvalidRequest, match="table: "):

@@ -1,7 +1,7 @@
 """The scheduling core by itself."""
 
 from duebell.errors import InvalidRequest
-from duebell.wire.names import NAME_RULE, is_name
+from duebell.wire.names import ID_RULE, IdLike, as_id, is_id
 from duebell_storage.heap import DueHeap
 from duebell_storage.records import MAX_TIME_MS
 
@@ -17,12 +17,14 @@ class RetryScheduler:
     def __len__(self) -> int:
         return len(self._heap)
 
-    def schedule_retry(self, event_id: str, retry_at_ms: int) -> None:
+    def schedule_retry(self, event_id: IdLike, retry_at_ms: int) -> None:
         """Make the event due at this time, in place of any time that it had. O(log n), amortised."""
         if type(retry_at_ms) is not int or not 0 <= retry_at_ms <= MAX_TIME_MS:
             raise _bad_time("retry_at_ms", retry_at_ms)
-        if not (isinstance(event_id, str) and is_name(event_id)):
-            raise InvalidRequest(f"event_id: expected {NAME_RULE}, got {event_id!r:.120}")
+        if type(event_id) is not str:
+            event_id = as_id(event_id, "event_id")
+        if not is_id(event_id):
+            raise InvalidRequest(f"event_id: expected {ID_RULE}, got {event_id!r:.120}")
         self._heap.put(event_id, retry_at_ms)
 
     def get_events_to_execute_now(self, now_ms: int) -> list[str]:

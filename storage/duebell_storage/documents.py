@@ -20,6 +20,8 @@ def total_bytes(events: Iterable[Event], *, with_documents: bool = False) -> int
     for event in events:
         if type(event.payload) is str or with_documents:
             total += len(event.payload)
+        if event.tags:
+            total += len("".join(event.tags))
         for attempt in event.history:
             if attempt.error is not None:
                 total += len(attempt.error)
@@ -28,6 +30,7 @@ def total_bytes(events: Iterable[Event], *, with_documents: bool = False) -> int
         if event.result is not None or event.next is not None:
             others = (event.result or "", event.next.payload if event.next else "")
             total += sum(len(other) for other in others if type(other) is str or with_documents)
+            total += len("".join(event.next.tags)) if event.next else 0
     return total
 
 

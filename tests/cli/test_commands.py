@@ -65,6 +65,17 @@ def test_show_waits_and_prints_a_mended_traceback_that_is_not_logged(cli, queue,
     assert "in secret" not in shared_daemon.log
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("id", ["--help", "-注 $(echo no) '[1]'"])
+def test_an_id_stays_text_in_arguments_and_in_a_commands_environment(cli, queue, shared_daemon, id):
+    assert cli("schedule", "--in", "0s", f"--tag={id}", '--tag=["a"]', "--", id).stdout.startswith(id)
+    assert queue.get(id).tags == (id, '["a"]')
+    command = 'printf "%s\\n" "$DUEBELL_ID"'
+    with killed_at_the_end(shared_daemon.spawn_cli("subscribe", queue.name, "--exec", command)) as worker:
+        assert worker.stdout.readline() == f"{id}\n"
+    assert values(cli("show", "--json", "--", id))[0]["id"] == id
+
+
 def test_recur_takes_max_attempts_and_no_overlap(cli, queue):
     cli("recur", "r", "--every", "1h", "--max-attempts", "2", "--no-overlap")
     series = queue.get_recurring("r")

@@ -201,7 +201,7 @@ async def test_bad_arguments_are_refused_with_their_names(bell, queue):
             await queue.schedule("a", **options)
     with pytest.raises(TooLarge, match="16 MiB"):
         await queue.schedule_many(numbered(100, payload="x" * 200_000))
-    for id in ("a/b", "", "a?b", "..", 7):
+    for id in ("a\n", "", " a", "..", 7.0, True):
         with pytest.raises(InvalidRequest, match="id: expected"):
             await queue.cancel(id)
     with pytest.raises(InvalidRequest, match="queue: expected"):

@@ -155,6 +155,19 @@ def test_an_event_is_found_by_tag_and_shown_exactly_then_moved_and_run(page, bel
     assert [(event.attempt, event.payload["big"]) for event in queue.claim()] == [(2, 2**70)]
 
 
+def test_an_id_stays_text_and_can_be_found_and_cancelled(page, bell, visit):
+    id = f"a/b?c#d%2F 注 {MARKUP}"
+    kill(queue := bell.queue("q"), id, f"no {id} here")
+    expect(visit("dead").locator("pre")).to_have_text("no … here")
+    main = visit("events")
+    page.get_by_label("Id or tag").fill(id)
+    page.keyboard.press("Enter")
+    main.get_by_role("link", name=id).click()
+    expect(main.get_by_role("heading", level=1)).to_contain_text(id)
+    act(page, "Cancel event")
+    assert queue.get(id).state == "cancelled"
+
+
 def test_dead_events_are_grouped_by_error_and_retried_by_the_group(page, bell, visit):
     queue = bell.queue("q")
     for id, error in {"x1": "503 for x1 after 3012 ms", "x2": "503 for x2 after 4110 ms", "y": "404"}.items():

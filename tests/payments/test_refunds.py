@@ -3,12 +3,23 @@
 import pytest
 
 from duebell import InvalidRequest
+from duebell.payments import reconcile
 from duebell.payments.gateway import payment_of
 from tests.support.payments import ORDER, paid
 
 pytestmark = pytest.mark.both_stores
 
 REFUND = {"kind": "refund", "refunds_event": "a", "amount": 500, "currency": "usd", "party": "cus_1"}
+
+
+async def test_any_id_reaches_the_gateway_as_it_is_and_is_reconciled(queue, sandbox, gateway, run):
+    id = "order:1/注 a+b&metadata[duebell_id]=%41"
+    await queue.schedule(id, due_ms=0, payload=ORDER)
+    await run(queue, "done", id=id)
+    await queue.schedule(f"{id}.back", due_ms=0, payload=ORDER | {"kind": "refund", "refunds_event": id})
+    await run(queue, "done", id=f"{id}.back")
+    assert [item["metadata"]["duebell_id"] for item in sandbox.books()] == [id, f"{id}.back"]
+    assert await reconcile(queue, gateway, from_ms=0, to_ms=10**15) == []
 
 
 async def test_a_refund_waits_for_its_charge_at_no_cost_in_attempts(bell, queue, sandbox, run):

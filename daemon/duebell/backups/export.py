@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 from duebell.engine.core.views import text_of
 from duebell.errors import InvalidRequest
 from duebell.files import unicode_encoding
-from duebell.wire.names import KnownId
+from duebell.wire.names import KnownId, StoredName, Tag
 from duebell.wire.reading import explain, one_line
 from duebell.wire.requests import MAX_REQUEST_BYTES, NULL, MaxAttempts, Millis
 from duebell_storage.embedded.copies import TableFile
@@ -66,7 +66,7 @@ class _Successor(Struct, rename=_AS_IN_HTTP, **_NAMED):
     due_ms: Millis
     key: str
     payload: Raw
-    tags: tuple[str, ...]
+    tags: tuple[Tag, ...]
     asked_ms: Millis | None = None
     max_attempts: MaxAttempts | None = None
 
@@ -82,18 +82,18 @@ class _Start(Struct, tag="duebell_export"):
 
 
 class _Queue(Struct, tag="queue", **_NAMED):
-    name: KnownId
+    name: StoredName
     settings: _Settings
 
 
 class _Event(Struct, tag="event", rename=_AS_IN_HTTP, **_NAMED):
-    queue: KnownId
+    queue: StoredName
     id: KnownId
     state: State
     due_ms: Millis
     key: str
     payload: Raw = NULL
-    tags: tuple[KnownId, ...] = ()
+    tags: tuple[Tag, ...] = ()
     revision: int | None = None
     attempt: Annotated[int, Meta(ge=0)] = 0
     lease: _Lease | None = None

@@ -1,5 +1,6 @@
 """The `duebell` command. docs/cli.md describes it."""
 
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -103,6 +104,8 @@ def build() -> App:
 
 def main() -> None:
     """Exits with 1 if the command failed or fell short; 2 on wrong usage; 3 on findings."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # The terminal may lack a character of an id.
     try:
         build()(exit_on_error=False)
     except CycloptsError:

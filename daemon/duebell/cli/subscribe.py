@@ -97,8 +97,10 @@ def _run(command: str, timeout_s: float, event: Delivery) -> None:
         "DUEBELL_ATTEMPT": str(event.attempt),
         "DUEBELL_IDEMPOTENCY_KEY": event.idempotency_key,
     }
+    # As bytes, since the locale's encoding may lack a character of the id.
+    environment = {**os.environb, **{name.encode(): value.encode() for name, value in facts.items()}}
     with subprocess.Popen(
-        command, shell=True, stdin=subprocess.PIPE, env=os.environ | facts, start_new_session=True
+        command, shell=True, stdin=subprocess.PIPE, env=environment, start_new_session=True
     ) as process:
         try:
             process.communicate(json_line(event), timeout=timeout_s)

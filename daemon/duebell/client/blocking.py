@@ -15,7 +15,7 @@ from duebell.client.portal import Loop, Loops
 from duebell.client.queue import HANDLER_TIMEOUT_S, Queue
 from duebell.errors import Unavailable
 from duebell.wire.answers import Event, Leased, QueueStatus
-from duebell.wire.names import check_queue_name
+from duebell.wire.names import IdLike, check_queue_name
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -129,7 +129,7 @@ class SyncQueue:
     status = _blocking(Queue.status)
     forecast = _blocking(Queue.forecast)
 
-    def get(self, id: str, *, wait: Duration | None = None) -> Event | None:
+    def get(self, id: IdLike, *, wait: Duration | None = None) -> Event | None:
         """As `Queue.get`. Closing the client ends a wait."""
         return self._loops.here.run(
             lambda bell: bell.queue(self.name).get(id, wait=wait), endless=wait is not None

@@ -11,6 +11,7 @@ import anyio
 import msgspec
 from msgspec import Raw
 
+from duebell.client.arguments import python_names
 from duebell.client.backend import Backend, Fields
 from duebell.client.background import Background
 from duebell.client.encoding import to_json
@@ -43,7 +44,13 @@ class Calls:
         """For each operation that has a request under way, the items that wait for the next."""
 
     async def call(self, operation: AnyOperation, fields: Fields, answer: type[T]) -> T:
-        return read_answer(answer, await self.backend.call(operation, self.queue, fields))
+        return read_answer(answer, await self.call_for_json(operation, fields))
+
+    async def call_for_json(self, operation: AnyOperation, fields: Fields) -> bytes:
+        try:
+            return await self.backend.call(operation, self.queue, fields)
+        except InvalidRequest as error:
+            raise python_names(error) from None
 
     def log_warnings(self, results: Iterable[Result | DeadlineResult]) -> None:
         """Through `logging`, which prints them unless the application says otherwise. It never raises."""

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
+from duebell.client.arguments import as_ids, with_text_ids
 from duebell.client.calls import Calls
-from duebell.client.encoding import Duration, deadline_fields, given, instant, listed, span
+from duebell.client.encoding import Duration, deadline_fields, given, instant, span
 from duebell.errors import NotFound
 from duebell.wire import operations
 from duebell.wire.answers import Outcome, Result
@@ -19,6 +20,7 @@ from duebell.wire.derived import (
     RecurringResult,
     Removed,
 )
+from duebell.wire.names import IdLike, as_id
 from duebell.wire.requests import CatchUp
 
 
@@ -28,7 +30,7 @@ class DerivedCalls:
 
     async def set_deadline(
         self,
-        id: str,
+        id: IdLike,
         *,
         before: Iterable[Duration] | Duration,
         at: datetime | str | None = None,
@@ -36,12 +38,12 @@ class DerivedCalls:
         zone: str = "UTC",
         time_of_day: str | None = None,
         payload: Any = None,
-        tags: Iterable[str] = (),
+        tags: Iterable[IdLike] = (),
         revision: int | None = None,
     ) -> DeadlineResult:
         """Set or move a deadline and all its reminders. Its `outcome` is `exists` if nothing changed."""
-        fields = given(id=id, before=before, at=at, due_ms=due_ms, zone=zone, time_of_day=time_of_day)
-        fields |= given(payload=payload, tags=listed("tags", tags), revision=revision)
+        fields = given(id=as_id(id), before=before, at=at, due_ms=due_ms, zone=zone, time_of_day=time_of_day)
+        fields |= given(payload=payload, tags=as_ids("tags", tags), revision=revision)
         result = await self._calls.call(operations.SET_DEADLINE, deadline_fields(fields), DeadlineResult)
         self._calls.log_warnings([result])
         return result
@@ -50,15 +52,18 @@ class DerivedCalls:
         self, deadlines: Iterable[Mapping[str, Any]], *, dry_run: bool = False
     ) -> list[DeadlineResult]:
         """Up to 10,000, all or none. Each is a mapping with the arguments of `set_deadline` as keys."""
-        fields = {"deadlines": list(map(deadline_fields, deadlines)), "dry_run": dry_run}
+        fields = {
+            "deadlines": [with_text_ids(deadline_fields(each)) for each in deadlines],
+            "dry_run": dry_run,
+        }
         results = (await self._calls.call(operations.SET_DEADLINES, fields, DeadlineResults)).results
         if not dry_run:
             self._calls.log_warnings(results)
         return results
 
-    async def get_deadline(self, id: str) -> Deadline | None:
+    async def get_deadline(self, id: IdLike) -> Deadline | None:
         try:
-            return await self._calls.call(operations.GET_DEADLINE, {"id": id}, Deadline)
+            return await self._calls.call(operations.GET_DEADLINE, {"id": as_id(id)}, Deadline)
         except NotFound:
             return None
 
@@ -74,15 +79,17 @@ class DerivedCalls:
         fields = given(from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
         return await self._calls.call(operations.LIST_DEADLINES, fields, DeadlinePage)
 
-    async def delete_deadline(self, id: str, *, revision: int | None = None) -> Outcome:
+    async def delete_deadline(self, id: IdLike, *, revision: int | None = None) -> Outcome:
         """Answers `cancelled`, `cancelled_in_flight`, `not_found` or `stale`."""
         return (
-            await self._calls.call(operations.DELETE_DEADLINE, given(id=id, revision=revision), Removed)
+            await self._calls.call(
+                operations.DELETE_DEADLINE, given(id=as_id(id), revision=revision), Removed
+            )
         ).outcome
 
     async def set_recurring(
         self,
-        id: str,
+        id: IdLike,
         *,
         cron: str | None = None,
         every: Duration | None = None,
@@ -94,17 +101,19 @@ class DerivedCalls:
         overlap: bool = True,
     ) -> RecurringResult:
         """Give `cron` or `every`. A repeat changes nothing, so a program may call this whenever it starts."""
-        fields = given(id=id, cron=cron, every=span("every", every), zone=zone, start=instant("start", start))
+        fields = given(
+            id=as_id(id), cron=cron, every=span("every", every), zone=zone, start=instant("start", start)
+        )
         fields |= given(payload=payload, catch_up=catch_up, max_attempts=max_attempts)
         if overlap is not True:
             fields["overlap"] = overlap
         answer = await self._calls.call(operations.SET_RECURRING, fields, RecurringResult)
-        self._calls.log_warnings([Result(id, answer.outcome, warning=answer.warning)])
+        self._calls.log_warnings([Result(as_id(id), answer.outcome, warning=answer.warning)])
         return answer
 
-    async def get_recurring(self, id: str) -> Recurring | None:
+    async def get_recurring(self, id: IdLike) -> Recurring | None:
         try:
-            return await self._calls.call(operations.GET_RECURRING, {"id": id}, Recurring)
+            return await self._calls.call(operations.GET_RECURRING, {"id": as_id(id)}, Recurring)
         except NotFound:
             return None
 
@@ -114,6 +123,6 @@ class DerivedCalls:
             operations.LIST_RECURRING, given(limit=limit, cursor=cursor), RecurringPage
         )
 
-    async def delete_recurring(self, id: str) -> Outcome:
+    async def delete_recurring(self, id: IdLike) -> Outcome:
         """Answers `cancelled` or `not_found`. No occurrence is delivered after this, nor tried again."""
-        return (await self._calls.call(operations.DELETE_RECURRING, {"id": id}, Removed)).outcome
+        return (await self._calls.call(operations.DELETE_RECURRING, {"id": as_id(id)}, Removed)).outcome

@@ -8,12 +8,13 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from duebell.client.arguments import as_ids, as_tag, with_text_ids
 from duebell.client.backend import Fields
 from duebell.client.calls import Calls
 from duebell.client.consumer import Consumer
 from duebell.client.deliveries import Batch, Delivery, failure, read_batch
 from duebell.client.derived import DerivedCalls
-from duebell.client.encoding import Duration, event_fields, given, listed, milliseconds, seconds, to_json
+from duebell.client.encoding import Duration, event_fields, given, milliseconds, seconds, to_json
 from duebell.client.subscription import Subscription
 from duebell.errors import DuebellError, InvalidRequest, NotFound
 from duebell.wire import operations
@@ -30,6 +31,7 @@ from duebell.wire.answers import (
     Results,
 )
 from duebell.wire.forecasts import Forecast, Span
+from duebell.wire.names import IdLike, as_id
 from duebell.wire.operations import AnyOperation
 from duebell.wire.payments import LedgerPage, Reconciliation, Report
 from duebell.wire.requests import MAX_ITEMS, Resolution
@@ -51,22 +53,22 @@ class Queue(DerivedCalls):
 
     async def schedule(
         self,
-        id: str,
+        id: IdLike,
         *,
         delay: Duration | None = None,
         at: datetime | str | None = None,
         due_ms: int | None = None,
         payload: Any = None,
-        tags: Iterable[str] = (),
+        tags: Iterable[IdLike] = (),
         if_absent: bool = False,
         if_changed: bool = False,
         revision: int | None = None,
         max_attempts: int | None = None,
     ) -> Outcome:
         """Give `delay`, `at` or `due_ms`. Answers `created`, `replaced`, `exists`, `stale` or `conflict`."""
-        event = given(id=id, delay=delay, at=at, due_ms=due_ms, payload=payload, revision=revision)
+        event = given(id=as_id(id), delay=delay, at=at, due_ms=due_ms, payload=payload, revision=revision)
         if tags:
-            event["tags"] = listed("tags", tags)
+            event["tags"] = as_ids("tags", tags)
         if max_attempts is not None:
             event["max_attempts"] = max_attempts
         if if_absent:
@@ -85,18 +87,21 @@ class Queue(DerivedCalls):
         self, events: Iterable[Mapping[str, Any]], *, dry_run: bool = False
     ) -> list[Result]:
         """Up to 10,000 events, all or none. Each is a mapping with the arguments of `schedule` as keys."""
-        fields = {"events": to_json([event_fields(event) for event in events]), "dry_run": dry_run}
+        fields = {
+            "events": to_json([with_text_ids(event_fields(event)) for event in events]),
+            "dry_run": dry_run,
+        }
         results = (await self._calls.call(operations.SCHEDULE, fields, Results)).results
         if not dry_run:
             self._calls.log_warnings(results)
         return results
 
-    async def get(self, id: str, *, wait: Duration | None = None) -> Event | None:
+    async def get(self, id: IdLike, *, wait: Duration | None = None) -> Event | None:
         """None if there is no such event, or no such queue.
 
         It first waits up to `wait` for the event to be done, dead or cancelled. A stopping daemon ends that.
         """
-        fields = given(id=id, wait_ms=milliseconds("wait", wait))
+        fields = given(id=as_id(id), wait_ms=milliseconds("wait", wait))
         try:
             return await self._calls.call(operations.GET, fields, Event)
         except NotFound:
@@ -106,47 +111,53 @@ class Queue(DerivedCalls):
         self,
         *,
         state: State | str | None = None,
-        tag: str | None = None,
+        tag: IdLike | None = None,
         from_ms: int | None = None,
         to_ms: int | None = None,
         limit: int = 100,
         cursor: str | None = None,
     ) -> Page:
         """One page, by due time and then id."""
-        fields = given(state=state, tag=tag, from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
+        fields = given(state=state, tag=as_tag(tag), from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
         return await self._calls.call(operations.LIST, fields, Page)
 
-    async def cancel(self, id: str, *, revision: int | None = None) -> Outcome:
+    async def cancel(self, id: IdLike, *, revision: int | None = None) -> Outcome:
         """Answers `cancelled`, `cancelled_in_flight`, `finished`, `not_found`, `stale` or `too_late`."""
-        return (await self._calls.call(operations.DELETE, given(id=id, revision=revision), Deleted)).outcome
+        return (
+            await self._calls.call(operations.DELETE, given(id=as_id(id), revision=revision), Deleted)
+        ).outcome
 
-    async def cancel_many(self, ids: Iterable[str] | None = None, *, tag: str | None = None) -> list[Result]:
+    async def cancel_many(
+        self, ids: Iterable[IdLike] | None = None, *, tag: IdLike | None = None
+    ) -> list[Result]:
         """Cancel these ids, or every event with this tag that is neither done nor cancelled."""
-        return await self._until_no_more(operations.CANCEL, given(ids=listed("ids", ids), tag=tag))
+        return await self._until_no_more(operations.CANCEL, given(ids=as_ids("ids", ids), tag=as_tag(tag)))
 
     async def retry(
-        self, ids: Iterable[str] | None = None, *, tag: str | None = None, all: bool = False
+        self, ids: Iterable[IdLike] | None = None, *, tag: IdLike | None = None, all: bool = False
     ) -> list[Result]:
         """Make dead events due now, with a fresh budget of attempts: these ids, this tag, or all."""
-        return await self._until_no_more(operations.RETRY, given(ids=listed("ids", ids), tag=tag, all=all))
+        return await self._until_no_more(
+            operations.RETRY, given(ids=as_ids("ids", ids), tag=as_tag(tag), all=all)
+        )
 
     async def reschedule(
         self,
-        id: str,
+        id: IdLike,
         *,
         delay: Duration | None = None,
         at: datetime | str | None = None,
         due_ms: int | None = None,
     ) -> Outcome:
         """Move a scheduled event, and keep all else. Answers `ok`, `wrong_state` or `not_found`."""
-        fields = event_fields(given(id=id, delay=delay, at=at, due_ms=due_ms))
+        fields = event_fields(given(id=as_id(id), delay=delay, at=at, due_ms=due_ms))
         result = await self._calls.call(operations.RESCHEDULE, fields, Result)
         self._calls.log_warnings([result])
         return result.outcome
 
     async def amend(
         self,
-        id: str,
+        id: IdLike,
         *,
         idempotency_key: str,
         payload: Any,
@@ -157,7 +168,9 @@ class Queue(DerivedCalls):
 
         `idempotency_key` is the one that you last read. Answers `ok`, `stale`, `wrong_state` or `not_found`.
         """
-        fields = given(id=id, idempotency_key=idempotency_key, payload=to_json(payload), at=at, due_ms=due_ms)
+        fields = given(
+            id=as_id(id), idempotency_key=idempotency_key, payload=to_json(payload), at=at, due_ms=due_ms
+        )
         result = await self._calls.call(operations.AMEND, event_fields(fields), Result)
         self._calls.log_warnings([result])
         return result.outcome
@@ -188,7 +201,7 @@ class Queue(DerivedCalls):
     ) -> Batch:
         """Lease what is due, waiting up to `wait` for the first. Extending the lease is up to you."""
         fields = given(limit=limit, lease_ms=milliseconds("lease", lease), wait_ms=milliseconds("wait", wait))
-        json = await self._calls.backend.call(operations.CLAIM, self.name, fields)
+        json = await self._calls.call_for_json(operations.CLAIM, fields)
         return Batch(*read_batch(self._calls, json, leased_at=time.monotonic()))
 
     @asynccontextmanager
@@ -237,7 +250,7 @@ class Queue(DerivedCalls):
 
     async def resolve(
         self,
-        id: str,
+        id: IdLike,
         dispatch: str | None,
         finding: Resolution,
         *,
@@ -250,7 +263,7 @@ class Queue(DerivedCalls):
         `dispatch` is the event's, as read before the lookup. `error` and `permanent` go with a decline.
         """
         item = given(
-            id=id, dispatch=dispatch, finding=finding, result=result, **failure(error, None, permanent)
+            id=as_id(id), dispatch=dispatch, finding=finding, result=result, **failure(error, None, permanent)
         )
         return (await self._calls.send_one(operations.RESOLVE, item)).outcome
 
@@ -320,6 +333,8 @@ class Queue(DerivedCalls):
         fields = given(
             batch_size=batch_size, max_in_flight=max_in_flight, lease_ms=milliseconds("lease", lease)
         )
+        if fields.get("lease_ms") == 0:
+            raise InvalidRequest("lease: must be longer than 0")
         return Subscription(self._calls, fields, seconds("timeout", timeout))
 
     async def _consume(

@@ -213,7 +213,7 @@ class RemoteBackend:
             # A URL would turn every value into text, so a wrong type must be caught here.
             decode(operation.request, bytes(to_json(fields)))
         rest = dict(fields)
-        path = operation.path.format(queue=queue, id=quote(rest.pop("id") if names_id else ""))
+        path = operation.path.format(queue=queue, id=quote(rest.pop("id") if names_id else "", safe=""))
         body = bytes(to_json(rest)) if operation.has_body else b""
         check_request_size(len(body))
         if rest and not operation.has_body:

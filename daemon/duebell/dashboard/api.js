@@ -76,5 +76,7 @@ export function on(queue) {
   };
 }
 
-export const isName = (text) => /^[\w-]{1,100}$/.test(text);
-export const isId = (text) => /^[\w-]{1,100}(\.[\w.-]{1,150})?$/.test(text);
+/** A derived id may be longer than a user's. */
+export const isId = (text) => /^(?!\p{White_Space}|\.\.?$)[^\p{Cc}\p{Cs}]{1,600}(?<!\p{White_Space})$/u.test(text);
+export const isTag = (text) => isId(text) && [...text].length <= 200;
+export const eventPath = (id) => `events/${encodeURIComponent(id)}`;

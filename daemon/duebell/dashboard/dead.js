@@ -10,6 +10,7 @@ import { number, plural } from "./words.js";
 const PAGE = 1000;
 const MOST_PAGES = 5;
 const MOST_GROUPS = 50;
+const WORD = /[\w-]+(\.[\w-]+)*/g;
 const IDS_SHOWN = 8;
 
 export async function dead(params) {
@@ -43,7 +44,9 @@ async function readDead(queue) {
 /** Without the event's id and long numbers, which would make each error its own group. Status codes stay. */
 function kindOfError({ id, error }) {
   const isParticular = (word) => word === id || /\d{4}/.test(word) || (word.length > 11 && /\d/.test(word));
-  return error ? error.replace(/[\w-]+(\.[\w-]+)*/g, (word) => (isParticular(word) ? "…" : word)) : "No error was given";
+  if (!error) return "No error was given";
+  const isOneWord = id.match(WORD)?.[0] === id;
+  return (isOneWord ? error : error.replaceAll(id, "…")).replace(WORD, (word) => (isParticular(word) ? "…" : word));
 }
 
 function group(queue, error, events) {

@@ -1,6 +1,6 @@
 // One event: what it is, what has happened to it, and what can be done with it.
 
-import { isId, on } from "./api.js";
+import { eventPath, isId, on } from "./api.js";
 import { may, now } from "./daemon.js";
 import { ask, expect } from "./dialogs.js";
 import { h } from "./dom.js";
@@ -15,7 +15,7 @@ const ENDS = { done: "Done", dead: "Went dead", cancelled: "Cancelled" };
 export async function detail(params) {
   const queue = chosenQueue(params, () => 0);
   if (!queue) return [heading("Event"), noSuchQueue(params.queue)];
-  const event = isId(params.id ?? "") && (await on(queue.name).find(`events/${params.id}`));
+  const event = isId(params.id ?? "") && (await on(queue.name).find(eventPath(params.id)));
   if (!event) return [heading("Event"), empty(`${queue.name} has no such event`, "A finished one stays only for the queue's retention.")];
   const tagLink = (text) => [h("a", { href: address("events", { queue: queue.name, text }) }, text), " "];
   return [
@@ -116,6 +116,6 @@ function cancel({ id }, queue) {
     body: h("p", queue.once ? "Its id can never be scheduled again." : "It will not be delivered again, unless it is scheduled anew."),
     verb: "Cancel event",
     isGrave: true,
-    act: async () => expect(await on(queue.name).delete(`events/${id}`), null, "cancelled", "cancelled_in_flight", "too_late"),
+    act: async () => expect(await on(queue.name).delete(eventPath(id)), null, "cancelled", "cancelled_in_flight", "too_late"),
   });
 }

@@ -1,6 +1,6 @@
 // Finding events by id or tag, and paging through a queue.
 
-import { isId, isName, on } from "./api.js";
+import { eventPath, isId, isTag, on } from "./api.js";
 import { daemon } from "./daemon.js";
 import { h } from "./dom.js";
 import { address, badge, chosenQueue, empty, eventLink, field, filters, heading, noSuchQueue, preview, queueField, select, table, when } from "./parts.js";
@@ -24,7 +24,7 @@ export async function search(params) {
 
 async function results(params, text) {
   if (params.queue && !chosenQueue(params)) return noSuchQueue(params.queue);
-  if (text && !isId(text)) return empty("That is neither an id nor a tag", 'They are made of letters, digits, "-" and "_".');
+  if (text && !isId(text)) return empty("That is neither an id nor a tag", 'They have up to 200 characters and no control character, and are not "." or "..".');
   const queues = params.queue ? [params.queue] : daemon.queues.slice(0, MOST_QUEUES).map((queue) => queue.name);
   const pages = await Promise.all(queues.map((queue) => look(queue, text, params)));
   const events = pages.flatMap((page) => page.events).sort((a, b) => (b.id === text) - (a.id === text) || a.due_ms - b.due_ms);
@@ -47,8 +47,8 @@ async function results(params, text) {
 
 async function look(queue, text, { state, from_ms, cursor }) {
   const [named, page] = await Promise.all([
-    text && !cursor && on(queue).find(`events/${text}`),
-    !text || isName(text) ? on(queue).get("events", { tag: text, state, from_ms, cursor, limit: PAGE }) : { events: [] },
+    text && !cursor && on(queue).find(eventPath(text)),
+    !text || isTag(text) ? on(queue).get("events", { tag: text, state, from_ms, cursor, limit: PAGE }) : { events: [] },
   ]);
   const isWanted = named && (!state || named.state === state) && !page.events.some((event) => event.id === text);
   return isWanted ? { ...page, events: [named, ...page.events] } : page;

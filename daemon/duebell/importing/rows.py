@@ -13,7 +13,7 @@ from duebell.errors import InvalidRequest
 from duebell.importing.dates import Dates
 from duebell.importing.time_columns import TimeColumns
 from duebell.tables import TOTALS, Columns, Lines, Table, places_of, plain
-from duebell.wire.names import NAME_RULE, is_name
+from duebell.wire.names import ID_RULE, is_id
 from duebell.wire.reading import one_line
 
 Cell = str | Raw
@@ -22,6 +22,8 @@ Cell = str | Raw
 OF_AN_EVENT = ("id", "at", "due_ms", "tags", "payload")
 OF_A_DEADLINE = ("before", "zone", "time_of_day")
 _SEPARATORS = re.compile(r"[,;|\s]+")
+_ROUNDED_NUMBER = re.compile(r"[0-9](?:[.,][0-9]+)?E\+[0-9]+")
+_JSON_ID = re.compile(rb'".*|[\w-]+')
 _MOST_LAYOUTS = 1000
 
 _encode = msgspec.json.Encoder().encode
@@ -143,8 +145,9 @@ def _item(layout: _Layout, cells: Sequence[Cell], options: Options) -> dict[str,
     texts = {name: _text(cells[place]) for name, place in layout.ours.items() if name != "payload"}
     if any(cells[place] for place in layout.unnamed):
         raise InvalidRequest("has a value in a column without a heading")
-    if not is_name(id := texts.get("id", "")):
-        raise InvalidRequest(f"id: expected {NAME_RULE}, got {id!r:.120}")
+    if not is_id(id := texts.get("id", "")):
+        raise InvalidRequest(f"id: expected {ID_RULE}, got {id!r:.120}")
+    _refuse_a_mistaken_id(cells[layout.ours["id"]])
     at, due_ms = texts.get("at"), texts.get("due_ms")
     if bool(at) == bool(due_ms):
         raise InvalidRequest("needs a time, in exactly one of `at` and `due_ms`")
@@ -171,6 +174,15 @@ def _item(layout: _Layout, cells: Sequence[Cell], options: Options) -> dict[str,
     if payload is not None:
         item["payload"] = payload
     return item
+
+
+def _refuse_a_mistaken_id(cell: Cell) -> None:
+    """The rule for ids allows these texts, but they are hardly what the file's author meant."""
+    if isinstance(cell, str):
+        if _ROUNDED_NUMBER.fullmatch(cell):
+            raise InvalidRequest(f"id: {cell} is a number that a spreadsheet has rounded: save it as text")
+    elif not _JSON_ID.fullmatch(bytes(cell)):
+        raise InvalidRequest(f"id: expected text or a whole number, got {_text(cell):.120}")
 
 
 def _text(cell: Cell) -> str:

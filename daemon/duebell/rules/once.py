@@ -13,7 +13,7 @@ from duebell.rules import leasing, scheduling
 from duebell.rules.policy import Policy
 from duebell.rules.spread import spread
 from duebell.wire.answers import Outcome
-from duebell.wire.names import is_derived
+from duebell.wire.names import is_id
 from duebell.wire.requests import Cause, Resolution
 from duebell_storage.records import DOUBTFUL, ClockReading, Document, Ending, Event, Gate, State
 
@@ -135,7 +135,7 @@ def cancel(
     stored: Event | None, id: str, revision: int | None, now: ClockReading
 ) -> tuple[Event | None, Outcome]:
     if stored is None:
-        if is_derived(id):
+        if not is_id(id):  # No schedule for it can be on its way.
             return None, Outcome.NOT_FOUND
         gate = Gate(fingerprint=None, last_state=State.CANCELLED)
         return Event(id, State.TOMBSTONE, now.wall_ms, key="", gate=gate), Outcome.NOT_FOUND

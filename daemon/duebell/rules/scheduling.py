@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from duebell.rules.leasing import as_successor, close_attempt, due_again
 from duebell.wire.answers import Outcome
-from duebell.wire.names import is_derived
+from duebell.wire.names import is_id
 from duebell_storage.records import ClockReading, Ending, Event, State
 
 _content_of = attrgetter("payload", "tags", "max_attempts")
@@ -52,7 +52,7 @@ def cancel(
     stored: Event | None, id: str, revision: int | None, now: ClockReading
 ) -> tuple[Event | None, Outcome]:
     if stored is None:
-        if revision is None or is_derived(id):
+        if revision is None or not is_id(id):
             return None, Outcome.NOT_FOUND
         # The schedule that this cancel is meant for may still be on its way, and must find itself stale.
         marker = Event(

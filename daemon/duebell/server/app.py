@@ -1,9 +1,11 @@
 """The HTTP routes."""
 
+import re
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 from msgspec.structs import asdict
 from starlette.applications import Starlette
@@ -59,8 +61,10 @@ class Routes:
             operations.SET_DEADLINES,
         )
         call = _Call(self.engine, operation, identify, self._schedules if adds_events else self._others)
-        # An id with a slash in it is a bad id, not an unknown route.
+        # The path is decoded before it is matched, so an id may have slashes in it.
         route = Route(operation.path.replace("{id}", "{id:path}"), call)
+        # Otherwise a final line break would be dropped, and the call would act on another id.
+        route.path_regex = re.compile(route.path_regex.pattern, re.DOTALL)
         route.methods = {operation.method}  # Without HEAD, which on a stream would lease events to nobody.
         return route
 
@@ -131,6 +135,7 @@ class _Call:
     def _read(self, http: Request, body: bytes) -> object:
         """A field in the wrong place is refused: ignoring a `revision` or a `limit` could lose events."""
         operation = self._operation
+        _check_encoding(http.scope["raw_path"] + b"?" + http.scope["query_string"])
         query = _read_query(http) if http.scope["query_string"] else {}
         named = {"id": http.path_params["id"]} if "id" in http.path_params else {}
         if not operation.has_body:
@@ -145,6 +150,15 @@ class _Call:
             id = convert(derived.Named, named).id
             return operation.request(id=id, **asdict(decode(operation.sent, body)))
         return decode(operation.request, body)
+
+
+def _check_encoding(target: bytes) -> None:
+    """Bytes that are not UTF-8 would be read as U+FFFD, so that different ids became one."""
+    if b"%" in target:
+        try:
+            unquote_to_bytes(target).decode()
+        except UnicodeDecodeError:
+            raise InvalidRequest("the URL is not percent-encoded UTF-8") from None
 
 
 def _read_query(http: Request) -> dict[str, str]:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct, field
 
 from duebell.wire.answers import Carrier, Outcome
-from duebell.wire.names import Name
+from duebell.wire.names import Id, UncheckedTag
 from duebell.wire.requests import NULL_BY_DEFAULT, CatchUp, Instant, MaxAttempts, Request, Revision, Rfc3339
 
 MAX_OFFSETS = 32
@@ -23,12 +23,12 @@ class PutDeadline(Request, kw_only=True):
     zone: str = "UTC"
     time_of_day: str | None = None
     payload: Raw = NULL_BY_DEFAULT
-    tags: tuple[Name, ...] = ()
+    tags: tuple[UncheckedTag, ...] = ()
     revision: Revision | None = None
 
 
 class NewDeadline(PutDeadline, kw_only=True):
-    id: Name
+    id: Id
 
 
 class SetDeadlines(Request):
@@ -37,7 +37,7 @@ class SetDeadlines(Request):
 
 
 class Named(Request):
-    id: Name
+    id: Id
 
 
 class DeleteDeadline(Named):
@@ -56,7 +56,7 @@ class PutRecurring(Request):
 
 
 class NewRecurring(PutRecurring, kw_only=True):
-    id: Name
+    id: Id
 
 
 class PlannedReminder(Struct, frozen=True):

@@ -1,7 +1,9 @@
 """Turns what callers send into checked values, or into an error that names the field and the cause."""
 
 import re
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,7 +14,7 @@ from duebell.errors import InvalidRequest, TooLarge
 from duebell.times import instant_ms
 from duebell.wire.broken_text import drop_broken_characters, replace_broken_characters
 from duebell.wire.floods import refuse_a_flood
-from duebell.wire.names import KNOWN_ID_PATTERN, NAME_PATTERN, NAME_RULE
+from duebell.wire.names import RULE_OF_PATTERN, TAG_RULE, is_known_id, is_tag
 from duebell.wire.requests import (
     ITEM_LISTS,
     MAX_DOCUMENT_BYTES,
@@ -33,7 +35,8 @@ V = TypeVar("V")
 BAD_CURSOR = "cursor: pass it back exactly as the previous page gave it"
 
 _LISTS = frozenset((*ITEM_LISTS, "ids"))
-_CURSOR = re.compile(r"([0-9]{1,19})(?:\.([A-Za-z0-9_.-]{1,251}))?")
+_URL_SAFE_ID = re.compile(r"[A-Za-z0-9_.-]{1,251}")
+_CURSOR = re.compile(rf"([0-9]{{1,19}})(?:\.({_URL_SAFE_ID.pattern})|_([A-Za-z0-9_-]{{2,3200}}))?")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_BRACKETS = bytes(set(range(256)).difference(b"[]{}"))
@@ -90,10 +93,10 @@ def convert(kind: type[T], fields: Mapping[str, object]) -> T:
 def explain(error: msgspec.ValidationError) -> str:
     """msgspec's message, as "field: cause"."""
     cause, _, path = str(error).partition(" - at `$")
-    for pattern in (NAME_PATTERN, KNOWN_ID_PATTERN):
-        cause = cause.replace(f"`str` matching regex {pattern!r}", NAME_RULE)
+    for pattern, rule in RULE_OF_PATTERN.items():
+        cause = cause.replace(f"`str` matching regex {pattern!r}", rule)
     cause = cause.replace("Object contains unknown", "unknown").replace("Object missing", "missing")
-    cause = cause[:1].lower() + cause[1:200]
+    cause = cause[:1].lower() + cause[1:220]
     return f"{path.strip('.`')}: {cause}" if path else cause
 
 
@@ -134,9 +137,12 @@ def read_event(new: NewEvent, key: str, now_ms: int) -> Event:
     due_ms = new.due_ms
     if type(due_ms) is not int or new.at is not None or new.delay_ms is not None:
         due_ms = read_due_time(new, now_ms)
-    tags = new.tags
-    if tags and len(tags := tuple(dict.fromkeys(tags))) > MAX_TAGS:
-        raise TooLarge(f"tags: {len(tags)} are over the limit of {MAX_TAGS}")
+    if tags := new.tags:
+        if len(tags) > 1 and len(tags := tuple(dict.fromkeys(tags))) > MAX_TAGS:
+            raise TooLarge(f"tags: {len(tags)} are over the limit of {MAX_TAGS}")
+        for tag in tags:
+            if not is_tag(tag):
+                raise InvalidRequest(f"tags[{new.tags.index(tag)}]: expected {TAG_RULE}")
     payload = read_document(new.payload, "payload")
     event = Event(new.id, State.SCHEDULED, due_ms, key, payload, tags, new.revision)
     return event if new.max_attempts is None else replace(event, max_attempts=new.max_attempts)
@@ -161,9 +167,15 @@ def one_line(json: bytes) -> bytes:
 
 
 def write_cursor(position: Position | None) -> str | None:
+    """It needs no escaping in a URL or a shell."""
     if position is None:
         return None
-    return f"{position[0]}.{position[1]}" if position[1] else str(position[0])
+    time_ms, id = position
+    if not id:
+        return str(time_ms)
+    if _URL_SAFE_ID.fullmatch(id):
+        return f"{time_ms}.{id}"
+    return f"{time_ms}_{urlsafe_b64encode(id.encode()).decode().rstrip('=')}"
 
 
 def read_cursor(cursor: str | None) -> Position:
@@ -172,4 +184,9 @@ def read_cursor(cursor: str | None) -> Position:
     match = _CURSOR.fullmatch(cursor)
     if match is None or int(match[1]) > MAX_TIME_MS:
         raise InvalidRequest(BAD_CURSOR)
-    return int(match[1]), match[2] or ""
+    if match[3] is None:
+        return int(match[1]), match[2] or ""
+    with suppress(ValueError):
+        if is_known_id(id := urlsafe_b64decode(f"{match[3]}==").decode()):
+            return int(match[1]), id
+    raise InvalidRequest(BAD_CURSOR)

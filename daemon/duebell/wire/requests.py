@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Raw, Struct, field
 
-from duebell.wire.names import KnownId, Name
+from duebell.wire.names import Id, KnownId, Tag, UncheckedTag
 from duebell_storage.records import MAX_TIME_MS, State
 
 MAX_ITEMS = 10_000
@@ -47,7 +47,7 @@ class Put(Request):
     at: Rfc3339 | None = None
     delay_ms: Millis | None = None
     payload: Raw = NULL_BY_DEFAULT
-    tags: tuple[Name, ...] = ()
+    tags: tuple[UncheckedTag, ...] = ()
     if_absent: bool = False
     revision: Revision | None = None
     if_changed: bool = False
@@ -55,7 +55,7 @@ class Put(Request):
 
 
 class NewEvent(Put, kw_only=True):
-    id: Name
+    id: Id
 
 
 class Schedule(Request):
@@ -70,7 +70,7 @@ class Get(Request):
 
 class List(Request):
     state: State | None = None
-    tag: Name | None = None
+    tag: Tag | None = None
     from_ms: Millis = 0
     to_ms: Millis = MAX_TIME_MS
     limit: Limit = 100
@@ -91,14 +91,14 @@ class Delete(Request):
 
 class Cancel(Request):
     ids: list[KnownId] | None = None
-    tag: Name | None = None
+    tag: Tag | None = None
     revision: Revision | None = None
     cursor: str | None = None
 
 
 class RetryDead(Request):
     ids: list[KnownId] | None = None
-    tag: Name | None = None
+    tag: Tag | None = None
     all: bool = False
     cursor: str | None = None
 

@@ -74,7 +74,7 @@ def deliveries(queue: str, leased: list[Event], token: str) -> list[answers.Leas
 
 def _origin_of(event: Event) -> dict[str, Any]:
     """The fields that only a reminder or an occurrence has."""
-    parent, _, rest = event.id.partition(".")
+    parent, _, rest = event.id.rpartition(".")
     if isinstance(event.origin, Reminder):
         return {"deadline_id": parent, "deadline_ms": event.origin.deadline_ms, "before": rest}
     return {"recurring_id": parent, "occurrence_ms": event.first_due_ms} if event.origin else {}

@@ -127,6 +127,8 @@ def _with_options_of(source: Series, series: Series) -> Series:
 
 
 async def _head(turn: Turn, queue: str, id: str, series: Series) -> Event | None:
+    if series.head_ms is None:
+        return None
     await turn.load(queue, [head_id := f"{id}.{series.head_ms}"])
     return turn.event(queue, head_id)
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from duebell.engine.core.records import Record, Table
 from duebell.engine.core.turn import Change, OnChange, Turn
 from duebell.rules.leasing import due_again
+from duebell.wire.names import parent_of
 from duebell_storage.records import HELD, Event, Occurrence, State
 
 _POSTPONED_MS = 60_000
@@ -37,7 +38,7 @@ _RUNNING: Table[_Running] = Table("running", _Running)
 
 
 def series_id(event: Event) -> str:
-    return event.id.partition(".")[0]
+    return parent_of(event.id)
 
 
 async def running_ids(turn: Turn, queue: str, series_ids: Sequence[str]) -> set[str]:

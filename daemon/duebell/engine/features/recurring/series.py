@@ -205,7 +205,7 @@ SCHEDULE_NEXT_OCCURRENCES: OnChange = OnChange(SERIES.exists, _schedule_next_occ
 
 def _before_spread(turn: Turn, queue: str, head: Event, now_ms: int) -> int:
     """The time up to which the series' occurrences are due, given that its spread delays each."""
-    return max(head.first_due_ms, now_ms - delay_ms(head.id, turn.policy(queue).spread_ms))
+    return max(head.first_due_ms, now_ms - delay_ms(series_id(head), turn.policy(queue).spread_ms))
 
 
 def _is_orphan(event: Event, record: Record[Series] | None) -> bool:
