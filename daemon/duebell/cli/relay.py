@@ -18,7 +18,8 @@ def relay(
     Parameters
     ----------
     database
-        An SQLite file, or postgresql://... The default is the secret DUEBELL_OUTBOX_DATABASE.
+        An SQLite file, postgresql://..., or a URL as SQLAlchemy takes it. The default is the secret
+        DUEBELL_OUTBOX_DATABASE.
     drain
         Stop when the outbox is empty. The exit status is 1 if a row was refused.
     """

@@ -1,45 +1,60 @@
 """Moving rows to Duebell.
 
-A row is deleted only after Duebell has answered, so none is lost. Its number goes along as the revision,
-so one that is sent again changes nothing.
+A row is deleted only after Duebell has applied it, or a later row has replaced it. Its number goes along as
+the revision, so one that is sent again changes nothing.
 """
 
 import os
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
-from typing import Self
+from typing import Any, Self
 
 import msgspec
-from msgspec import Raw
 
-from duebell.client.blocking import SyncBell
-from duebell.errors import Forbidden, InvalidRequest, NotFound, Unavailable
+from duebell.client.blocking import SyncBell, SyncQueue
+from duebell.errors import InvalidRequest, Unavailable
 from duebell.logs import log
-from duebell.outbox.writing import checked_table
-from duebell.wire.answers import Outcome, Result
+from duebell.outbox.connections import blocking_driver, checked_table
+from duebell.outbox.rows import Call, Entry, read
+from duebell.outbox.sending import send, was_applied_before
+from duebell.wire.answers import Outcome
 from duebell_storage.outbox import DEFAULT_TABLE, OutboxReader, Row
+from duebell_storage.outbox.drivers import UnsupportedConnection
 from duebell_storage.protocol import StoreError
 
 _POLL_S = 0.1
 _RETRY_PAUSE_S = 1
-_REFUSALS = {
-    Outcome.CONFLICT: "conflict: the once queue has used this id",
-    Outcome.TOO_LATE: "too_late: the event had passed the gate",
+_BATCHED = (Call.SCHEDULE, Call.SET_DEADLINE)
+_SUBJECTS = {
+    Call.SCHEDULE: "event",
+    Call.CANCEL: "event",
+    Call.SET_DEADLINE: "deadline",
+    Call.DELETE_DEADLINE: "deadline",
+    Call.CANCEL_TAG: "tag",
 }
+_STALE = "stale: the id has a revision above this row's number, so the row was not applied"
+_REPEATED = "exists: another row with this number was applied to the id, so this one was not"
 
 
 class Relay:
-    """`database` is an SQLite file, or a postgresql:// URL. Use it in a `with` block, from one thread."""
+    """Use it in a `with` block, from one thread.
+
+    `database` is an SQLite file, a URL, or a blocking connection, which is never committed or closed here.
+    """
 
     def __init__(
-        self, database: str | os.PathLike[str], bell: SyncBell, *, table: str = DEFAULT_TABLE
+        self, database: str | os.PathLike[str] | Any, bell: SyncBell, *, table: str = DEFAULT_TABLE
     ) -> None:
         self.moved = self.refused = 0
         self._bell = bell
-        self._reader = OutboxReader(os.fspath(database), checked_table(table))
+        source = os.fspath(database) if isinstance(database, str | os.PathLike) else blocking_driver(database)
+        try:
+            self._reader = OutboxReader(source, checked_table(table))
+        except UnsupportedConnection as error:
+            raise InvalidRequest(f"database: {error}") from None
 
     def __enter__(self) -> Self:
         return self
@@ -66,51 +81,69 @@ class Relay:
 
     def _step(self) -> bool:
         with _as_unavailable():
-            rows = self._reader.next_rows()
-        by_queue: defaultdict[str, list[Row]] = defaultdict(list)
-        for row in rows:
-            by_queue[row.queue].append(row)
+            if not (rows := self._reader.next_rows()):
+                return False
+        by_queue: defaultdict[str, list[Entry]] = defaultdict(list)
         errors: dict[int, str] = {}
-        for queued in by_queue.values():
-            for _, run in groupby(queued, lambda row: row.number if row.event is None else None):
-                errors |= self._send(list(run))
+        for row in rows:
+            try:
+                self._bell.queue(row.queue)
+                by_queue[row.queue].append(read(row))
+            except (InvalidRequest, msgspec.DecodeError) as error:
+                errors[row.number] = str(error)
+        for name, entries in by_queue.items():
+            errors |= self._send(self._bell.queue(name), entries)
         with _as_unavailable():
             self._reader.finish([row.number for row in rows if row.number not in errors], errors)
         if errors:
             log.error("Duebell refused rows; they stay in the outbox with their errors", count=len(errors))
         self.moved += len(rows) - len(errors)
         self.refused += len(errors)
-        return bool(rows)
+        return True
 
-    def _send(self, rows: list[Row]) -> dict[int, str]:
-        """One cancel, or schedules of one queue. Returns the errors, by row."""
-        try:
-            queue = self._bell.queue(rows[0].queue)
-            if rows[0].event is None:
-                results = [Result(rows[0].id, queue.cancel(rows[0].id, revision=rows[0].number))]
-            else:
-                results = queue.schedule_many(map(_fields, rows))
-        except (NotFound, Forbidden) as error:
-            return {row.number: str(error) for row in rows}
-        except (InvalidRequest, msgspec.DecodeError) as error:
-            if len(rows) == 1:
-                return {rows[0].number: str(error).removeprefix("events[0].")}
-            return self._send(rows[: len(rows) // 2]) | self._send(rows[len(rows) // 2 :])
-        if results[0].outcome is Outcome.FINISHED and queue.status().once:
-            return {rows[0].number: "finished: the event was done before its cancel"}
-        pairs = zip(rows, map(_refusal, results), strict=True)
-        return {row.number: refusal for row, refusal in pairs if refusal}
+    def _send(self, queue: SyncQueue, entries: list[Entry]) -> dict[int, str]:
+        """Returns the errors, by row."""
+        errors: dict[int, str] = {}
+        ignored: list[tuple[Entry, Outcome]] = []
+        for _, group in groupby(
+            entries, lambda entry: entry.call if entry.call in _BATCHED else entry.number
+        ):
+            run = list(group)
+            for entry, (outcome, error) in zip(run, send(queue, run), strict=True):
+                if error is not None:
+                    errors[entry.number] = error
+                elif outcome is Outcome.STALE or (outcome is Outcome.EXISTS and _always_replaces(entry)):
+                    ignored.append((entry, outcome))
+        return errors | self._unapplied(queue, ignored) if ignored else errors
+
+    def _unapplied(self, queue: SyncQueue, ignored: list[tuple[Entry, Outcome]]) -> dict[int, str]:
+        """Of the rows that changed nothing, those that a crash or a second relay does not explain."""
+        with _as_unavailable():
+            rows = self._reader.rows_of(queue.name, list({entry.id for entry, _ in ignored}))
+        present, latest = {row.number for row in rows}, _latest_numbers(rows)
+        errors = {}
+        for entry, outcome in ignored:
+            if entry.number not in present or entry.number < latest.get((_SUBJECTS[entry.call], entry.id), 0):
+                continue
+            if outcome is Outcome.STALE:
+                errors[entry.number] = _STALE
+            elif not was_applied_before(queue, entry):
+                errors[entry.number] = _REPEATED
+        return errors
 
 
-def _refusal(result: Result) -> str | None:
-    if result.outcome is Outcome.EXISTS and result.warning:
-        return f"exists: {result.warning}"
-    return _REFUSALS.get(result.outcome)
+def _always_replaces(entry: Entry) -> bool:
+    return entry.call is Call.SCHEDULE and not entry.value("if_absent")
 
 
-def _fields(row: Row) -> dict[str, object]:
-    fields = msgspec.json.decode(row.event or "", type=dict[str, Raw])
-    return {**fields, "id": row.id, "revision": row.number, "if_changed": True}
+def _latest_numbers(rows: list[Row]) -> dict[tuple[str, str], int]:
+    """For each event and deadline, the last waiting row that replaces the rows before it."""
+    latest = {}
+    for row in rows:
+        with suppress(msgspec.DecodeError):
+            if row.error is None and not (entry := read(row)).value("if_absent"):
+                latest[_SUBJECTS[entry.call], entry.id] = entry.number
+    return latest
 
 
 @contextmanager

@@ -1,24 +1,35 @@
 """The application's side: one INSERT, on the application's own connection."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from duebell.client.encoding import Duration, event_fields, given, listed, to_json
-from duebell.engine.clock import SystemClock
+from duebell.client.encoding import Duration, deadline_fields, event_fields, given, listed, to_json
 from duebell.errors import InvalidRequest
+from duebell.localtime import read_span, read_time_of_day, read_zone
+from duebell.outbox.connections import checked_driver, checked_table
+from duebell.outbox.rows import Call, write
+from duebell.wire.derived import Named, NewDeadline, SetDeadlines
 from duebell.wire.names import check_queue_name
-from duebell.wire.reading import decode, read_event
-from duebell.wire.requests import Get, NewEvent
-from duebell_storage.outbox import DEFAULT_TABLE, OutboxTable
+from duebell.wire.reading import decode, in_field, read_event
+from duebell.wire.requests import Cancel, Get, NewEvent, Request, Schedule
+from duebell_storage.outbox import DEFAULT_TABLE
+
+if TYPE_CHECKING:
+    from sqlalchemy import MetaData, Table
+
+R = TypeVar("R", bound=Request)
+_NewRow = tuple[str, str | None]
 
 
 class Outbox:
-    """`connection` is a connection or cursor of sqlite3, aiosqlite or psycopg, and is never committed here.
+    """`connection` is one of Django, SQLAlchemy, sqlite3, aiosqlite, psycopg or asyncpg, or a session.
 
-    Each method returns what its `execute` does, so with an async connection, await the result.
+    It is never committed here. Bad input raises at once. With an async connection, await each call.
     """
 
     def __init__(self, table: str = DEFAULT_TABLE) -> None:
@@ -26,7 +37,14 @@ class Outbox:
 
     def create_table(self, connection: Any) -> Any:
         """Unless it exists."""
-        return self._table.create(connection)
+        driver = checked_driver(connection)
+        return driver.execute(self._table.create_sql(is_sqlite=driver.is_sqlite))
+
+    def add_table(self, metadata: "MetaData") -> "Table":
+        """Describe the table to SQLAlchemy, so that `create_all` and Alembic's autogenerate make it."""
+        from duebell_storage.outbox.metadata import describe
+
+        return describe(self._table, metadata)
 
     def schedule(
         self,
@@ -39,22 +57,107 @@ class Outbox:
         due_ms: int | None = None,
         payload: Any = None,
         tags: Iterable[str] = (),
+        if_absent: bool = False,
     ) -> Any:
-        """As `Queue.schedule`. Bad input raises here, and a delay counts from now."""
+        """As `Queue.schedule`. A delay counts from now."""
         fields = given(id=id, delay=delay, at=at, due_ms=due_ms, payload=payload, tags=listed("tags", tags))
-        new = decode(NewEvent, bytes(to_json(event_fields(fields))))
-        event = read_event(new, "", SystemClock().now_ms())
-        json = msgspec.json.encode({"due_ms": event.due_ms, "payload": new.payload, "tags": event.tags})
-        return self._table.insert(connection, check_queue_name(queue), id, json.decode())
+        fields |= given(if_absent=if_absent)
+        return self._insert(connection, queue, [_schedule_row(_request(NewEvent, event_fields(fields)))])
+
+    def schedule_many(self, connection: Any, queue: str, events: Iterable[Mapping[str, Any]]) -> Any:
+        """Up to 10,000. Each is a mapping with the arguments of `schedule` as keys."""
+        request = _request(Schedule, {"events": list(map(event_fields, events))})
+        return self._insert(connection, queue, _each("events", _schedule_row, request.events))
 
     def cancel(self, connection: Any, queue: str, id: str) -> Any:
-        return self._table.insert(
-            connection, check_queue_name(queue), decode(Get, bytes(to_json({"id": id}))).id, None
-        )
+        return self._insert(connection, queue, [(_request(Get, {"id": id}).id, write(Call.CANCEL))])
+
+    def cancel_many(
+        self, connection: Any, queue: str, ids: Iterable[str] | None = None, *, tag: str | None = None
+    ) -> Any:
+        """Cancel up to 10,000 ids, or the events with this tag, except those that later rows schedule."""
+        request = _request(Cancel, given(ids=listed("ids", ids), tag=tag))
+        if (request.ids is None) == (request.tag is None):
+            raise InvalidRequest("ids: give exactly one of `ids` and `tag`")
+        if request.tag is not None:
+            return self._insert(connection, queue, [(request.tag, write(Call.CANCEL_TAG))])
+        return self._insert(connection, queue, [(id, write(Call.CANCEL)) for id in request.ids or ()])
+
+    def set_deadline(
+        self,
+        connection: Any,
+        queue: str,
+        id: str,
+        *,
+        before: Iterable[Duration] | Duration,
+        at: datetime | str | None = None,
+        due_ms: int | None = None,
+        zone: str = "UTC",
+        time_of_day: str | None = None,
+        payload: Any = None,
+        tags: Iterable[str] = (),
+    ) -> Any:
+        """As `Queue.set_deadline`."""
+        fields = given(id=id, before=before, at=at, due_ms=due_ms, zone=zone, time_of_day=time_of_day)
+        fields |= given(payload=payload, tags=listed("tags", tags))
+        new = _request(NewDeadline, deadline_fields(fields))
+        return self._insert(connection, queue, [_deadline_row(new)])
+
+    def set_deadlines(self, connection: Any, queue: str, deadlines: Iterable[Mapping[str, Any]]) -> Any:
+        """Up to 10,000. Each is a mapping with the arguments of `set_deadline` as keys."""
+        request = _request(SetDeadlines, {"deadlines": list(map(deadline_fields, deadlines))})
+        return self._insert(connection, queue, _each("deadlines", _deadline_row, request.deadlines))
+
+    def delete_deadline(self, connection: Any, queue: str, id: str) -> Any:
+        row = _request(Named, {"id": id}).id, write(Call.DELETE_DEADLINE)
+        return self._insert(connection, queue, [row])
+
+    def _insert(self, connection: Any, queue: str, rows: Sequence[_NewRow]) -> Any:
+        return self._table.insert(checked_driver(connection), check_queue_name(queue), rows)
 
 
-def checked_table(name: str) -> OutboxTable:
-    try:
-        return OutboxTable(name)
-    except ValueError as error:
-        raise InvalidRequest(f"table: {error}") from None
+def _request(kind: type[R], fields: Mapping[str, Any]) -> R:
+    return decode(kind, bytes(to_json(fields)))
+
+
+def _each(name: str, make_row: Callable[[R], _NewRow], requests: Sequence[R]) -> list[_NewRow]:
+    rows = []
+    for index, request in enumerate(requests):
+        try:
+            rows.append(make_row(request))
+        except InvalidRequest as error:
+            raise type(error)(f"{name}[{index}].{error}") from None
+    return rows
+
+
+def _schedule_row(new: NewEvent) -> _NewRow:
+    return new.id, write(Call.SCHEDULE, _stored_fields(new, new))
+
+
+def _deadline_row(new: NewDeadline) -> _NewRow:
+    if (new.due_ms is None) == (new.at is None):
+        raise InvalidRequest("due_ms: give exactly one of `due_ms` and `at`")
+    for offset in new.before:
+        in_field("before", read_span, offset)
+    in_field("zone", read_zone, new.zone)
+    if new.time_of_day is not None:
+        in_field("time_of_day", read_time_of_day, new.time_of_day)
+    base = NewEvent(id=new.id, due_ms=new.due_ms, at=new.at, payload=new.payload, tags=new.tags)
+    return new.id, write(Call.SET_DEADLINE, _stored_fields(new, base))
+
+
+def _stored_fields(request: NewEvent | NewDeadline, base: NewEvent) -> dict[str, object]:
+    """Fields that have their default are left out, so that a daemon need not know of them."""
+    defaults = _defaults(type(request))
+    fields = {key: value for key, value in msgspec.structs.asdict(request).items() if value != defaults[key]}
+    for name in fields.keys() & {"revision", "if_changed"}:
+        raise InvalidRequest(f"{name}: cannot be given, because a row's number is its revision")
+    for name in ("id", "at", "delay_ms"):
+        fields.pop(name, None)
+    event = read_event(base, "", time.time_ns() // 1_000_000)
+    return fields | {"due_ms": event.due_ms, "payload": request.payload, "tags": event.tags}
+
+
+@cache
+def _defaults(kind: type[Request]) -> dict[str, object]:
+    return {field.name: field.default for field in msgspec.structs.fields(kind)}

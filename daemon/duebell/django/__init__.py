@@ -1,0 +1,1 @@
+"""Duebell as a Django app. Add "duebell.django" to INSTALLED_APPS."""
