@@ -1,8 +1,7 @@
 """On a real SQLite file and a real PostgreSQL."""
 
-import sqlite3
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from random import Random
 
 import aiosqlite
@@ -13,50 +12,8 @@ import duebell
 from duebell.outbox import Outbox, Relay
 from duebell_storage.outbox import OutboxReader
 from tests.support.daemon import Daemon
+from tests.support.outbox import connect, drain, left, outbox
 from tests.support.waiting import killed_at_the_end, wait_until
-
-outbox = Outbox()
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def database(request, tmp_path):
-    return (
-        str(tmp_path / "app.db")
-        if request.param == "sqlite"
-        else request.getfixturevalue("postgres").new_database()
-    )
-
-
-def connect(database):
-    return closing((psycopg if database.startswith("postgres") else sqlite3).connect(database))
-
-
-@pytest.fixture
-def app(database):
-    with connect(database) as connection:
-        outbox.create_table(connection)
-        connection.commit()
-        yield connection
-
-
-@pytest.fixture
-def queue(shared_daemon, queue_name):
-    with shared_daemon.connect_sync() as bell:
-        (queue := bell.queue(queue_name)).bell = bell
-        queue.resume()
-        yield queue
-
-
-def drain(database, bell):
-    with Relay(database, bell) as relay:
-        relay.drain()
-    return relay.moved, relay.refused
-
-
-def left(app):
-    rows = app.execute("SELECT id, error FROM duebell_outbox ORDER BY number").fetchall()
-    app.commit()
-    return rows
 
 
 def test_a_commit_schedules_and_a_rollback_does_not(app, database, queue):
