@@ -40,6 +40,13 @@ def test_batches_keep_their_order_and_if_absent_keeps_the_first(app, database, q
     assert [(event.id, event.due_ms) for event in queue.get_ready()] == [("b", 1), ("a", 4), ("d", 7)]
 
 
+def test_a_schedule_keeps_its_own_limit_of_attempts(app, queue):
+    outbox.schedule(app, queue.name, "a", due_ms=0, max_attempts=1)
+    drain(app, queue.bell)
+    queue.claim()[0].fail("no")
+    assert states(queue) == {"a": "dead"}
+
+
 def test_deadlines_are_set_moved_and_deleted(app, database, queue, monkeypatch):
     outbox.set_deadlines(app, queue.name, [{"id": id, "at": AT, "before": "1d"} for id in ("moved", "gone")])
     options = {"zone": "Asia/Tokyo", "time_of_day": "10:00", "payload": {"n": 1}, "tags": ["t"]}

@@ -58,10 +58,11 @@ class Outbox:
         payload: Any = None,
         tags: Iterable[str] = (),
         if_absent: bool = False,
+        max_attempts: int | None = None,
     ) -> Any:
         """As `Queue.schedule`. A delay counts from now."""
         fields = given(id=id, delay=delay, at=at, due_ms=due_ms, payload=payload, tags=listed("tags", tags))
-        fields |= given(if_absent=if_absent)
+        fields |= given(if_absent=if_absent, max_attempts=max_attempts)
         return self._insert(connection, queue, [_schedule_row(_request(NewEvent, event_fields(fields)))])
 
     def schedule_many(self, connection: Any, queue: str, events: Iterable[Mapping[str, Any]]) -> Any:
