@@ -4,17 +4,18 @@ A row is deleted only after Duebell has applied it, or a later row has replaced 
 the revision, so one that is sent again changes nothing.
 """
 
+from __future__ import annotations
+
 import os
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from duebell.client.blocking import SyncBell, SyncQueue
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.logs import log
 from duebell.outbox.connections import blocking_driver, checked_table
@@ -24,6 +25,9 @@ from duebell.wire.answers import Outcome
 from duebell_storage.outbox import DEFAULT_TABLE, OutboxReader, Row
 from duebell_storage.outbox.drivers import UnsupportedConnection
 from duebell_storage.protocol import StoreError
+
+if TYPE_CHECKING:
+    from duebell.client.blocking import SyncBell, SyncQueue
 
 _POLL_S = 0.1
 _RETRY_PAUSE_S = 1

@@ -1,16 +1,20 @@
 """The calls that the relay makes for rows, and what their answers mean."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from duebell.client.blocking import SyncQueue
 from duebell.errors import Forbidden, InvalidRequest, NotFound
 from duebell.outbox.rows import Call, Entry
 from duebell.wire.answers import Event, Outcome, Result
 from duebell_storage.outbox import LOWEST_CLOCK_NUMBER
 from duebell_storage.records import State
+
+if TYPE_CHECKING:
+    from duebell.client.blocking import SyncQueue
 
 _EVENTS_PER_PAGE = 1000
 _REFUSALS = {
