@@ -1,6 +1,7 @@
 """Batches, deadlines and cancels by tag."""
 
 import json
+from uuid import UUID
 
 import pytest
 
@@ -45,6 +46,22 @@ def test_a_schedule_keeps_its_own_limit_of_attempts(app, queue):
     drain(app, queue.bell)
     queue.claim()[0].fail("no")
     assert states(queue) == {"a": "dead"}
+
+
+def test_ids_and_tags_are_any_text_an_int_or_a_uuid(app, queue):
+    ids = [42, UUID(int=7), "tenant/注文:1 '%s' ? \\ \"🔔\""]
+    for id in ids:
+        outbox.schedule(app, queue.name, id, at=AT)
+        outbox.cancel(app, queue.name, id)
+        outbox.set_deadline(app, queue.name, id, at=AT, before="1d", tags=[id])
+        outbox.cancel_many(app, queue.name, tag=id)
+    outbox.schedule_many(app, queue.name, [{"id": 1, "at": AT, "tags": [2]}])
+    outbox.cancel_many(app, queue.name, [1])
+    outbox.set_deadlines(app, queue.name, [{"id": 3, "at": AT, "before": "1d"}])
+    outbox.delete_deadline(app, queue.name, 3)
+    assert drain(app, queue.bell) == (16, 0)
+    expected = ["1", "3.1d", *map(str, ids), *(f"{id}.1d" for id in ids)]
+    assert states(queue) == dict.fromkeys(expected, "cancelled")
 
 
 def test_deadlines_are_set_moved_and_deleted(app, database, queue, monkeypatch):
@@ -120,7 +137,7 @@ def test_a_relay_of_the_first_release_cannot_misread_a_row(app, queue):
 def test_bad_input_writes_no_row(app):
     good, deadline = {"id": "a", "due_ms": 0}, {"id": "a", "at": AT, "before": "1d"}
     for call, argument, message in (
-        (outbox.schedule_many, [good, {"id": "b"}], r"events\[1\].due_ms: "),
+        (outbox.schedule_many, [good, {"id": "b"}], r"events\[1\].due_ms: .*`delay`"),
         (outbox.schedule_many, [good | {"revision": 0}], r"events\[0\].revision: "),
         (outbox.schedule_many, [good | {"colour": 1}], "unknown field `colour`"),
         (outbox.schedule_many, [good] * 10_001, "over the limit"),

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from duebell.client.encoding import Duration, deadline_fields, event_fields, given, listed, to_json
+from duebell.client.arguments import as_ids, as_tag, python_names, with_text_ids
+from duebell.client.encoding import Duration, deadline_fields, event_fields, given, to_json
 from duebell.errors import InvalidRequest
 from duebell.localtime import read_span, read_time_of_day, read_zone
 from duebell.outbox.connections import checked_driver, checked_table
 from duebell.outbox.rows import Call, write
 from duebell.wire.derived import Named, NewDeadline, SetDeadlines
-from duebell.wire.names import check_queue_name
+from duebell.wire.names import IdLike, as_id, check_queue_name
 from duebell.wire.reading import decode, in_field, read_event
 from duebell.wire.requests import Cancel, Get, NewEvent, Request, Schedule
 from duebell_storage.outbox import DEFAULT_TABLE
@@ -50,34 +51,34 @@ class Outbox:
         self,
         connection: Any,
         queue: str,
-        id: str,
+        id: IdLike,
         *,
         delay: Duration | None = None,
         at: datetime | str | None = None,
         due_ms: int | None = None,
         payload: Any = None,
-        tags: Iterable[str] = (),
+        tags: Iterable[IdLike] = (),
         if_absent: bool = False,
         max_attempts: int | None = None,
     ) -> Any:
         """As `Queue.schedule`. A delay counts from now."""
-        fields = given(id=id, delay=delay, at=at, due_ms=due_ms, payload=payload, tags=listed("tags", tags))
-        fields |= given(if_absent=if_absent, max_attempts=max_attempts)
+        fields = given(id=as_id(id), delay=delay, at=at, due_ms=due_ms, payload=payload)
+        fields |= given(tags=as_ids("tags", tags), if_absent=if_absent, max_attempts=max_attempts)
         return self._insert(connection, queue, [_schedule_row(_request(NewEvent, event_fields(fields)))])
 
     def schedule_many(self, connection: Any, queue: str, events: Iterable[Mapping[str, Any]]) -> Any:
         """Up to 10,000. Each is a mapping with the arguments of `schedule` as keys."""
-        request = _request(Schedule, {"events": list(map(event_fields, events))})
+        request = _request(Schedule, {"events": [with_text_ids(event_fields(event)) for event in events]})
         return self._insert(connection, queue, _each("events", _schedule_row, request.events))
 
-    def cancel(self, connection: Any, queue: str, id: str) -> Any:
-        return self._insert(connection, queue, [(_request(Get, {"id": id}).id, write(Call.CANCEL))])
+    def cancel(self, connection: Any, queue: str, id: IdLike) -> Any:
+        return self._insert(connection, queue, [(_request(Get, {"id": as_id(id)}).id, write(Call.CANCEL))])
 
     def cancel_many(
-        self, connection: Any, queue: str, ids: Iterable[str] | None = None, *, tag: str | None = None
+        self, connection: Any, queue: str, ids: Iterable[IdLike] | None = None, *, tag: IdLike | None = None
     ) -> Any:
         """Cancel up to 10,000 ids, or the events with this tag, except those that later rows schedule."""
-        request = _request(Cancel, given(ids=listed("ids", ids), tag=tag))
+        request = _request(Cancel, given(ids=as_ids("ids", ids), tag=as_tag(tag)))
         if (request.ids is None) == (request.tag is None):
             raise InvalidRequest("ids: give exactly one of `ids` and `tag`")
         if request.tag is not None:
@@ -88,7 +89,7 @@ class Outbox:
         self,
         connection: Any,
         queue: str,
-        id: str,
+        id: IdLike,
         *,
         before: Iterable[Duration] | Duration,
         at: datetime | str | None = None,
@@ -96,21 +97,22 @@ class Outbox:
         zone: str = "UTC",
         time_of_day: str | None = None,
         payload: Any = None,
-        tags: Iterable[str] = (),
+        tags: Iterable[IdLike] = (),
     ) -> Any:
         """As `Queue.set_deadline`."""
-        fields = given(id=id, before=before, at=at, due_ms=due_ms, zone=zone, time_of_day=time_of_day)
-        fields |= given(payload=payload, tags=listed("tags", tags))
+        fields = given(id=as_id(id), before=before, at=at, due_ms=due_ms, zone=zone, time_of_day=time_of_day)
+        fields |= given(payload=payload, tags=as_ids("tags", tags))
         new = _request(NewDeadline, deadline_fields(fields))
         return self._insert(connection, queue, [_deadline_row(new)])
 
     def set_deadlines(self, connection: Any, queue: str, deadlines: Iterable[Mapping[str, Any]]) -> Any:
         """Up to 10,000. Each is a mapping with the arguments of `set_deadline` as keys."""
-        request = _request(SetDeadlines, {"deadlines": list(map(deadline_fields, deadlines))})
+        items = [with_text_ids(deadline_fields(deadline)) for deadline in deadlines]
+        request = _request(SetDeadlines, {"deadlines": items})
         return self._insert(connection, queue, _each("deadlines", _deadline_row, request.deadlines))
 
-    def delete_deadline(self, connection: Any, queue: str, id: str) -> Any:
-        row = _request(Named, {"id": id}).id, write(Call.DELETE_DEADLINE)
+    def delete_deadline(self, connection: Any, queue: str, id: IdLike) -> Any:
+        row = _request(Named, {"id": as_id(id)}).id, write(Call.DELETE_DEADLINE)
         return self._insert(connection, queue, [row])
 
     def _insert(self, connection: Any, queue: str, rows: Sequence[_NewRow]) -> Any:
@@ -118,7 +120,10 @@ class Outbox:
 
 
 def _request(kind: type[R], fields: Mapping[str, Any]) -> R:
-    return decode(kind, bytes(to_json(fields)))
+    try:
+        return decode(kind, bytes(to_json(fields)))
+    except InvalidRequest as error:
+        raise python_names(error) from None
 
 
 def _each(name: str, make_row: Callable[[R], _NewRow], requests: Sequence[R]) -> list[_NewRow]:
@@ -155,7 +160,10 @@ def _stored_fields(request: NewEvent | NewDeadline, base: NewEvent) -> dict[str,
         raise InvalidRequest(f"{name}: cannot be given, because a row's number is its revision")
     for name in ("id", "at", "delay_ms"):
         fields.pop(name, None)
-    event = read_event(base, "", time.time_ns() // 1_000_000)
+    try:
+        event = read_event(base, "", time.time_ns() // 1_000_000)
+    except InvalidRequest as error:
+        raise python_names(error) from None
     return fields | {"due_ms": event.due_ms, "payload": request.payload, "tags": event.tags}
 
 
