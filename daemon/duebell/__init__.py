@@ -16,11 +16,17 @@ from duebell.errors import (
     NotStarted,
     Permanent,
     Retry,
+    Snooze,
+    TaskFailed,
     TooLarge,
     Unauthorized,
     Unavailable,
 )
 from duebell.scheduler import RetryScheduler
+from duebell.tasks.jobs import Job
+from duebell.tasks.registry import Tasks
+from duebell.tasks.running import TaskDelivery, current_delivery
+from duebell.tasks.task import Task
 from duebell.wire.answers import (
     Attempt,
     AuditEntry,
@@ -62,6 +68,7 @@ __all__ = [
     "Forbidden",
     "Forecast",
     "InvalidRequest",
+    "Job",
     "LedgerEntry",
     "LedgerPage",
     "NotFound",
@@ -79,16 +86,22 @@ __all__ = [
     "Result",
     "Retry",
     "RetryScheduler",
+    "Snooze",
     "Spike",
     "State",
     "SyncBatch",
     "SyncBell",
     "SyncDelivery",
     "SyncQueue",
+    "Task",
+    "TaskDelivery",
+    "TaskFailed",
+    "Tasks",
     "TooLarge",
     "Unauthorized",
     "Unavailable",
     "connect",
     "connect_sync",
+    "current_delivery",
     "open",
 ]

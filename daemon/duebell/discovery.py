@@ -4,7 +4,6 @@ A daemon keeps a locked file in the user's state folder that says where it liste
 process, so a file that a crash left behind misleads nobody.
 """
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -30,6 +29,8 @@ def state_folder() -> Path:
 
 @contextmanager
 def announce(urls: list[str], token_file: Path | None) -> Iterator[None]:
+    import fcntl  # Windows has none, and there only clients run.
+
     folder = state_folder() / "running"
     path = folder / f"{os.getpid()}.json"
     with ExitStack() as stack:
@@ -75,7 +76,9 @@ def _only_url() -> str:
 def _running() -> list[_Notice]:
     """The notices of live daemons. Those of dead ones are removed on the way."""
     notices = []
-    with suppress(OSError):
+    with suppress(OSError, ImportError):
+        import fcntl
+
         for path in (state_folder() / "running").glob("*.json"):
             with suppress(OSError, msgspec.DecodeError), path.open("rb") as file:
                 try:

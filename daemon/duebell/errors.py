@@ -63,12 +63,24 @@ class ConfigError(DuebellError):
     """The config is wrong. The message names the key."""
 
 
+class TaskFailed(DuebellError):
+    """A task has no result, because it is dead or was cancelled."""
+
+
 class Retry(Exception):
     """Raise in a handler to fail the attempt and choose when the next one comes."""
 
     def __init__(self, message: str = "", *, after: timedelta | str | None = None) -> None:
         super().__init__(message)
         self.after = after
+
+
+class Snooze(Exception):
+    """Raise in a handler to have the event come again after `delay`, at no cost in attempts."""
+
+    def __init__(self, delay: timedelta | str) -> None:
+        super().__init__(delay)
+        self.delay = delay
 
 
 class Permanent(Exception):

@@ -27,6 +27,7 @@ from duebell.cli import (
     serve,
     subscribe,
     systemd,
+    worker,
 )
 from duebell.cli.examples import epilogue
 from duebell.cli.output import Json, print_json
@@ -49,7 +50,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
         "relay": relay.relay,
         "load": load.load,
     },
-    "Consume": {"subscribe": subscribe.subscribe, "ready": events.ready},
+    "Consume": {"worker": worker.worker, "subscribe": subscribe.subscribe, "ready": events.ready},
     "See": {
         "status": queues.status,
         "forecast": forecast.forecast,

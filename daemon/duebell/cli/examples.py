@@ -11,6 +11,8 @@ duebell remind reminders trial-42 --delete
 duebell recur reports weekly --cron "0 9 * * mon" --zone Europe/Berlin
 duebell recur checks stock --every 15m
 duebell import reminders trials.csv --zone Europe/Berlin --dry-run
+duebell worker shop.jobs:tasks
+duebell worker shop.jobs:tasks --queue reports --processes 4 --relay shop.db
 duebell subscribe reminders
 duebell subscribe emails --exec ./send-email --concurrency 4
 duebell ready retries --limit 100 --json

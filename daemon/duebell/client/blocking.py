@@ -175,6 +175,7 @@ class SyncQueue:
         concurrency: int = 10,
         lease: Duration | None = None,
         timeout: float | Duration = HANDLER_TIMEOUT_S,
+        tracebacks: bool = False,
     ) -> None:
         """Handlers run in threads. Returns when the client is closed."""
         loop = self._loops.here
@@ -183,7 +184,9 @@ class SyncQueue:
             return handler(_sync_delivery(event, loop))
 
         self._run_until_closed(
-            lambda queue: queue.consume(handle, concurrency=concurrency, lease=lease, timeout=timeout)
+            lambda queue: queue.consume(
+                handle, concurrency=concurrency, lease=lease, timeout=timeout, tracebacks=tracebacks
+            )
         )
 
     def consume_batches(
@@ -194,6 +197,7 @@ class SyncQueue:
         concurrency: int = 1,
         lease: Duration | None = None,
         timeout: float | Duration = HANDLER_TIMEOUT_S,
+        tracebacks: bool = False,
     ) -> None:
         loop = self._loops.here
 
@@ -202,7 +206,12 @@ class SyncQueue:
 
         self._run_until_closed(
             lambda queue: queue.consume_batches(
-                handle, batch_size=batch_size, concurrency=concurrency, lease=lease, timeout=timeout
+                handle,
+                batch_size=batch_size,
+                concurrency=concurrency,
+                lease=lease,
+                timeout=timeout,
+                tracebacks=tracebacks,
             )
         )
 

@@ -1,6 +1,7 @@
 """Runs a handler on what a subscription brings, and answers for it."""
 
 import inspect
+import logging
 import math
 import traceback
 from collections.abc import Callable
@@ -11,8 +12,9 @@ import anyio
 
 from duebell.client.backend import Fields
 from duebell.client.deliveries import Batch, Delivery, Hold, failure
+from duebell.client.encoding import milliseconds
 from duebell.client.subscription import FAREWELL_S, Subscription
-from duebell.errors import DuebellError, InvalidRequest, Permanent, Retry, Unavailable
+from duebell.errors import DuebellError, InvalidRequest, Permanent, Retry, Snooze, Unavailable
 from duebell.logs import log
 from duebell.wire import operations
 from duebell.wire.operations import AnyOperation
@@ -20,10 +22,14 @@ from duebell_storage.tasks import task_group
 
 Verdict = tuple[AnyOperation, Fields]
 
+_logger = logging.getLogger("duebell")
 _DONE: Verdict = (operations.ACK, {})
 _UNTRIED: Verdict = (operations.RELEASE, {})
 _PAUSE_S = 0.1
-_WRONG_SIDE = {"ack": "the handler returned without calling begin", "release": "the handler was cancelled"}
+_WRONG_SIDE = {
+    "ack": "the handler returned without calling begin",
+    "release": "the handler stopped after begin",
+}
 
 
 class Consumer:
@@ -38,6 +44,7 @@ class Consumer:
         by_batch: bool,
         concurrency: int,
         timeout_s: float,
+        tracebacks: bool = False,
     ) -> None:
         if not callable(handler):
             raise InvalidRequest(f"handler: expected a function, got {type(handler).__name__}")
@@ -47,6 +54,7 @@ class Consumer:
         self._is_async = any(map(inspect.iscoroutinefunction, (handler, type(handler).__call__)))
         self._by_batch = by_batch
         self._timeout_s = timeout_s
+        self._tracebacks = tracebacks
         self._slots = anyio.Semaphore(concurrency, fast_acquire=True)
         self._threads = anyio.CapacityLimiter(concurrency)
         self._jobs = 0
@@ -99,23 +107,24 @@ class Consumer:
                 return _DONE
             raise TimeoutError(f"the handler took longer than {self._timeout_s:g} s")
         except Exception as error:
-            return operations.FAIL, self._failure(error)
+            return self._verdict(work, error)
         except anyio.get_cancelled_exc_class() as error:
             if anyio.current_effective_deadline() == -math.inf:
                 raise
-            return operations.FAIL, self._failure(error)  # It awaited an asyncio task that was cancelled.
+            return self._verdict(work, error)  # It awaited an asyncio task that was cancelled.
 
-    def _failure(self, error: BaseException) -> Fields:
-        if isinstance(error, Permanent):
-            return failure(str(error) or None, None, permanent=True)
-        if isinstance(error, Retry):
-            with suppress(InvalidRequest):  # A bad `after` is a failure like any other.
-                return failure(str(error) or None, error.after, permanent=False)
+    def _verdict(self, work: Delivery | Batch, error: BaseException) -> Verdict:
+        if (verdict := asked_for(error)) is not None:
+            return verdict
+        if self._tracebacks:
+            what = repr(work)[:200] if isinstance(work, Batch) else f"{work.id}, attempt {work.attempt}"
+            _logger.error("a handler failed: queue %s, %s", self.queue, what, exc_info=error)
+            return operations.FAIL, failure(describe(error), None, False, traceback=traceback_of(error))
         # The message may quote the payload, so it goes to the event's history and not to the log.
         frame = traceback.extract_tb(error.__traceback__)[-1]
         kind = type(error).__name__
         log.warning("a handler failed", queue=self.queue, error=kind, at=f"{frame.filename}:{frame.lineno}")
-        return failure("".join(traceback.format_exception_only(error)).strip(), None, permanent=False)
+        return operations.FAIL, failure(describe(error), None, permanent=False)
 
     async def _answer(self, work: Delivery | Batch, hold: Hold, verdict: Verdict) -> None:
         """Go on trying while the lease may last: the work is done, and only the answer is lacking."""
@@ -136,6 +145,26 @@ class Consumer:
                     )
                     return
                 await anyio.sleep(_PAUSE_S)
+
+
+def asked_for(error: BaseException) -> Verdict | None:
+    """What a handler meant by raising this. None if it simply failed."""
+    with suppress(InvalidRequest):  # A bad duration is a failure like any other.
+        if isinstance(error, Permanent):
+            return operations.FAIL, failure(str(error) or None, None, permanent=True)
+        if isinstance(error, Retry):
+            return operations.FAIL, failure(str(error) or None, error.after, permanent=False)
+        if isinstance(error, Snooze):
+            return operations.RELEASE, {"delay_ms": milliseconds("delay", error.delay) or 0}
+    return None
+
+
+def describe(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(error)).strip()
+
+
+def traceback_of(error: BaseException) -> str:
+    return "".join(traceback.format_exception(error))
 
 
 def _is_open(work: Delivery | Batch, hold: Hold) -> bool:

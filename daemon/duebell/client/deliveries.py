@@ -15,6 +15,7 @@ from duebell.wire.operations import AnyOperation
 from duebell.wire.requests import MAX_ITEMS, Cause
 
 _ERROR_CHARACTERS = 500
+_TRACEBACK_CHARACTERS = 8192
 _LEASE_GOES_ON = {
     "extend": Outcome.OK,
     "begin": Outcome.OK,
@@ -102,12 +103,14 @@ class Delivery(Leased):
         retry_in: Duration | None = None,
         permanent: bool = False,
         cause: Cause | None = None,
+        traceback: str | None = None,
     ) -> Outcome:
         """It comes again after `retry_in` or else the queue's backoff; never, if `permanent`.
 
         After `begin`, `cause` says what became of the effect. Without one the event is in doubt.
         """
-        return await self._hold.send_one(operations.FAIL, self.id, failure(error, retry_in, permanent, cause))
+        fields = failure(error, retry_in, permanent, cause, traceback)
+        return await self._hold.send_one(operations.FAIL, self.id, fields)
 
     async def extend(self, lease: Duration | None = None) -> Outcome:
         """The lease now ends this long from now. The default is the length that it began with."""
@@ -183,11 +186,24 @@ def read_batch(calls: Calls, json: bytes, *, leased_at: float) -> tuple[list[Del
 
 
 def failure(
-    error: str | None, retry_in: Duration | None, permanent: bool, cause: Cause | None = None
+    error: str | None,
+    retry_in: Duration | None,
+    permanent: bool,
+    cause: Cause | None = None,
+    traceback: str | None = None,
 ) -> Fields:
     # The daemon keeps no more than this, and an exception's text may be vast or not even Unicode.
-    text = None if error is None else str(error)[:_ERROR_CHARACTERS].encode(errors="replace").decode()
-    return given(error=text, retry_in_ms=milliseconds("retry_in", retry_in), permanent=permanent, cause=cause)
+    return given(
+        error=None if error is None else _as_unicode(str(error)[:_ERROR_CHARACTERS]),
+        retry_in_ms=milliseconds("retry_in", retry_in),
+        permanent=permanent,
+        cause=cause,
+        traceback=traceback and _as_unicode(traceback[-_TRACEBACK_CHARACTERS:]),
+    )
+
+
+def _as_unicode(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def _postponement(delay: Duration | None) -> Fields:

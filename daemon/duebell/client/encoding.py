@@ -1,6 +1,7 @@
 """Python arguments, as the JSON of a request."""
 
 import math
+import sys
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -15,7 +16,21 @@ from duebell.wire.requests import MAX_DOCUMENT_DEPTH
 Duration = timedelta | str
 """Text has a unit: "90s", "1h30m"."""
 
-_encode = msgspec.json.Encoder().encode
+
+def _as_plain(value: Any) -> object:
+    """For what applications hold and msgspec does not know. Neither pydantic nor Django is imported here."""
+    if isinstance(value, str):
+        return str.__str__(value)  # Django's safe strings answer `str()` with themselves.
+    if (pydantic := sys.modules.get("pydantic")) and hasattr(value, "__get_pydantic_core_schema__"):
+        if isinstance(value, pydantic.BaseModel):
+            return value.model_dump(mode="json", by_alias=True, round_trip=True)
+        return pydantic.TypeAdapter(type(value)).dump_python(value, mode="json")
+    if (django := sys.modules.get("django.utils.functional")) and isinstance(value, django.Promise):
+        return str(value)
+    raise TypeError(f"Encoding objects of type {type(value).__name__} is unsupported")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_as_plain).encode
 
 
 def given(**fields: Any) -> dict[str, Any]:
@@ -113,4 +128,4 @@ def _refuse_nan(value: object) -> None:
         for item in value.values() if isinstance(value, dict) else value:
             _refuse_nan(item)
     elif not isinstance(value, str | int | Raw | None):
-        _refuse_nan(msgspec.to_builtins(value))
+        _refuse_nan(msgspec.to_builtins(value, enc_hook=_as_plain))

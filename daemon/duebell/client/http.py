@@ -99,6 +99,8 @@ class Connection:
         descriptor = self.fileno()
         if not self._keep_alive or descriptor < 0:
             return False
+        if not hasattr(select, "poll"):  # Windows. Elsewhere `select` fails on high descriptors.
+            return not select.select([descriptor], [], [], 0)[0]
         poll = select.poll()
         poll.register(descriptor, select.POLLIN)
         return not poll.poll(0)

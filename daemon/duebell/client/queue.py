@@ -225,12 +225,14 @@ class Queue(DerivedCalls):
         concurrency: int = 10,
         lease: Duration | None = None,
         timeout: float | Duration = HANDLER_TIMEOUT_S,
+        tracebacks: bool = False,
     ) -> None:
         """Call `handler` with each event, until cancelled. Returning acks, and raising fails.
 
         A handler that is not `async` runs in a thread. A plain number as `timeout` is seconds.
+        With `tracebacks`, an exception is logged whole, and its traceback is stored with the attempt.
         """
-        await self._consume(handler, None, concurrency, lease, timeout)
+        await self._consume(handler, None, concurrency, lease, timeout, tracebacks)
 
     async def consume_batches(
         self,
@@ -240,9 +242,12 @@ class Queue(DerivedCalls):
         concurrency: int = 1,
         lease: Duration | None = None,
         timeout: float | Duration = HANDLER_TIMEOUT_S,
+        tracebacks: bool = False,
     ) -> None:
         """Like `consume`, with a batch for each call."""
-        await self._consume(handler, _count("batch_size", batch_size), concurrency, lease, timeout)
+        await self._consume(
+            handler, _count("batch_size", batch_size), concurrency, lease, timeout, tracebacks
+        )
 
     async def doubts(self, limit: int = 100) -> list[Event]:
         """The in-doubt and settling events that are due for a lookup. Each comes again after a backoff."""
@@ -344,6 +349,7 @@ class Queue(DerivedCalls):
         concurrency: int,
         lease: Duration | None,
         timeout: float | Duration,
+        tracebacks: bool,
     ) -> None:
         in_flight = min(_count("concurrency", concurrency) * (batch_size or 1), 10 * MAX_ITEMS)
         consumer = Consumer(
@@ -353,6 +359,7 @@ class Queue(DerivedCalls):
             by_batch=batch_size is not None,
             concurrency=concurrency,
             timeout_s=seconds("timeout", timeout),
+            tracebacks=tracebacks,
         )
         self._consumers.add(consumer)
         try:

@@ -10,7 +10,7 @@ from msgspec import Meta
 from duebell.config.keys import DURATION, RATE, SECRET_NAME, SPAN, Positive, Text, read_keys
 from duebell.config.settings import GatewayConfig, WebhookConfig
 from duebell.errors import ConfigError
-from duebell.rules.policy import Policy, Reason
+from duebell.rules.policy import Backoff, Policy, Reason
 from duebell.times import show_duration
 from duebell.wire.names import NAME_RULE, Name, is_name
 
@@ -88,19 +88,24 @@ def _read_queue(name: str, table: object, defaults: Policy) -> Policy:
     return _policy(values, path, defaults)
 
 
-def _policy(values: dict[str, Any], path: str, base: Policy) -> Policy:
+def read_backoff(table: object, path: str, base: Backoff) -> Backoff:
     given = read_keys(
-        values.pop("backoff", {}),
-        f"{path}backoff.",
+        table,
+        path,
         initial=DURATION,
         factor=Annotated[float, Meta(ge=1, le=1000)],
         max=DURATION,
         jitter=Annotated[float, Meta(ge=0, le=1)],
     )
-    backoff = replace(base.backoff, **given)
+    backoff = replace(base, **given)
     if backoff.max_ms < backoff.initial_ms:
         longest, first = show_duration(backoff.max_ms), show_duration(backoff.initial_ms)
-        raise ConfigError(f"{path}backoff.max: is {longest}, and cannot be shorter than initial, {first}")
+        raise ConfigError(f"{path}max: is {longest}, and cannot be shorter than initial, {first}")
+    return backoff
+
+
+def _policy(values: dict[str, Any], path: str, base: Policy) -> Policy:
+    backoff = read_backoff(values.pop("backoff", {}), f"{path}backoff.", base.backoff)
     return replace(base, backoff=backoff, **values)
 
 

@@ -1,6 +1,5 @@
 """The application's side: one INSERT, on the application's own connection."""
 
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cache
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
+from duebell.client import under_test
 from duebell.client.arguments import as_ids, as_tag, python_names, with_text_ids
 from duebell.client.encoding import Duration, deadline_fields, event_fields, given, to_json
 from duebell.errors import InvalidRequest
@@ -161,7 +161,7 @@ def _stored_fields(request: NewEvent | NewDeadline, base: NewEvent) -> dict[str,
     for name in ("id", "at", "delay_ms"):
         fields.pop(name, None)
     try:
-        event = read_event(base, "", time.time_ns() // 1_000_000)
+        event = read_event(base, "", under_test.now_ms())
     except InvalidRequest as error:
         raise python_names(error) from None
     return fields | {"due_ms": event.due_ms, "payload": request.payload, "tags": event.tags}

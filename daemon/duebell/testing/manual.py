@@ -1,14 +1,9 @@
-"""A real engine on a clock that your test moves.
+"""A real engine on a clock that the test moves."""
 
-async with duebell.testing.open() as bell, anyio.create_task_group() as tasks:
-    tasks.start_soon(bell.queue("reminders").consume, send_reminder)
-    await bell.queue("reminders").schedule("trial-7", delay="13d")
-    await bell.advance("14d")
-"""
-
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -26,8 +21,6 @@ from duebell.engine.core import limits
 from duebell.engine.core.turn import Turn
 from duebell.times import duration_ms
 from duebell_storage.records import HELD, State
-
-__all__ = ["ManualBell", "open"]
 
 _STARTING_STEPS = 10
 _BUSY_PAUSE_S = 0.001
@@ -52,22 +45,26 @@ class ManualBell(Bell):
         end_ms = self.now_ms() + duration_ms(duration)
         for _ in range(_STARTING_STEPS):
             await anyio.lowlevel.checkpoint()  # Lets consumers that were just spawned begin.
-        while True:
-            waits = await self._engine.in_a_turn(self._waits_if_idle)
-            if waits is None:
-                await anyio.sleep(_BUSY_PAUSE_S)
-            elif self.now_ms() < end_ms:
-                self._clock.advance(min([end_ms - self.now_ms(), *waits]))
-            else:
-                return
+        while await self._step_toward(end_ms):
+            pass
 
-    async def _waits_if_idle(self, turn: Turn) -> list[int] | None:
+    async def _step_toward(self, end_ms: int, queues: Collection[str] = ()) -> bool:
+        """If all is idle, move time to the next event of a consumer or of `queues`. False at the end."""
+        if (waits := await self._engine.in_a_turn(partial(self._waits_if_idle, queues))) is None:
+            await anyio.sleep(_BUSY_PAUSE_S)
+        elif self.now_ms() < end_ms:
+            self._clock.advance(min([end_ms - self.now_ms(), *waits]))
+        else:
+            return False
+        return True
+
+    async def _waits_if_idle(self, queues: Collection[str], turn: Turn) -> list[int] | None:
         """How long until each thing that could give a handler work; None while there is work."""
         is_busy = self._engine.has_work or turn.touched or turn.store.congested
         if is_busy or not all(consumer.is_idle for consumer in self._consumers):
             return None
         waits = []
-        for queue in {consumer.queue for consumer in self._consumers}:
+        for queue in {*queues, *(consumer.queue for consumer in self._consumers)} & turn.store.queues.keys():
             if any(subscriber.outbox for subscriber in turn.subscribers.of(queue).values()):
                 return None
             if (opens_ms := limits.opens_ms(turn, queue)) is not None:
