@@ -33,7 +33,7 @@ def test_the_routes(shared_daemon, queue_name):
     series = {"cron": "@daily", "start": "2040-03-14T12:00:00Z"}
     assert call("PUT", "/recurring/r", series) == {"outcome": "created", "next_due_ms": 2215382400000}
     assert [call("DELETE", "/recurring/r"), call("GET", "/recurring/r")] == [{"outcome": "cancelled"}, 404]
-    assert [call("PUT", "/recurring/a.b", series), call("PUT", "/deadlines/d", deadline | {"id": "x"})] == [
+    assert [call("PUT", "/recurring/a.7d", series), call("PUT", "/deadlines/d", deadline | {"id": "x"})] == [
         422,
         422,
     ]

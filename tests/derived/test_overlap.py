@@ -88,6 +88,24 @@ async def test_an_occurrence_in_doubt_does_not_stop_its_series(bell, queue):
     assert minutes(await queue.claim()) == [2]
 
 
+@configured({"queues": {"q": {"once": True}}})
+async def test_an_occurrence_that_is_moved_away_after_it_was_chosen_does_not_stop_its_series(bell, queue):
+    held = await first_run(bell, queue)
+    await held.extend("1s")
+    await bell.advance("1s")
+    await queue.schedule("other", due_ms=START_MS)
+    batch = await queue.claim(lease="1d")  # After an expiry the occurrence cannot share this batch.
+    assert ids(batch) == ["other"]
+    later_ms = START_MS + 600 * MINUTE
+    assert (
+        await queue.amend(held.id, idempotency_key=held.idempotency_key, payload=1, due_ms=later_ms) == "ok"
+    )
+    await bell.advance("1m")
+    assert await queue.claim() == []
+    await bell.advance("1m")
+    assert minutes(await queue.claim()) == [3]
+
+
 async def test_the_wait_survives_a_restart(tmp_path, clock, store):
     async with open_bell(tmp_path, clock, store) as bell:
         held = await first_run(bell, bell.queue("q"))
