@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from duebell.engine.clock import ManualClock
 from tests.support.daemon import Daemon
 from tests.support.engine import START_MS, open_bell
+from tests.support.guides import installed_wheel  # noqa: F401
 from tests.support.postgres import Postgres, find_binaries
 from tests.support.receiver import Receiver
 
