@@ -26,4 +26,5 @@ def _release_in_child() -> None:
     _private.clear()
 
 
-os.register_at_fork(after_in_child=_release_in_child)
+if hasattr(os, "register_at_fork"):  # Windows does not fork.
+    os.register_at_fork(after_in_child=_release_in_child)

@@ -1,5 +1,6 @@
 """What each call answers. A client ignores fields that it does not know, so later versions can add some."""
 
+from collections.abc import Iterator
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -32,7 +33,20 @@ class Outcome(StrEnum):
     TOO_SOON = "too_soon"
 
 
-class Carrier(Struct, dict=True):
+class Plain:
+    """Gives an answer its JSON form. `dict(answer)` is the same, which is how FastAPI encodes one."""
+
+    __slots__ = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """As it is over HTTP, in values that `json.dumps` takes."""
+        return msgspec.json.decode(msgspec.json.encode(self), type=dict[str, Any])
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        return iter(self.to_dict().items())
+
+
+class Carrier(Struct, Plain, dict=True):
     """The part that every view of an event has."""
 
     due_ms: int
@@ -46,7 +60,7 @@ class Carrier(Struct, dict=True):
         return msgspec.json.decode(self.payload_json)
 
 
-class Attempt(Struct):
+class Attempt(Struct, Plain):
     """One delivery. `ending` is "acked", "failed", "expired" or "cancelled"."""
 
     number: int
@@ -115,7 +129,7 @@ class Leases(Struct):
     lease_ms: int
 
 
-class Result(Struct, omit_defaults=True, gc=False):
+class Result(Struct, Plain, omit_defaults=True, gc=False):
     """The outcome for one id. A cancel, and a schedule on a once queue, also give the event's state."""
 
     id: str
@@ -143,7 +157,7 @@ class Deleted(Struct):
     state: State | None
 
 
-class Page(Struct):
+class Page(Struct, Plain):
     """Pass `cursor` back for the next page; it is None on the last."""
 
     events: list[Event]
@@ -160,7 +174,7 @@ class Doubts(Struct):
     events: list[Event]
 
 
-class QueueStatus(Struct):
+class QueueStatus(Struct, Plain):
     """A queue at `now_ms`. `overdue` stops counting at 100,000.
 
     `delivered` counts what this daemon has delivered since it started, and `total_late_ms` how late.
@@ -197,7 +211,7 @@ class Access(Struct):
     queues: tuple[str, ...]
 
 
-class AuditEntry(Struct):
+class AuditEntry(Struct, Plain):
     """What an operator did. `ids` are the events that it changed."""
 
     at_ms: int
@@ -207,7 +221,7 @@ class AuditEntry(Struct):
     finding: str | None
 
 
-class AuditPage(Struct):
+class AuditPage(Struct, Plain):
     entries: list[AuditEntry]
     cursor: str | None
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from duebell.wire.answers import Plain
 from duebell.wire.requests import Request
 
 Span = Literal["hour", "day", "month"]
@@ -14,7 +15,7 @@ class ForecastRequest(Request):
     rate: Annotated[str, Meta(examples=["200/s"])] | None = None
 
 
-class Spike(Struct):
+class Spike(Struct, Plain):
     """Minutes in a row, from `from_ms` until `to_ms`, in which far more than usual falls due.
 
     The last of its events goes out `drain_ms` after its start. That is null if nothing limits the queue.
@@ -26,7 +27,7 @@ class Spike(Struct):
     drain_ms: int | None
 
 
-class Forecast(Struct):
+class Forecast(Struct, Plain):
     """`counts` has the scheduled events of each `step_ms` from `from_ms` on.
 
     Those of minutes that have passed are in `overdue` instead. Spikes drain at `per_second`.

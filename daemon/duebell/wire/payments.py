@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from duebell.errors import InvalidRequest
+from duebell.wire.answers import Plain
 from duebell.wire.names import KnownId
 from duebell.wire.reading import explain
 from duebell.wire.requests import Millis, Request
@@ -49,7 +50,7 @@ class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
     """Further parameters, which go to the gateway as they are."""
 
 
-class LedgerEntry(Struct, frozen=True):
+class LedgerEntry(Struct, Plain, frozen=True):
     """A payment or refund that was completed."""
 
     id: str
@@ -62,7 +63,7 @@ class LedgerEntry(Struct, frozen=True):
     idempotency_key: str
 
 
-class LedgerPage(Struct):
+class LedgerPage(Struct, Plain):
     """`cursor` is None on the last page. `next` never is: it also leads to entries that are yet to come."""
 
     entries: list[LedgerEntry]
@@ -70,7 +71,7 @@ class LedgerPage(Struct):
     next: str = ""
 
 
-class Finding(Struct, frozen=True):
+class Finding(Struct, Plain, frozen=True):
     """Where the accounts of a payment differ. docs/payments.md lists the kinds."""
 
     kind: Annotated[str, Meta(max_length=50)]
@@ -88,7 +89,7 @@ class Report(Request):
     findings: Annotated[list[Finding], Meta(max_length=MAX_FINDINGS)]
 
 
-class Reconciliation(Report, forbid_unknown_fields=False):
+class Reconciliation(Report, Plain, forbid_unknown_fields=False):
     """A report, with when it came and from whom. It is stored as it is here."""
 
     at_ms: int
