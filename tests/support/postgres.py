@@ -5,14 +5,14 @@ import shutil
 import signal
 import socket
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psycopg
 
-from tests.support.waiting import wait_until
+from tests.support.waiting import killed_at_the_end, needed, wait_until
 
 _EMPTYING = """
     DELETE FROM duebell.events; DELETE FROM duebell.documents; DELETE FROM duebell.counts;
@@ -27,28 +27,23 @@ def find_binaries():
 class Postgres:
     """`settings` are like "fsync=off". With `standby_of`, it is a copy that follows that server."""
 
-    def __init__(self, *settings, standby_of=None):
+    def __init__(self, *settings, standby_of=None, binaries=None):
         self.settings = settings
+        self._binaries = binaries or find_binaries()
         self._primary = standby_of
         self._numbers = count()
         self._reused = None
 
     def __enter__(self):
         self._folder = TemporaryDirectory()
-        self._options = {"cwd": self._folder.name, "stdout": subprocess.DEVNULL}
-        if os.geteuid() == 0:  # It refuses to run as root.
-            shutil.chown(self._folder.name, "nobody")
-            self._options["user"] = "nobody"
+        self._options = _process_options(self._folder.name)
         if self._primary is None:
-            self._run(
-                "initdb", "data", "--username=test", "--auth=trust", "--no-sync", "-EUTF8", "--locale=C.UTF-8"
-            )
+            self._create("data")
         else:
             self._run(
                 "pg_basebackup", "-D", "data", "-d", self._primary.url(), "-R", "-c", "fast", "--no-sync"
             )
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = _free_port()
         self.start()
         return self
 
@@ -58,7 +53,7 @@ class Postgres:
 
     def start(self):
         place = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
-        command = [find_binaries() / "postgres", *place, *(f"--{setting}" for setting in self.settings)]
+        command = [self._binaries / "postgres", *place, *(f"--{setting}" for setting in self.settings)]
         self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self._options)
         wait_until(self._answers)
 
@@ -73,6 +68,21 @@ class Postgres:
 
     def promote(self):
         assert self.ask("SELECT pg_promote()") == [(True,)]
+
+    def upgrade(self, binaries=None):
+        """With the real pg_upgrade, which also goes from a version to itself."""
+        self.stop()
+        folder, old, self._binaries = Path(self._folder.name), self._binaries, binaries or self._binaries
+        (folder / "data").rename(folder / "old")
+        self._create("data")
+        self._run("pg_upgrade", "-b", old, "-d", "old", "-D", "data", "-U", "test", "--link", "--no-sync")
+        shutil.rmtree(folder / "old")
+        self.start()
+
+    def reload(self, name, value):
+        self.ask(f"ALTER SYSTEM SET {name} = '{value}'")
+        self.ask("SELECT pg_reload_conf()")
+        wait_until(lambda: self.ask(f"SHOW {name}") == [(value,)])
 
     def ask(self, sql, url=None):
         with psycopg.connect(url or self.url(), autocommit=True) as connection:
@@ -93,11 +103,51 @@ class Postgres:
     def url(self, name="postgres", *, ports=()):
         return f"postgresql://test@{','.join(f'127.0.0.1:{port}' for port in ports or [self.port])}/{name}"
 
+    def _create(self, name):
+        self._run(
+            "initdb", name, "--username=test", "--auth=trust", "--no-sync", "-EUTF8", "--locale=C.UTF-8"
+        )
+
     def _run(self, program, *arguments):
-        subprocess.run([find_binaries() / program, *arguments], check=True, **self._options)
+        subprocess.run([self._binaries / program, *arguments], check=True, **self._options)
 
     def _answers(self):
         assert self._process.poll() is None, "PostgreSQL ended as it started"
         with suppress(psycopg.OperationalError):
             return self.ask("SELECT 1")
         return False
+
+
+@contextmanager
+def pooler(server, mode, *settings):
+    """A PgBouncer in front of the server. Yields its port."""
+    program, port = needed(shutil.which("pgbouncer") or "/usr/sbin/pgbouncer", "pgbouncer"), _free_port()
+
+    def answers():
+        with suppress(psycopg.OperationalError):
+            return server.ask("SELECT 1", server.url(ports=[port]))
+        return False
+
+    with TemporaryDirectory() as folder:
+        lines = ["[databases]", f"* = host=127.0.0.1 port={server.port} user=test", "[pgbouncer]"]
+        lines += ["listen_addr = 127.0.0.1", f"listen_port = {port}", "unix_socket_dir =", "auth_type = any"]
+        Path(folder, "pooler.ini").write_text("\n".join([*lines, f"pool_mode = {mode}", *settings]))
+        options = _process_options(folder)
+        with killed_at_the_end(
+            subprocess.Popen([program, "pooler.ini"], stderr=subprocess.DEVNULL, **options)
+        ):
+            wait_until(answers)
+            yield port
+
+
+def _process_options(folder):
+    options = {"cwd": folder, "stdout": subprocess.DEVNULL}
+    if os.geteuid() == 0:  # PostgreSQL and PgBouncer refuse to run as root.
+        shutil.chown(folder, "nobody")
+        options["user"] = "nobody"
+    return options
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
