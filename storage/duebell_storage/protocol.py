@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Protocol
 
 from duebell_storage.records import MAX_TIME_MS, ClockReading, Event, Position, QueueSettings, State, Window
@@ -45,14 +46,25 @@ class Snapshot:
     chunks: AsyncIterator[bytes]
 
 
+class History(Enum):
+    """Whether a shared store still has every commit, as far as a daemon can tell when it connects."""
+
+    INTACT = auto()
+    UNKNOWN = auto()
+    """It is another database than before, as after an upgrade. Only an operator knows what it has kept."""
+    LOST = auto()
+
+
 class Shared(Protocol):
     """What a store has besides, if other daemons use it too."""
 
     daemons: int
     on_change: Callable[[], None]
     """Is called when `has_changes` turns true between transactions."""
-    lost_commits: bool
-    """It has lost commits, as in a failover. The others are kept out until `accept_history`."""
+    history: History
+    """Unless it is intact, the other daemons are kept out until `accept_history`."""
+    recovered_to: str
+    """If history is lost, what `mark_lost` had been given last when this daemon connected."""
 
     @property
     def has_changes(self) -> bool: ...
@@ -68,6 +80,9 @@ class Shared(Protocol):
 
     async def confirm_absent(self, queue: str) -> None:
         """Raise `Conflict` if another daemon has made this queue since the transaction began."""
+
+    async def mark_lost(self, recovered_to: str) -> None:
+        """From this transaction's commit until `accept_history`, only a daemon that recovers can `begin`."""
 
     async def accept_history(self) -> None: ...
 

@@ -212,6 +212,8 @@ class QueueSettings(Record, frozen=True):
 
 RESTORED = "store.restored"
 """A hidden queue, which is `paused_for_restore` from a restore until the next start."""
+UNCONFIRMED = "store.unconfirmed"
+"""A hidden queue, which is `paused` while once queues are held because the database has been replaced."""
 
 STATE_CODE = {
     State.SCHEDULED: 0,

@@ -6,6 +6,7 @@ from duebell.cli.connection import daemon, queue_named
 from duebell.cli.output import Json, print_json, print_table, show_time
 from duebell.client.bell import Bell
 from duebell.engine.clock import SystemClock
+from duebell.engine.features.once.holding import WHAT_TO_DO
 from duebell.errors import InvalidRequest
 from duebell.times import moment_ms, show_duration
 from duebell.wire.answers import MAX_OVERDUE, AuditEntry, QueueStatus
@@ -15,6 +16,7 @@ _NOTES = {
     "paused": "paused",
     "clock": "paused: the clock jumped",
     "restore": "paused: restored from a backup",
+    "database": "held: the database may have been replaced",
     "no_consumer": "no consumer",
     "consumers_full": "consumers full",
     "rate_limit": "at its rate limit",
@@ -46,7 +48,7 @@ async def resume(queue: str | None = None, /, *, all: bool = False, json: Json =
 
 
 async def audit(queue: str, /, *, since: str = "30d", json: Json = False) -> None:
-    """Show who retried, rescheduled, amended, resolved, paused and resumed.
+    """Show who retried, rescheduled, amended, resolved, paused, resumed and confirmed.
 
     Parameters
     ----------
@@ -96,6 +98,8 @@ def _print(statuses: list[QueueStatus], json: bool) -> None:
         ]
         headings = ["queue", *states, "overdue", "lag", "next due", "subscribers", "note"]
         print_table(headings, (_row(queue, states) for queue in statuses))
+        if any(queue.paused_for == "database" for queue in statuses):
+            print(f"\nOnce queues are held until you say what became of the database: {WHAT_TO_DO}.")
 
 
 def _row(queue: QueueStatus, states: Sequence[State]) -> list[object]:

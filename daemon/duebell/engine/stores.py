@@ -1,5 +1,6 @@
 """Opening the store that a config names."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,21 +13,29 @@ from duebell_storage.protocol import Store
 if TYPE_CHECKING:
     from duebell_storage.cluster import ClusterStore
 
+OnWait = Callable[[str], Awaitable[None]]
+"""Is told, every few seconds, why the store cannot be opened yet."""
+
 
 def address_of(config: Config) -> str | None:
     return config.store or (config.store_env and read_secret(config.store_env, "store_env"))
 
 
-def open_store(folder: Path, config: Config, *, keeps_time: bool) -> AbstractAsyncContextManager[Store]:
-    url = address_of(config)
-    return cluster_store(url, keeps_time=keeps_time) if url else embedded.open_store(folder, config.storage)
+def open_store(
+    folder: Path, config: Config, *, keeps_time: bool, on_wait: OnWait
+) -> AbstractAsyncContextManager[Store]:
+    if url := address_of(config):
+        return cluster_store(url, keeps_time=keeps_time, on_wait=on_wait)
+    return embedded.open_store(folder, config.storage)
 
 
-def cluster_store(url: str, *, keeps_time: bool = True) -> "AbstractAsyncContextManager[ClusterStore]":
+def cluster_store(
+    url: str, *, keeps_time: bool = True, on_wait: OnWait | None = None
+) -> "AbstractAsyncContextManager[ClusterStore]":
     if not url.startswith(("postgresql://", "postgres://")):
         raise ConfigError("store: expected an address that begins with postgresql://")
     try:
         from duebell_storage import cluster
     except ImportError:
         raise ConfigError("store: PostgreSQL needs its driver: pip install 'duebell[postgres]'") from None
-    return cluster.open_store(url, keeps_time=keeps_time)
+    return cluster.open_store(url, keeps_time=keeps_time, on_wait=on_wait)

@@ -1,6 +1,7 @@
 """The daemon's life: recover, listen, serve and reload until a signal, stop."""
 
 import gc
+import math
 import resource
 import signal
 import sys
@@ -31,6 +32,8 @@ from duebell_storage.records import State
 from duebell_storage.tasks import task_group
 
 _STATUS_EVERY_S = 5
+_LOG_PROGRESS_EVERY_S = 10
+_SIGNAL_WAIT_S = 0.005
 _ALWAYS_SHOWN = (State.SCHEDULED, State.LEASED, State.DEAD)
 _FIXED_KEYS = ("data", "store", "store_env", "listen", "storage", "allow_plain_http")
 
@@ -74,9 +77,12 @@ async def _serve(
     with (
         anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
         ExitStack() as gateways,
+        systemd.Starting() as starting,
+        suppress(_StoppedEarly),
     ):
         plan = plan_workers(config, gateways)
-        async with open_engine(data, config) as engine, background() as own_tasks:
+        start = _Start(starting, signals)
+        async with open_engine(data, config, on_progress=start.note) as engine, background() as own_tasks:
             with ExitStack() as stack:
                 daemon = _Daemon(engine, data, stack)
                 async with task_group() as serving:
@@ -85,6 +91,7 @@ async def _serve(
                     async with task_group() as working:
                         workers = Workers(engine, working, own_tasks)
                         workers.change_to(plan, gateways)
+                        start.end()
                         await daemon.say_ready(on_ready)
                         working.start_soon(daemon.keep_systemd_told)
                         if companion is not None:
@@ -95,6 +102,35 @@ async def _serve(
                     for server in daemon.servers:
                         serving.start_soon(server.stop)
     log.info("stopped")
+
+
+class _StoppedEarly(Exception):
+    pass
+
+
+class _Start:
+    """Reports on a long start, and lets a signal end it between two steps."""
+
+    def __init__(self, starting: systemd.Starting, signals: AsyncIterator[signal.Signals]) -> None:
+        self._starting, self._signals = starting, signals
+        self._log_at = -math.inf
+        self._must_reload = False
+
+    async def note(self, doing: str) -> None:
+        self._starting.status = doing
+        if time.monotonic() >= self._log_at:
+            self._log_at = time.monotonic() + _LOG_PROGRESS_EVERY_S
+            log.info("starting", doing=doing)
+        with anyio.move_on_after(_SIGNAL_WAIT_S):
+            if (received := await anext(self._signals)) != signal.SIGHUP:
+                log.info("stopping; the next start goes on from here", signal=received.name)
+                raise _StoppedEarly
+            self._must_reload = True
+
+    def end(self) -> None:
+        self._starting.end()
+        if self._must_reload:
+            signal.raise_signal(signal.SIGHUP)
 
 
 class _Daemon:

@@ -3,12 +3,15 @@
 import math
 import os
 import socket
+import threading
 import time
 
 from duebell.errors import ConfigError
 from duebell.logs import log
 
 _FIRST_PASSED = 3
+_EXTEND_EVERY_S = 1
+_EXTEND_BY_S = 90
 
 
 def is_listening() -> bool:
@@ -40,6 +43,35 @@ def passed_sockets() -> list[socket.socket]:
         if not passed.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
             raise ConfigError("the socket unit must use ListenStream, with Accept=no")
     return sockets
+
+
+class Starting:
+    """Keeps systemd from timing the start out, since a restart would not make the work any shorter.
+
+    A thread does it, because a step such as a migration may keep the event loop busy.
+    """
+
+    def __init__(self) -> None:
+        self.status = "opening the store"
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._extend, name="duebell-starting")
+
+    def __enter__(self) -> "Starting":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+
+    def end(self) -> None:
+        self._ended.set()
+        self._thread.join()
+
+    def _extend(self) -> None:
+        while is_listening():
+            notify(f"EXTEND_TIMEOUT_USEC={_EXTEND_BY_S * 10**6}", f"STATUS={self.status}")
+            if self._ended.wait(_EXTEND_EVERY_S):
+                return
 
 
 class Watchdog:

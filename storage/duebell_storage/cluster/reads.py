@@ -27,7 +27,7 @@ def _first_timer(state: str, queue: str, condition: str = "true") -> str:
 
 BEGIN = """
     BEGIN; SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint,
-    lease_offset_ms, queues_version, format FROM duebell.store"""
+    lease_offset_ms, queues_version, format, history, pg_backend_pid() FROM duebell.store"""
 
 QUEUES = "SELECT name, settings FROM duebell.queues WHERE version > %(version)s"
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from duebell_storage.cluster.session import Session
-from duebell_storage.protocol import StoreError
+from duebell_storage.cluster.session import Busy, Session
+from duebell_storage.protocol import Conflict, StoreError
 from duebell_storage.records import HELD, STATE_CODE, State
 
 FORMAT_VERSION = 2
@@ -11,6 +11,9 @@ PARTITIONS = 16
 LOCKS = int.from_bytes(b"Dueb")
 """The first key of every advisory lock. The second is a stripe's number, or `SETTING_UP`."""
 SETTING_UP = -1
+
+_WAIT_FOR_TURNS_S = 8
+"""Longer than the transaction of a frozen daemon lasts."""
 
 STEPS: Mapping[int, Sequence[str]] = {}
 """For each later format, the statements that make it from the one before."""
@@ -80,4 +83,16 @@ async def set_up(session: Session) -> None:
     if statements or version < FORMAT_VERSION:
         statements += [sql for step in range(version + 1, FORMAT_VERSION + 1) for sql in STEPS.get(step, ())]
         statements.append(f"UPDATE duebell.store SET format = {FORMAT_VERSION}")
-        await session.script(";".join(["BEGIN", *statements, "COMMIT"]), timeout_s=3600)
+        # A turn that an older daemon has begun could otherwise rewrite a newer record without its new fields.
+        await (begin_alone(session) if has_store else session.script("BEGIN"))
+        await session.script(";".join([*statements, "COMMIT"]), timeout_s=3600)
+
+
+async def begin_alone(session: Session) -> None:
+    """Wait for the open turns of all daemons, and let none begin. Each starts by reading this table."""
+    try:
+        await session.script(
+            f"BEGIN; SET LOCAL lock_timeout = '{_WAIT_FOR_TURNS_S}s'; LOCK TABLE duebell.store"
+        )
+    except Conflict:
+        raise Busy("waiting for a long transaction on duebell.store to end, such as a pg_dump") from None

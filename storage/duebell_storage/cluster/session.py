@@ -15,6 +15,21 @@ from duebell_storage.protocol import Conflict, StoreError
 ANSWER_S = 10
 """A database that is silent for this long counts as unreachable."""
 
+POOLED = (
+    "the store's address leads to a pooler in transaction or statement mode, and Duebell needs sessions of "
+    "its own: connect to PostgreSQL directly, or use session mode"
+)
+_OLDEST_SERVER = 14
+
+_LEVELS = "ARRAY['local', 'remote_write', 'on', 'remote_apply']"
+# A session that has set a value no longer follows reloads, but `reset_val` still does.
+PIN_COMMITS = f"""
+    SELECT set_config(name, ({_LEVELS})[greatest(
+        array_position({_LEVELS}, replace(setting, 'off', 'on')),
+        array_position({_LEVELS}, replace(reset_val, 'off', 'on')))], false)
+    FROM pg_settings WHERE name = 'synchronous_commit'"""
+"""Fixes `synchronous_commit` for the session. Run again, it adopts a stronger setting but no weaker one."""
+
 _SETTINGS = {
     "application_name": "duebell",
     "default_transaction_isolation": "'read committed'",
@@ -31,15 +46,40 @@ _SETTINGS = {
 _CONFLICTS = (errors.UniqueViolation, errors.DeadlockDetected, errors.LockNotAvailable)
 
 
+class Busy(StoreError):
+    """This daemon cannot join until someone else has finished. Connect again."""
+
+
 class Session:
     """Every failure is a `StoreError`, which quotes neither the address's password nor any row."""
 
     def __init__(self, connection: psycopg.AsyncConnection[Any]) -> None:
         self._connection = connection
         self._cursor = connection.cursor()
+        self.process_id = 0
+        """Of the server's process. Behind a pooler, the driver knows only one that the pooler made up."""
 
     @classmethod
-    async def open(cls, url: str) -> Self:
+    async def open(cls, url: str, *, checks_pooler: bool = False) -> Self:
+        session = await cls._connect(url)
+        try:
+            if (version := session._connection.info.server_version // 10_000) < _OLDEST_SERVER:
+                raise StoreError(
+                    f"the server is PostgreSQL {version}, and Duebell needs {_OLDEST_SERVER} or later"
+                )
+            session.process_id = await session._ask_process_id()
+            # This comes first, since a pooler would pass our settings on to its other clients.
+            if checks_pooler and session.process_id != session._connection.info.backend_pid:
+                await session._refuse_shared_process(url)
+            settings = [f"SET {name} = {value}" for name, value in _SETTINGS.items()]
+            await session.script(";".join([PIN_COMMITS, *settings]))
+        except BaseException:
+            await session.close()
+            raise
+        return session
+
+    @classmethod
+    async def _connect(cls, url: str) -> Self:
         try:
             options: dict[str, Any] = {"connect_timeout": 3, "target_session_attrs": "read-write"}
             options |= psycopg.conninfo.conninfo_to_dict(url) | {"client_encoding": "utf8"}
@@ -50,13 +90,22 @@ class Session:
             raise StoreError(f"cannot reach PostgreSQL: {_first_line(error)}") from None
         except (psycopg.Error, ValueError):
             raise StoreError("the store's address is not one that PostgreSQL's driver can read") from None
-        session = cls(connection)
+        return cls(connection)
+
+    async def _ask_process_id(self) -> int:
+        return int((await self.script("SELECT pg_backend_pid()"))[0][0])
+
+    async def _refuse_shared_process(self, url: str) -> None:
+        """A pooler that does not keep sessions gives us another process, or gives ours to another client."""
+        if await self._ask_process_id() != self.process_id:
+            raise StoreError(POOLED)
+        other = await self._connect(url)
         try:
-            await session.script(";".join(f"SET {name} = {value}" for name, value in _SETTINGS.items()))
-        except BaseException:
-            await session.close()
-            raise
-        return session
+            others = await other._ask_process_id()
+        finally:
+            await other.close()
+        if others == self.process_id or await self._ask_process_id() != self.process_id:
+            raise StoreError(POOLED)
 
     async def close(self) -> None:
         await self._connection.close()
@@ -80,10 +129,6 @@ class Session:
         with self._guarded(for_s + ANSWER_S):
             async for notification in self._connection.notifies(timeout=for_s):
                 yield notification.pid, notification.payload
-
-    @property
-    def process_id(self) -> int:
-        return self._connection.info.backend_pid
 
     @contextmanager
     def _guarded(self, timeout_s: float) -> Iterator[None]:

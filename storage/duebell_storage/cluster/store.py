@@ -5,7 +5,7 @@ import math
 import secrets
 import time
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, Self
 
@@ -14,12 +14,13 @@ import msgspec
 
 from duebell_storage.cluster import joining, reads, schema
 from duebell_storage.cluster.hints import Hints
+from duebell_storage.cluster.history import LOST
 from duebell_storage.cluster.notifier import Notifier
 from duebell_storage.cluster.reads import SEPARATOR
-from duebell_storage.cluster.session import Session
+from duebell_storage.cluster.session import POOLED, Busy, Session
 from duebell_storage.cluster.writes import Writes
 from duebell_storage.documents import referenced_by, store_apart, with_texts
-from duebell_storage.protocol import Conflict, Query, Snapshot, StoreError, Unsupported
+from duebell_storage.protocol import Conflict, History, Query, Snapshot, StoreError, Unsupported
 from duebell_storage.records import (
     MINUTE_MS,
     ORDINARY,
@@ -48,13 +49,25 @@ _EVENTS = msgspec.json.Decoder(list[Event])
 
 
 @asynccontextmanager
-async def open_store(url: str, *, keeps_time: bool = True) -> AsyncIterator["ClusterStore"]:
-    """Only on asyncio. `keeps_time` is false for a caller with a clock of its own."""
+async def open_store(
+    url: str, *, keeps_time: bool = True, on_wait: Callable[[str], Awaitable[None]] | None = None
+) -> AsyncIterator["ClusterStore"]:
+    """Only on asyncio. `keeps_time` is false for a caller with a clock of its own.
+
+    While it has to wait for others, it tells `on_wait` why every few seconds. Without that, it gives up.
+    """
     store = ClusterStore(url, keeps_time=keeps_time)
     async with task_group() as tasks:
         try:
-            with anyio.CancelScope(shield=True):
-                await store.reload()
+            while True:
+                try:
+                    with anyio.CancelScope(shield=True):
+                        await store.reload()
+                    break
+                except Busy as busy:
+                    if on_wait is None:
+                        raise
+                    await on_wait(str(busy))
             tasks.start_soon(store.notifier.send)
             tasks.start_soon(store.notifier.listen)
             yield store
@@ -91,14 +104,11 @@ class ClusterStore:
 
     async def reload(self) -> None:
         await self.close()
-        self._session = self._open = await Session.open(self._url)
+        self._session = self._open = await Session.open(self._url, checks_pooler=True)
         joined = await joining.join(self._session, self._last_commit)
-        self._stripe, self.last_reading, self.lost_commits = (
-            joined.stripe,
-            joined.last_reading,
-            joined.lost_commits,
-        )
-        self._last_commit = None if joined.lost_commits else self._last_commit
+        self._stripe, self._identity, self.last_reading = joined.stripe, joined.identity, joined.last_reading
+        self.history, self.recovered_to = joined.history, joined.recovered_to
+        self._last_commit = None if joined.history is History.LOST else self._last_commit
         self.queues: dict[str, QueueSettings] = {}
         self._version = 0
         self._forget_transaction()
@@ -107,9 +117,12 @@ class ClusterStore:
         self._counts: dict[str, Counter[State]] = {}
         self._windows: dict[str, Window] = {}
 
+    async def mark_lost(self, recovered_to: str) -> None:
+        await self._session.run(joining.SET_HISTORY, {"history": LOST + recovered_to})
+
     async def accept_history(self) -> None:
-        await joining.accept_history(self._session)
-        self.lost_commits = False
+        await joining.accept_history(self._session, self._identity, self.history)
+        self.history = History.INTACT
 
     async def begin(self, own: ClockReading) -> ClockReading:
         self._forget_transaction()
@@ -117,10 +130,14 @@ class ClusterStore:
         self._hints.invalidate(self._hints.notified)
         self._hints.notified.clear()
         if is_polling := time.monotonic() >= self._poll_at:
-            await self._session.run(joining.NOTE_SYNCHRONY)
-        [(wall_ms, offset_ms, version, format)] = await self._session.script(reads.BEGIN)
+            await self._session.script(joining.NOTE_SYNCHRONY)
+        [(wall_ms, offset_ms, version, format, history, process_id)] = await self._session.script(reads.BEGIN)
+        if process_id != self._session.process_id:
+            raise StoreError(POOLED)
         if format != schema.FORMAT_VERSION:
             raise StoreError(f"another daemon has moved the database on to data format {format}")
+        if self.history is not History.LOST and (history or "").startswith(LOST):
+            raise StoreError("the database has lost commits, and must be recovered first")
         self._now = ClockReading(wall_ms, wall_ms + offset_ms) if self._keeps_time else own
         self._writes = Writes(version)
         if version != self._version:

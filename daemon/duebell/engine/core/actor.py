@@ -17,11 +17,11 @@ from duebell.engine.core.inbox import Command, Inbox, Taken
 from duebell.engine.core.locks import KeyedLocks
 from duebell.engine.core.rotation import Rotation
 from duebell.engine.core.subscribers import Subscriber, Subscribers
-from duebell.engine.core.turn import Reactions, Turn
+from duebell.engine.core.turn import OnProgress, Reactions, Turn
 from duebell.engine.meters import Meters
 from duebell.errors import DuebellError, Unavailable
 from duebell.logs import log, log_fault
-from duebell_storage.protocol import Conflict, Store, StoreError
+from duebell_storage.protocol import Conflict, History, Store, StoreError
 from duebell_storage.records import ClockReading
 
 T = TypeVar("T")
@@ -68,19 +68,22 @@ class Actor:
         self._to_release: list[Subscriber] = []
         """Subscribers that left with batches which they never saw."""
 
-    async def start(self) -> None:
+    async def start(self, on_progress: OnProgress) -> None:
         """Create the queues that the config names, and set every timer."""
         if (shared := self._store.shared) is not None:
             shared.on_change = self.inbox.wake
-            if shared.lost_commits:
-                await self._reactions.on_lost_commits(self._store, self.clock.read())
+            if shared.history is History.LOST:
+                await self._reactions.on_lost_commits(self._store, self.clock.read(), on_progress)
                 await shared.accept_history()
         while True:
             try:
-                return await self._take_first_turn()
+                await self._take_first_turn()
+                break
             except Conflict:
                 self.meters.conflicts += 1
                 await self._store.undo()
+        if shared is not None and shared.history is History.UNKNOWN:
+            await shared.accept_history()  # The first turn has stored the hold on the once queues.
 
     async def run(self) -> None:
         """Shielded, so that no cancellation can interrupt a commit. `stop` ends it."""
@@ -158,6 +161,7 @@ class Actor:
         setup.create_queues(self._store, self.config)
         if not self._last:
             self._reactions.on_first_turn(turn)
+        self._reactions.on_connect(turn)
         await self._commit(turn)
         self._rotation.reset(turn)
 
@@ -301,7 +305,7 @@ class Actor:
             self._next_reload_at = anyio.current_time() + _RECOVERY_WAIT_S
             try:
                 await self._store.reload()
-                await self.start()
+                await self.start(self._note_progress)
             except Exception as again:
                 error = self._as_store_error(again)
                 continue
@@ -310,6 +314,12 @@ class Actor:
             log.info("storage works again")
             break
         self._to_release.clear()
+
+    async def _note_progress(self, doing: str) -> None:
+        if self._stopping:
+            raise StoreError("the recovery was stopped, and goes on at the next start")
+        self._beat()
+        self.inbox.refuse(doing)
 
     def _beat(self) -> None:
         self.beat_at = time.monotonic()

@@ -10,7 +10,9 @@ from duebell.engine.core.call import Call
 from duebell.engine.core.inbox import Command
 from duebell.engine.core.turn import Turn
 from duebell.engine.features import audit, reconciliations
+from duebell.engine.features.once import holding
 from duebell.engine.meters import Histogram, Meters
+from duebell.errors import InvalidRequest
 from duebell.logs import log
 from duebell.wire import answers, requests
 from duebell.wire.answers import MAX_OVERDUE
@@ -70,6 +72,8 @@ def _visible(turn: Turn) -> list[str]:
 
 async def _pause_or_resume(call: Call, *, paused: bool) -> answers.QueueStatus:
     async def step(turn: Turn) -> answers.QueueStatus:
+        if not paused and turn.is_held(call.queue):
+            raise InvalidRequest(holding.refusal(call.queue))
         set_paused(turn, call.queue, paused=paused, by=call.by)
         return await _status(turn, call.queue, call.actor.meters)
 
@@ -90,7 +94,7 @@ async def _status(turn: Turn, queue: str, meters: Meters) -> answers.QueueStatus
         once=policy.once,
         payments=policy.payments,
         key_window_ms=policy.key_window_ms if policy.once else None,
-        paused=store.queues[queue].paused,
+        paused=turn.is_paused(queue),
         paused_for=_paused_for(turn, queue),
         counts={state.value: count for state, count in store.counts(queue).items()},
         overdue=overdue,
@@ -106,13 +110,15 @@ async def _status(turn: Turn, queue: str, meters: Meters) -> answers.QueueStatus
 
 
 def _paused_for(turn: Turn, queue: str) -> str | None:
+    if turn.is_held(queue):
+        return "database"
     settings = turn.store.queues[queue]
     return "restore" if settings.paused_for_restore else "clock" if settings.paused_for_clock else None
 
 
 def _blocked_by(turn: Turn, queue: str) -> str | None:
     subscribers = turn.subscribers.of(queue).values()
-    if turn.store.queues[queue].paused:
+    if turn.is_paused(queue):
         return _paused_for(turn, queue) or "paused"
     if not limits.room_in_rate(turn, queue):
         return "rate_limit"
