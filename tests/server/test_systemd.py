@@ -45,7 +45,8 @@ def heard(systemd, start):
 
 def test_it_says_when_it_is_ready_what_it_holds_and_when_it_reloads_and_stops(short_folder, systemd):
     with Daemon(short_folder, environment={"NOTIFY_SOCKET": systemd.getsockname()}) as daemon:
-        assert heard(systemd, "") == ["READY=1", "STATUS=0 scheduled, 0 leased, 0 dead"]
+        assert heard(systemd, "") == ["EXTEND_TIMEOUT_USEC=90000000", "STATUS=opening the store"]
+        assert heard(systemd, "READY") == ["READY=1", "STATUS=0 scheduled, 0 leased, 0 dead"]
         daemon.cli("schedule", "q", "a", "--in", "1h")
         daemon.reload("what = 1")
         assert heard(systemd, "RELOADING=1")[1].startswith("MONOTONIC_USEC=")

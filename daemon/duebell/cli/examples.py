@@ -44,6 +44,7 @@ duebell backup duebell.backup
 duebell export events.jsonl
 duebell restore duebell.backup --data ./data
 duebell migrate --data ./data --store postgresql://duebell@db1/duebell
+duebell confirm intact
 duebell check --config duebell.toml --data ./data
 duebell completion bash > ~/.local/share/bash-completion/completions/duebell
 duebell completion zsh > ~/.zfunc/_duebell

@@ -23,7 +23,7 @@ from duebell.errors import ConfigError, Unavailable
 from duebell.files import durable_file
 from duebell.logs import log
 from duebell.wire import operations
-from duebell.wire.answers import Queues, QueueStatus
+from duebell.wire.answers import Confirmed, Queues, QueueStatus
 from duebell.wire.names import check_queue_name
 from duebell_storage.embedded.files import SIGNATURE
 
@@ -50,6 +50,11 @@ class Bell:
 
     async def queues(self) -> list[QueueStatus]:
         return read_answer(Queues, await self._backend.call(operations.QUEUES, "", {})).queues
+
+    async def confirm_database(self, *, lost: bool) -> list[str]:
+        """Say whether a database that was upgraded or replaced has lost anything. Returns the held queues."""
+        answer = await self._backend.call(operations.CONFIRM_DATABASE, "", {"lost": lost})
+        return read_answer(Confirmed, answer).queues
 
     async def backup(self, path: str | os.PathLike[str]) -> int:
         """Write the whole store to one file, which appears only once it is on disk. Returns its size."""

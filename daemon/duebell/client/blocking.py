@@ -243,6 +243,9 @@ class SyncBell:
     def queues(self) -> list[QueueStatus]:
         return self._loops.here.run(Bell.queues)
 
+    def confirm_database(self, *, lost: bool) -> list[str]:
+        return self._loops.here.run(lambda bell: bell.confirm_database(lost=lost))
+
     def backup(self, path: str | os.PathLike[str]) -> int:
         return self._loops.here.run(lambda bell: bell.backup(path))
 

@@ -42,6 +42,7 @@ export const BLOCKED = {
   paused: "It is paused, and delivers nothing until it is resumed.",
   clock: "It paused itself because the clock jumped. Set the clock right, then resume it.",
   restore: "It has been paused since a restore. Repeat the schedules, reschedules and cancels made after the backup, then resume it.",
+  database: "It is held because the database may have been replaced. Run “duebell confirm intact” if that lost nothing, or “duebell confirm lost” if it may have.",
   no_consumer: "No consumer is subscribed. Start a worker.",
   consumers_full: "Its consumers hold all that they asked for. Add workers, or find why they are slow.",
   rate_limit: "It is at its rate limit.",

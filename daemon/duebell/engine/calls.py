@@ -16,7 +16,7 @@ from duebell.engine.features import (
     scheduling,
 )
 from duebell.engine.features.deadlines import calls as deadlines
-from duebell.engine.features.once import amending, doubts
+from duebell.engine.features.once import amending, doubts, holding
 from duebell.engine.features.recurring import calls as recurring
 from duebell.wire import operations
 from duebell.wire.operations import AnyOperation, Operation
@@ -72,5 +72,6 @@ _bind(operations.STATUS, queues.status)
 _bind(operations.QUEUES, queues.queues)
 _bind(operations.PAUSE, queues.pause)
 _bind(operations.RESUME, queues.resume)
+_bind(operations.CONFIRM_DATABASE, holding.confirm)
 _bind(operations.FORECAST, forecasts.forecast)
 _bind(operations.AUDIT, audit.page)

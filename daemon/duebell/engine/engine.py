@@ -17,7 +17,7 @@ from duebell.engine.core.actor import Actor
 from duebell.engine.core.call import Call
 from duebell.engine.core.inbox import Command
 from duebell.engine.core.subscribers import Subscriber
-from duebell.engine.core.turn import Turn
+from duebell.engine.core.turn import OnProgress, Turn
 from duebell.engine.features import consuming, queues, reconciliations
 from duebell.engine.reactions import REACTIONS
 from duebell.engine.stores import open_store
@@ -36,13 +36,19 @@ _STUCK_AFTER_S = 15
 
 @asynccontextmanager
 async def open_engine(
-    folder: Path, config: Config, *, clock: Clock | None = None, random: Random | None = None
+    folder: Path,
+    config: Config,
+    *,
+    clock: Clock | None = None,
+    random: Random | None = None,
+    on_progress: OnProgress = lambda _: anyio.lowlevel.checkpoint(),
 ) -> AsyncIterator["Engine"]:
+    opening = open_store(folder, config, keeps_time=clock is None, on_wait=on_progress)
     try:
-        async with open_store(folder, config, keeps_time=clock is None) as store, task_group() as tasks:
+        async with opening as store, task_group() as tasks:
             actor = Actor(store, config, REACTIONS, clock or SystemClock(), random or SystemRandom())
             with anyio.CancelScope(shield=True):
-                await actor.start()
+                await actor.start(on_progress)
             tasks.start_soon(actor.run)
             try:
                 yield Engine(actor, store)

@@ -3,11 +3,13 @@
 from duebell.engine.core.turn import Reactions
 from duebell.engine.features import ledger, notices, queues
 from duebell.engine.features.deadlines import batches, changes
-from duebell.engine.features.once import clock_jumps, restoring
+from duebell.engine.features.once import clock_jumps, holding, restoring
 from duebell.engine.features.recurring import overlap, series
 
 REACTIONS = Reactions(
     on_lost_commits=restoring.after_lost_commits,
+    on_connect=holding.hold_if_unknown,
+    check_held=holding.check_change,
     on_first_turn=queues.pause_all_if_asked,
     on_clock_jump=clock_jumps.pause_once_queues,
     continue_change=batches.apply_next_parts,

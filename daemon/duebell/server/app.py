@@ -110,7 +110,8 @@ class _Call:
     async def _respond(self, http: Request, send: Send) -> Response | None:
         engine, operation, caller = self._engine, self._operation, self._identify(http)
         queue = check_queue_name(http.path_params["queue"]) if http.path_params else ""
-        caller.require(operation.scope, "*" if operation is operations.BACKUP else queue)
+        reaches_all = operation is operations.BACKUP or operation is operations.CONFIRM_DATABASE
+        caller.require(operation.scope, "*" if reaches_all else queue)
         async with AsyncExitStack() as stack:
             request = self._read(http, await read_body(http, self._allowance, stack))
             if isinstance(request, requests.Claim | requests.Get | requests.Stream):

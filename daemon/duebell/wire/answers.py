@@ -203,6 +203,12 @@ class Queues(Struct):
     queues: list[QueueStatus]
 
 
+class Confirmed(Struct):
+    """The once queues that were held."""
+
+    queues: list[str]
+
+
 class Access(Struct):
     """What the caller's token allows. In `queues`, "*" stands for any characters."""
 

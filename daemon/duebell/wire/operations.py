@@ -146,4 +146,6 @@ CALLER = _call("GET /v1/caller", "caller", "See what this token may do",
                requests.Nothing, answers.Access, None)
 BACKUP: AnyOperation = _call("GET /v1/backup", "backup", "Download the whole store",
                              requests.Nothing, "application/vnd.sqlite3", "admin")
+CONFIRM_DATABASE = _call("POST /v1/database/confirm", "confirm_database", "Say if commits were lost",
+                         requests.Confirm, answers.Confirmed, "admin")
 # fmt: on

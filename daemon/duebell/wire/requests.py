@@ -201,5 +201,9 @@ class Resolve(Request):
     items: list[ResolveItem]
 
 
+class Confirm(Request):
+    lost: bool
+
+
 class Nothing(Request):
     pass

@@ -13,7 +13,7 @@ from duebell_storage.records import Event, State
 
 async def serve_queue(turn: Turn, queue: str) -> bool:
     """Offer one batch to each subscriber that has room. Return whether to come again for more."""
-    if (settings := turn.store.queues[queue]).paused or settings.is_changing:
+    if turn.is_paused(queue) or turn.store.queues[queue].is_changing:
         return False
     everyone = list(turn.subscribers.of(queue).values())
     # A subscriber that let a lease end may be frozen, and would use up attempts. While another can do the
@@ -32,7 +32,7 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
     """Lease one batch, to be pushed after the commit. Return whether there was one."""
     queue = subscriber.queue
     room = min(subscriber.room, 1 - subscriber.in_flight) if on_probation else subscriber.room
-    if room <= 0 or turn.store.queues[queue].paused:
+    if room <= 0 or turn.is_paused(queue):
         return False
     await limits.lock(turn, queue)
     if not (room := min(room, limits.room_in_rate(turn, queue), limits.room_in_flight(turn, queue))):

@@ -17,7 +17,16 @@ from duebell.wire import answers
 from duebell.wire.answers import Leases, Outcome, Result
 from duebell_storage.documents import total_bytes
 from duebell_storage.protocol import Query, Shared, Store
-from duebell_storage.records import FINISHED, ClockReading, Event, Position, QueueSettings, State, Window
+from duebell_storage.records import (
+    FINISHED,
+    UNCONFIRMED,
+    ClockReading,
+    Event,
+    Position,
+    QueueSettings,
+    State,
+    Window,
+)
 
 ANSWER_BYTES = 4 * 2**20
 """An answer is cut short once its payloads, results and errors reach this size."""
@@ -39,6 +48,8 @@ class _Named(Protocol):
 Item = TypeVar("Item", bound=_Named)
 Change = tuple[Event, Event]
 """An event before and after a change of its state."""
+OnProgress = Callable[[str], Awaitable[None]]
+"""Is told what a long start or recovery is doing, between its steps. It may raise to end it there."""
 
 
 class OnChange(NamedTuple):
@@ -58,7 +69,11 @@ class Obstacle(NamedTuple):
 class Reactions:
     """What the features do without being called. Each sequence runs in its order."""
 
-    on_lost_commits: Callable[[Store, ClockReading], Awaitable[None]]
+    on_lost_commits: Callable[[Store, ClockReading, OnProgress], Awaitable[None]]
+    on_connect: Callable[["Turn"], None]
+    """Runs in the first turn after the store is opened, and after each reload."""
+    check_held: Callable[[str, Mapping[str, Event | None], Mapping[str, Event | None]], None]
+    """Is given a held queue's events before and after a change, and raises to refuse it."""
     on_first_turn: Callable[["Turn"], None]
     on_clock_jump: Callable[["Turn", int], None]
     """Is told how many milliseconds the wall clock has moved."""
@@ -151,6 +166,14 @@ class Turn:
         """Whether another daemon has made this queue as another kind than this daemon's config says."""
         settings, policy = self.store.queues[queue], self.policy(queue)
         return settings.once != policy.once or settings.payments != policy.payments
+
+    def is_held(self, queue: str) -> bool:
+        """Whether it waits for an operator to say if the database has lost anything."""
+        queues = self.store.queues
+        return UNCONFIRMED in queues and queues[UNCONFIRMED].paused and queues[queue].once
+
+    def is_paused(self, queue: str) -> bool:
+        return self.store.queues[queue].paused or self.is_held(queue)
 
     def event(self, queue: str, id: str) -> Event | None:
         """The current record of an id that was loaded."""
@@ -282,6 +305,8 @@ class Turn:
         if not changed:
             return
         known = self._known[queue]
+        if self.is_held(queue):
+            self.reactions.check_held(queue, known, changed)
         self.rows_staged += len(changed)
         self.charge(len(changed), total_bytes(filter(None, changed.values())))
         # A new event has no change of state, so a plain schedule need not even ask.
