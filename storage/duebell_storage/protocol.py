@@ -17,6 +17,13 @@ class Conflict(StoreError):
     """Another daemon got in this transaction's way. Nothing has landed: undo it, and do it again."""
 
 
+class Damaged(StoreError):
+    """A read met something that is not as it was written. Undo the transaction; other work can go on."""
+
+    is_set_aside = False
+    """Whether the store passes over it from now on, so that the same work may succeed if it is done again."""
+
+
 class Unsupported(Exception):
     pass
 
@@ -90,8 +97,8 @@ class Shared(Protocol):
 class Store(Protocol):
     """One task uses a store, as a series of transactions: it begins, reads, stages and commits.
 
-    Reads see what has been staged. After a `Conflict` only `undo` may be called, and after any other
-    `StoreError` only `reload`.
+    Reads see what has been staged. After a `Conflict`, or `Damaged` from a read, only `undo` may be called,
+    and after any other `StoreError` only `reload`.
     What `load` and `take` return is locked against other daemons, and what `query` returns is not.
     """
 

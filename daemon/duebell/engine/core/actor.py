@@ -21,7 +21,7 @@ from duebell.engine.core.turn import OnProgress, Reactions, Turn
 from duebell.engine.meters import Meters
 from duebell.errors import DuebellError, Unavailable
 from duebell.logs import log, log_fault
-from duebell_storage.protocol import Conflict, History, Store, StoreError
+from duebell_storage.protocol import Conflict, Damaged, History, Store, StoreError
 from duebell_storage.records import ClockReading
 
 T = TypeVar("T")
@@ -179,7 +179,7 @@ class Actor:
             await self._undo(turn, leaving, taken)
             return
         except Exception as error:
-            if is_committing or isinstance(error, StoreError):
+            if is_committing or (isinstance(error, StoreError) and not isinstance(error, Damaged)):
                 cause = self._as_store_error(error)
                 _answer(taken, Unavailable(_refusal(cause)))
                 for subscriber, _ in turn.batches if turn else ():

@@ -4,7 +4,8 @@ from duebell.engine.core.inbox import Command
 from duebell.engine.core.rotation import Rotation
 from duebell.engine.meters import Meters
 from duebell.errors import DuebellError
-from duebell.logs import log_fault
+from duebell.logs import log, log_fault
+from duebell_storage.protocol import Damaged
 
 _PAUSE_S = 0.5
 
@@ -28,10 +29,16 @@ class Faults:
             working_on = commands[0]
         self._meters.faults += 1
         queue = working_on.queue if isinstance(working_on, Command) else working_on
-        log_fault("a turn met a fault, and was undone", error, queue=queue)
+        if isinstance(error, Damaged):
+            log.error("a turn met damage, and was undone", cause=(answer := str(error)), queue=queue)
+            if error.is_set_aside:
+                return 0
+        else:
+            log_fault("a turn met a fault, and was undone", error, queue=queue)
+            answer = "Duebell met a fault of its own; its log has the details"
         if isinstance(working_on, Command):
             self.isolated_turns = 0
-            working_on.reply(DuebellError("Duebell met a fault of its own; its log has the details"))
+            working_on.reply(DuebellError(answer))
         elif isinstance(working_on, str):
             self._rotation.suspend(working_on)
         elif commands:
