@@ -109,6 +109,7 @@ class Auditor:
         rows = table.execute("SELECT queue, id, record FROM events NATURAL JOIN ids").fetchall()
         assert {(q, id): _decode_event(record) for q, id, record in rows} == wanted, "the fold is wrong"
         assert table.execute("SELECT count(*) FROM events").fetchone() == (len(wanted),), "a row was left"
+        assert not table.execute("SELECT * FROM unerased").fetchall(), "a row was not where it should be"
         minutes = Counter(
             (q, e.due_ms // MINUTE_MS) for (q, _), e in wanted.items() if e.state is State.SCHEDULED
         )

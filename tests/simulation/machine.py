@@ -298,7 +298,7 @@ class Disk:
         def work():
             rows = self._file.execute(sql, parameters).fetchall()
             if step == "commit":
-                self._life.machine.auditor.committed(*parameters)
+                self._life.machine.auditor.committed(*parameters[:2])
             return rows
 
         return await self._do(step, work)

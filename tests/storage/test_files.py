@@ -82,7 +82,7 @@ class TestEitherFile:
     ("damage", "message"),
     [
         ("DELETE FROM entries WHERE number = 2", "lacks entries 2 to 2"),
-        ("UPDATE entries SET entry = x'5b' WHERE number = 2", "entry 2 is damaged"),
+        ("UPDATE entries SET entry = x'5b' WHERE number = 2", "entry 2 is not as it was written"),
     ],
 )
 async def test_a_gap_in_the_journal_is_refused(tmp_path, fill, damage, message):

@@ -4,21 +4,28 @@ Rows go in key order into a copy of the table, which then takes its place. So a 
 interrupted changes nothing, and no page is written twice.
 """
 
-import os
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from itertools import groupby, islice
 from pathlib import Path
 from tempfile import TemporaryFile
 
-import msgspec
 from msgspec.structs import replace
 
 from duebell_storage.documents import INLINE_LIMIT
+from duebell_storage.embedded.checksums import checksum
 from duebell_storage.embedded.copies import fold_everything
-from duebell_storage.embedded.files import DRAFT_FILE, TABLE_FILE, create_private, locked, sync_folder
+from duebell_storage.embedded.files import (
+    DRAFT_FILE,
+    TABLE_FILE,
+    create_private,
+    locked,
+    sync_file,
+    sync_folder,
+)
+from duebell_storage.embedded.fold import write_queues
 from duebell_storage.embedded.rows import Row, insert_rows
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.sorter import Sorter
@@ -41,8 +48,6 @@ RUN_ROWS = 150_000
 _ROWS_PER_REPORT = 16_384
 _SCHEDULED = STATE_CODE[State.SCHEDULED]
 
-_encode = msgspec.json.Encoder().encode
-
 
 def bulk_load(
     folder: Path,
@@ -63,8 +68,9 @@ def bulk_load(
             with closing(sqlite3.connect(draft, isolation_level=None)) as database:
                 database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
                 count = _build(database, folder, row.number, events, report)
-                record = _encode(replace(row, counts=row.counts | {State.SCHEDULED: count})).decode()
-                database.execute("INSERT OR REPLACE INTO queues VALUES (?, ?)", (queue, record))
+                filled = replace(row, counts=row.counts | {State.SCHEDULED: count})
+                sql, executions = write_queues({queue: filled})
+                database.executemany(sql, executions or ())
                 database.execute("COMMIT")
                 database.execute("PRAGMA journal_mode = WAL")
             _replace_durably(table, draft)
@@ -72,6 +78,8 @@ def bulk_load(
             raise StoreError(f"cannot load into {folder}: {error}") from error
         finally:
             draft.unlink(missing_ok=True)
+        with suppress(StoreError):  # The load has succeeded either way.
+            fold_everything(folder, outdate_copies=True)
     return count
 
 
@@ -110,7 +118,7 @@ def _build(
         tables: dict[str, Iterator[Row]] = {
             "ids": ((queue, *row) for row in _without_repeats(by_id.sorted())),
             "events": (
-                (queue, _SCHEDULED, ms, id, 0, record)
+                (queue, _SCHEDULED, ms, id, 0, record, checksum(record.encode(), queue))
                 for ms, id, record in _counted(database, queue, by_time.sorted())
             ),
             "tags": ((queue, tag, _SCHEDULED, ms, id) for tag, ms, id in by_tag.sorted()),
@@ -125,9 +133,10 @@ def _build(
 
 def _store_payload_apart(database: sqlite3.Connection, event: Event) -> Event:
     """The document gets a negative number, because the journal assigns the positive ones."""
-    insert = "INSERT INTO documents SELECT min(coalesce((SELECT min(number) FROM documents), 0), 0) - 1, ?"
-    number = database.execute(insert, (event.payload,)).lastrowid
-    assert number is not None
+    assert isinstance(event.payload, str)
+    [(number,)] = database.execute("SELECT min(coalesce((SELECT min(number) FROM documents), 0), 0) - 1")
+    row = number, event.payload, checksum(event.payload.encode(), number)
+    database.execute("INSERT INTO documents VALUES (?, ?, ?)", row)
     return replace(event, payload=DocumentRef(number=number, size=len(event.payload)))
 
 
@@ -151,6 +160,6 @@ def _without_repeats(by_id: Iterator[Row]) -> Iterator[Row]:
 
 def _replace_durably(table: Path, draft: Path) -> None:
     with draft.open("rb") as file:
-        os.fsync(file)
+        sync_file(file.fileno())
     draft.replace(table)
     sync_folder(table.parent)

@@ -1,24 +1,24 @@
 """Reading a whole store to see that it is sound. Each check raises a `StoreError` that names the damage."""
 
+import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import anyio
-import msgspec
 
-from duebell_storage.documents import referenced_numbers
+from duebell_storage.embedded import checksums
 from duebell_storage.embedded.copies import TableFile, read_table_file, require_store
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import TABLE_FILE, FolderInUse, locked, open_files
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.protocol import StoreError
-from duebell_storage.records import MINUTE_MS, STATE_CODE, TIMER_OF, Event, State
+from duebell_storage.records import MINUTE_MS, STATE_CODE, Event, State
 
-_ROWS = """
-    SELECT state, events.due_ms, id, timer_ms, ids.due_ms, record
-    FROM events LEFT JOIN ids USING (queue, id) WHERE queue = ?"""
+_MOST_FAULTS = 100
+
 _MISCOUNTED_MINUTES = f"""
     SELECT minute FROM (
         SELECT due_ms / {MINUTE_MS} AS minute, count(*) AS events FROM events
@@ -26,7 +26,7 @@ _MISCOUNTED_MINUTES = f"""
         UNION ALL SELECT minute, -events FROM minutes WHERE queue = :queue
     ) GROUP BY 1 HAVING sum(events) != 0"""
 _HAS_TAG = "SELECT count(*) FROM tags WHERE (queue, tag, state, due_ms, id) = (?, ?, ?, ?, ?)"
-_HAS_DOCUMENT = "SELECT count(*) FROM documents WHERE number = ?"
+_HAS_ID = "SELECT count(*) FROM ids WHERE (queue, id, due_ms) = (?, ?, ?)"
 
 
 def check_folder(folder: Path) -> tuple[dict[str, QueueRow], bool]:
@@ -48,32 +48,52 @@ def check_folder(folder: Path) -> tuple[dict[str, QueueRow], bool]:
 
 def check_table(path: Path, *, live: bool = False) -> dict[str, QueueRow]:
     with read_table_file(path, live=live) as table:
-        if fault := next(_faults(table), None):
-            raise StoreError(f"{path} is damaged: {fault}")
+        faults: list[str] = []
+        try:
+            faults.extend(islice(_faults(table), _MOST_FAULTS + 1))
+        except sqlite3.DatabaseError as error:
+            if not faults:
+                raise
+            faults.append(f"the rest cannot be read: {error}")
+        if faults:
+            faults[_MOST_FAULTS:] = ["and more"] * (len(faults) > _MOST_FAULTS)
+            lines = "".join(f"\n  {fault}" for fault in faults)
+            raise StoreError(f"{path} is damaged. `duebell repair` saves all that is sound.{lines}")
         return table.queues
 
 
 def _faults(table: TableFile) -> Iterator[str]:
-    run, decode = table.database.execute, msgspec.json.Decoder(Event).decode
-    yield from (" ".join(line.split()) for (line,) in run("PRAGMA integrity_check(1)") if line != "ok")
+    run = table.database.execute
+    report = run("SELECT CAST(integrity_check AS BLOB) FROM pragma_integrity_check(10)")
+    yield from (checksums.readable(b" ".join(line.split())) for (line,) in report if line != b"ok")
     rows: Counter[str] = Counter(events=0, ids=0, tags=0)
+    unreadable = 0
     for name, queue in table.queues.items():
         counts: Counter[State] = Counter()
-        for *columns, record in run(_ROWS, (queue.number,)):
-            event = decode(record)
-            place = STATE_CODE[event.state], event.due_ms, event.id
-            timer_ms = 0 if event.state is State.SCHEDULED else TIMER_OF[event.state](event)
-            parts = [run(_HAS_TAG, (queue.number, tag, *place)) for tag in event.all_tags()]
-            parts += [run(_HAS_DOCUMENT, (number,)) for number in referenced_numbers(event)]
-            if columns != [*place, timer_ms, event.due_ms] or not all(part.fetchone()[0] for part in parts):
-                yield f"event {event.id} of queue {name} disagrees with its index, or lacks a part"
+        for row in table.rows(queue.number):
+            if (event := checksums.sound_event(queue.number, row)) is None:
+                unreadable += 1
+                yield f"event {checksums.readable(row[2])} of queue {name} cannot be read"
+                continue
+            if not _is_indexed(table, queue.number, event):
+                yield f"event {event.id} of queue {name} disagrees with its index"
+            if table.whole(event) is None:
+                yield f"event {event.id} of queue {name} lacks a part: its payload or result cannot be read"
             counts[event.state] += 1
             rows["tags"] += len(event.all_tags())
+        if unreadable:
+            continue  # The totals would only say the same again.
         if counts != +Counter(queue.counts):
             yield f"queue {name} has {counts.total():,} events, and its counts say otherwise"
         if any(run(_MISCOUNTED_MINUTES, {"queue": queue.number})):
             yield f"queue {name} has other due times than its forecast says"
         rows.update(events=counts.total(), ids=counts.total())
-    for name, count in rows.items():
+    for name, count in () if unreadable else rows.items():
         if run(f"SELECT count(*) FROM {name}").fetchone()[0] != count:
             yield f"the table {name} has rows that belong to no event"
+
+
+def _is_indexed(table: TableFile, queue: int, event: Event) -> bool:
+    run, place = table.database.execute, (STATE_CODE[event.state], event.due_ms, event.id)
+    entries = [run(_HAS_TAG, (queue, tag, *place)) for tag in event.all_tags()]
+    return all(entry.fetchone()[0] for entry in (*entries, run(_HAS_ID, (queue, event.id, event.due_ms))))

@@ -1,18 +1,17 @@
 """Backups. A backup is the table alone, as of a fold, so it needs no journal."""
 
-import os
 import secrets
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import anyio
-import msgspec
 
-from duebell_storage.documents import map_documents, referenced_numbers
+from duebell_storage.documents import referenced_numbers, with_texts
+from duebell_storage.embedded import checksums
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import (
     IDENTITY,
@@ -24,22 +23,33 @@ from duebell_storage.embedded.files import (
     create_private,
     locked,
     open_files,
+    sync_file,
     sync_folder,
 )
+from duebell_storage.embedded.journal import Entry
+from duebell_storage.embedded.requirements import check_sqlite
 from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.embedded.summary import read_summary, summary_sql
 from duebell_storage.protocol import StoreError
-from duebell_storage.records import ClockReading, Document, DocumentRef, Event
+from duebell_storage.records import Event
 
 _DRAFT_FOLDER = "restore.draft"
 
 
-def fold_everything(folder: Path) -> dict[str, QueueRow]:
-    """Leave the whole store in its table file. The caller holds the folder's lock."""
+def fold_everything(folder: Path, *, outdate_copies: bool = False) -> dict[str, QueueRow]:
+    """Leave the whole store in its table file. The caller holds the folder's lock.
+
+    `outdate_copies` is for a table that was changed without the journal: a copy from before is then refused.
+    """
 
     async def fold() -> dict[str, QueueRow]:
         async with open_files(folder, None) as (journal, table):
             disk = Disk(journal, table, fold_bytes=0)
             await disk.recover()
+            if outdate_copies:
+                # The journal keeps its last entry, so it takes two to leave a gap.
+                for _ in range(2):
+                    await disk.append(Entry(disk.reading))
             await disk.fold_all()
             return disk.queues
 
@@ -94,46 +104,68 @@ def unpack(backup: Path, draft: Path) -> None:
     with backup.open("rb") as source, (draft / TABLE_FILE).open("wb") as target:
         shutil.copyfileobj(source, target)
         target.flush()
-        os.fsync(target)
+        sync_file(target.fileno())
     _unpair(draft / TABLE_FILE)
 
 
 def _unpair(table: Path) -> None:
     """Make the next open create a journal. The new store id keeps an old journal from being accepted."""
     with _errors_of(table), closing(sqlite3.connect(table, isolation_level=None)) as database:
+        database.execute("PRAGMA fullfsync = ON")
         database.execute("UPDATE store SET id = ?, paired = 0", (secrets.token_hex(16),))
 
 
 class TableFile:
     """A table as of one instant, read from end to end."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, path: Path, database: sqlite3.Connection, version: int) -> None:
+        self.path = path
         self.database = database
-        [(reading,)] = database.execute("SELECT reading FROM store")
-        self.reading: ClockReading | None = msgspec.json.decode(reading, type=ClockReading | None)
-        rows = database.execute("SELECT name, record FROM queues")
-        self.queues = {name: msgspec.json.decode(record, type=QueueRow) for name, record in rows}
+        self.version = version
+        # A backup is read as it is, without a migration.
+        self._checksum = "checksum" if version > 1 else str(checksums.NO_CHECKSUM)
+        summary = database.execute(summary_sql(self._checksum)).fetchall()
+        self.folded, self.reading, self.queues = read_summary(path, summary)
 
     def events(self, queue: str) -> Iterator[Event]:
-        """With each document as text."""
-        decode, number = msgspec.json.Decoder(Event).decode, self.queues[queue].number
-        for (record,) in self.database.execute("SELECT record FROM events WHERE queue = ?", (number,)):
-            event = decode(record)
-            yield map_documents(event, self._text) if list(referenced_numbers(event)) else event
+        """With each document as text. Damage raises."""
+        number, count = self.queues[queue].number, 0
+        for row in self.rows(number):
+            if (event := checksums.sound_event(number, row)) is None or not (whole := self.whole(event)):
+                id = checksums.readable(row[2])
+                raise checksums.damaged(self.path, f"event {id} of queue {queue} cannot be read")
+            count += 1
+            yield whole
+        if count != sum(self.queues[queue].counts.values()):
+            raise checksums.damaged(self.path, f"queue {queue} has other events than its counts say")
 
-    def _text(self, document: Document) -> Document:
-        if not isinstance(document, DocumentRef):
-            return document
-        for (text,) in self.database.execute(
-            "SELECT json FROM documents WHERE number = ?", (document.number,)
-        ):
-            return str(text)
-        raise sqlite3.DatabaseError("a payload is missing")
+    def rows(self, queue: int) -> Iterator[Any]:
+        """As `checksums.sound_event` takes them."""
+        return self.select(checksums.ROW_COLUMNS, "WHERE queue = ?", queue)
+
+    def select(self, columns: str, condition: str, *parameters: object) -> Iterator[Any]:
+        checksum = checksums.CHECKSUM_UNLESS_STALE if self.version > 1 else self._checksum
+        rows = f"SELECT queue, state, due_ms, id, timer_ms, record, {checksum} AS checksum FROM events"
+        return self.database.execute(f"SELECT {columns} FROM ({rows}) {condition}", parameters)
+
+    def whole(self, event: Event, newer: Mapping[int, str | None] | None = None) -> Event | None:
+        """With each document as text, from `newer` or the table. None if one is damaged or missing."""
+        texts = {n: (newer and newer.get(n)) or self._text(n) for n in referenced_numbers(event)}
+        intact = {number: text for number, text in texts.items() if text is not None}
+        if len(intact) < len(texts):
+            return None
+        return with_texts([event], intact)[0] if texts else event
+
+    def _text(self, number: int) -> str | None:
+        sql = f"SELECT CAST(json AS BLOB), CAST({self._checksum} AS INTEGER) FROM documents WHERE number = ?"
+        row = self.database.execute(sql, (number,)).fetchone()
+        return checksums.intact_document(number, *row) if row else None
 
 
 @contextmanager
 def read_table_file(path: Path, *, live: bool = False) -> Iterator[TableFile]:
     """`live` is for a table in a data folder, part of which may be in its WAL."""
+    check_sqlite()
     address = f"{path.absolute().as_uri()}?{'mode=rw' if live else 'immutable=1&mode=ro'}"
     with suppress(OSError):
         if not live and not is_backup(path):
@@ -144,7 +176,7 @@ def read_table_file(path: Path, *, live: bool = False) -> Iterator[TableFile]:
         database.executescript("PRAGMA query_only = ON; BEGIN")
         [identity] = database.execute(IDENTITY)
         check_identity(path, *identity[:2])
-        yield TableFile(database)
+        yield TableFile(path, database, identity[1])
 
 
 @contextmanager
@@ -155,5 +187,3 @@ def _errors_of(path: Path) -> Iterator[None]:
         raise StoreError(f"{path}: {error}") from error
     except sqlite3.Error as error:
         raise StoreError(f"{path} is damaged or cut short: {error}") from error
-    except msgspec.DecodeError as error:
-        raise StoreError(f"{path} is damaged: a record cannot be read") from error

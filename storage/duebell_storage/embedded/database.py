@@ -11,6 +11,7 @@ import anyio
 import sniffio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
+from duebell_storage.embedded.checksums import damaged
 from duebell_storage.protocol import StoreError
 
 T = TypeVar("T")
@@ -97,4 +98,8 @@ class Database:
             started = self._portal.start_task_soon(function, *arguments)
             return await anyio.to_thread.run_sync(started.result, limiter=self._limiter)
         except (sqlite3.Error, OSError) as error:
+            if getattr(error, "sqlite_errorname", "").startswith(
+                ("SQLITE_CORRUPT", "SQLITE_CONSTRAINT_PRIM")
+            ):
+                raise damaged(self.path, str(error)) from error
             raise StoreError(f"{self.path}: {error}") from error

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 import anyio
@@ -14,15 +14,16 @@ from duebell_storage.embedded.journal import Entry, Journal
 from duebell_storage.embedded.minutes import net_change
 from duebell_storage.embedded.overlay import Layer, Overlay
 from duebell_storage.embedded.schema import QueueRow
-from duebell_storage.embedded.spans import Span
+from duebell_storage.embedded.spans import Span, are_at
 from duebell_storage.embedded.table import Table
-from duebell_storage.protocol import Snapshot, StoreError
+from duebell_storage.protocol import Damaged, Snapshot, StoreError
 from duebell_storage.records import ClockReading, Event, Position, State
 
 log = structlog.wrap_logger(logging.getLogger("duebell.storage"))
 
 _BACKUP_POLL_S = 0.02
 _MOST_POSITIONS = 8192
+_ROWS_PAST_DAMAGE = 1000
 
 
 class Disk:
@@ -33,6 +34,7 @@ class Disk:
         self.layer = Layer()
         self.queues: dict[str, QueueRow] = {}
         self.reading: ClockReading | None = None
+        self.report = table.report
         self._table = table
         self._fold_bytes = fold_bytes
         self._sealed: Layer | None = None
@@ -123,8 +125,7 @@ class Disk:
         events = overlay.unchanged(rows)
         if len(events) < len(rows) == wanted:
             rest = replace(span, start=_just_after(max(map(position_of, rows))))
-            if more := await self._unchanged_positions(number, overlay, rest, limit=wanted - len(events)):
-                events += await self._table.find(number, [id for _, id in more])
+            events += await self._unchanged_events(number, overlay, rest, limit=wanted - len(events))
         events += overlay.first(span, limit=wanted)
         events.sort(key=position_of)
         return events[:limit], position_of(events[limit]) if len(events) > limit else None
@@ -169,12 +170,29 @@ class Disk:
         return await anyio.to_thread.run_sync(add_up)
 
     async def documents(self, numbers: set[int]) -> dict[int, str]:
+        """It leaves out those that are damaged."""
         found: dict[int, str] = {}
         for layer in self._layers():
             found.update({n: text for n in numbers if (text := layer.documents.get(n)) is not None})
         if missing := numbers - found.keys():
             found.update(await self._table.documents(missing))
         return found
+
+    async def _unchanged_events(self, queue: int, overlay: Overlay, span: Span, *, limit: int) -> list[Event]:
+        """At least `limit` of the span's first, if it has that many."""
+        with suppress(Damaged):
+            positions = await self._unchanged_positions(queue, overlay, span, limit=limit)
+            events = await self._table.find(queue, [id for _, id in positions]) if positions else []
+            if are_at(events, positions, [span.state], span):
+                return events
+        # Only a read of whole records can pass over damage.
+        events = []
+        while True:
+            rows = await self._table.page(queue, span, limit=_ROWS_PAST_DAMAGE)
+            events += overlay.unchanged(rows)
+            if len(events) >= limit or len(rows) < _ROWS_PAST_DAMAGE:
+                return events
+            span = replace(span, start=_just_after(max(map(span.position_of, rows))))
 
     async def _unchanged_positions(
         self, queue: int, overlay: Overlay, span: Span, *, limit: int

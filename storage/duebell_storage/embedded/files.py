@@ -7,13 +7,16 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
+import anyio
 from anyio.from_thread import BlockingPortal
 
 from duebell_storage.embedded import journal, migrations, schema
 from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.journal import Journal
 from duebell_storage.embedded.mark import Mark
+from duebell_storage.embedded.requirements import check_sqlite
 from duebell_storage.embedded.table import Table
+from duebell_storage.embedded.wal import check_wal
 from duebell_storage.forks import keep_from_children
 from duebell_storage.protocol import StoreError
 
@@ -28,7 +31,8 @@ SIGNATURE = b"SQLite format 3\0"
 IDENTITY = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
 
 _APPLICATION_ID = int.from_bytes(b"Dueb")
-_DURABLE = ("journal_mode = WAL", "synchronous = FULL", "secure_delete = OFF")
+# On macOS a plain fsync leaves the data in the drive's cache. Elsewhere `fullfsync` does nothing.
+_DURABLE = ("fullfsync = ON", "journal_mode = WAL", "synchronous = FULL", "secure_delete = OFF")
 _JOURNAL_PRAGMAS = (*_DURABLE, f"journal_size_limit = {32 * 2**20}")
 _TABLE_PRAGMAS = (
     *_DURABLE,
@@ -86,6 +90,7 @@ def locked(folder: Path) -> Iterator[None]:
 @asynccontextmanager
 async def open_files(folder: Path, portal: BlockingPortal | None) -> AsyncIterator[tuple[Journal, Table]]:
     """Open a store's two files, or create them. Refuse any that do not belong together."""
+    check_sqlite()
     if (retired := folder / MIGRATED_FILE).exists():
         raise StoreError(
             f"{folder} has been migrated to PostgreSQL: use --store. "
@@ -97,6 +102,7 @@ async def open_files(folder: Path, portal: BlockingPortal | None) -> AsyncIterat
             for name in (TABLE_FILE, JOURNAL_FILE, MARK_FILE):
                 create_private(folder / name, owned_like=folder)
                 check_length(folder / name)
+            await anyio.to_thread.run_sync(check_wal, folder / TABLE_FILE)
             stack.callback(os.close, marking := os.open(folder / MARK_FILE, os.O_RDWR))
             mark = Mark(folder / MARK_FILE, marking)
             # For backups. It is closed last, since closing it drops SQLite's locks on the file.
@@ -156,13 +162,13 @@ async def _pair(
         if mark.number:
             raise StoreError(f"{table.path} and its journal are gone: restore them, or delete {mark.path}")
         table_id = secrets.token_hex(16)
-        await table.transact(_creation(schema.TABLES, table_id))
+        await table.transact(creation(schema.TABLES, table_id))
     mark.bind(table_id)
     [(paired, folded)] = await table.run("SELECT paired, folded FROM store")
     if journal_id is None:
         if paired:
             raise StoreError(f"{log.path} is missing or empty, and it holds the latest changes: restore it")
-        await log.transact([*_creation(journal.TABLES, table_id), *journal.continue_from(folded)])
+        await log.transact([*creation(journal.TABLES, table_id), *journal.continue_from(folded)])
     elif journal_id != table_id:
         raise StoreError(f"{log.path} and {table.path} come from different stores")
     if not paired:
@@ -190,11 +196,18 @@ def check_length(path: Path) -> None:
         raise StoreError(f"{path} is damaged or cut short: its last page is not whole")
 
 
-def _creation(tables: tuple[str, ...], store_id: str) -> Iterator[Statement]:
+def creation(tables: tuple[str, ...], store_id: str) -> Iterator[Statement]:
     yield Statement(f"PRAGMA application_id = {_APPLICATION_ID}")
     yield Statement(f"PRAGMA user_version = {migrations.FORMAT_VERSION}")
     yield from map(Statement, tables)
     yield Statement("INSERT INTO store (id) VALUES (?)", [(store_id,)])
+
+
+def sync_file(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+        with suppress(OSError):  # Some of macOS's file systems lack it, and SQLite goes without it there too.
+            fcntl.fcntl(descriptor, full_sync)
 
 
 def sync_folder(folder: Path) -> None:
@@ -204,6 +217,6 @@ def sync_folder(folder: Path) -> None:
     except PermissionError:
         return  # A folder that we may not read was not made by us, so its names are not new.
     try:
-        os.fsync(descriptor)
+        sync_file(descriptor)
     finally:
         os.close(descriptor)

@@ -3,16 +3,18 @@
 Rows are made lazily, and so on the database's thread. A sealed layer does not change meanwhile.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, repeat
 from operator import attrgetter, itemgetter
 
 import msgspec
 
+from duebell_storage.embedded.checksums import checksum, record_checksums
 from duebell_storage.embedded.database import Statement
 from duebell_storage.embedded.minutes import net_change
 from duebell_storage.embedded.overlay import Layer, Patch
 from duebell_storage.embedded.rows import Row, insert_rows
+from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.records import STATE_CODE, TIMER_OF, Event, State, encode_events
 
 _EVENTS_PER_STEP = 1024
@@ -38,7 +40,7 @@ def fold(layer: Layer) -> Iterator[Statement]:
     yield insert("erase_ids", _deleted_ids)
     yield insert("ids", _new_ids, on_conflict="REPLACE")
     yield insert("events", _new_rows)
-    yield insert("tags", _new_tags)
+    yield insert("tags", _new_tags, on_conflict="IGNORE")
     yield insert("add_to_minutes", _minutes)
 
     if documents := layer.documents.items():
@@ -47,12 +49,20 @@ def fold(layer: Layer) -> Iterator[Statement]:
         kept = [(number, text) for number, text in documents if text is not None]
         # SQLite copies what it is given, so large ones go a few at a time.
         fitting = _BYTES_PER_STEP // max((len(text) for _, text in kept), default=1)
-        yield insert_rows("documents", kept, about=min(len(kept), fitting))
-    queues = ((name, _encode(row).decode()) for name, row in layer.queues.items())
-    yield insert_rows("queues", queues, about=len(layer.queues), on_conflict="REPLACE")
+        rows = ((number, text, checksum(text.encode(), number)) for number, text in kept)
+        yield insert_rows("documents", rows, about=min(len(kept), fitting))
+    yield write_queues(layer.queues)
+    reading = _encode(layer.reading)
     yield Statement(
-        "UPDATE store SET folded = ?, reading = ?", [(layer.last, _encode(layer.reading).decode())]
+        "UPDATE store SET folded = ?, reading = ?, checksum = ?",
+        [(layer.last, reading.decode(), checksum(reading, layer.last))],
     )
+
+
+def write_queues(queues: Mapping[str, QueueRow]) -> Statement:
+    records = ((name, _encode(row)) for name, row in queues.items())
+    rows = ((name, record.decode(), checksum(record, name)) for name, record in records)
+    return insert_rows("queues", rows, about=len(queues), on_conflict="REPLACE")
 
 
 def _old_rows(queue: int, patch: Patch) -> list[Row]:
@@ -93,13 +103,19 @@ def _new_rows(queue: int, patch: Patch) -> Iterator[Row]:
 def _rows_of_state(queue: int, state: State, events: list[Event]) -> Iterator[Row]:
     events.sort(key=_due_time_of)
     steps = (events[start : start + _EVENTS_PER_STEP] for start in range(0, len(events), _EVENTS_PER_STEP))
+    return chain.from_iterable(_rows_of_step(queue, state, step) for step in steps)
+
+
+def _rows_of_step(queue: int, state: State, events: list[Event]) -> Iterator[Row]:
+    records = encode_events(events)
     return zip(
         repeat(queue),
         repeat(STATE_CODE[state]),
         map(_due_time_of, events),
         map(_id_of, events),
         repeat(0) if state is State.SCHEDULED else map(TIMER_OF[state], events),
-        chain.from_iterable(map(encode_events, steps)),
+        records,
+        record_checksums(queue, records),
     )
 
 

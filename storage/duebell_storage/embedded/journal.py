@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 import msgspec
 from msgspec import Struct
 
+from duebell_storage.embedded.checksums import checksum, damaged, matches
 from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.mark import Mark
 from duebell_storage.embedded.schema import QueueRow
@@ -13,10 +14,14 @@ from duebell_storage.records import ClockReading, Event, State
 
 TABLES = (
     "CREATE TABLE store (id TEXT NOT NULL)",
-    "CREATE TABLE entries (number INTEGER PRIMARY KEY, entry BLOB NOT NULL)",
+    "CREATE TABLE entries (number INTEGER PRIMARY KEY, entry BLOB NOT NULL, checksum INTEGER)",
 )
 
 _REPLAY_ROWS = 256
+_APPEND = "INSERT INTO entries VALUES (?, ?, ?)"
+_READ = """
+    SELECT number, CAST(entry AS BLOB), CAST(checksum AS INTEGER) FROM entries
+    WHERE number > ? ORDER BY number LIMIT ?"""
 
 Place = tuple[State, int, tuple[str, ...]]
 """An event's state, due time and tags: all that it takes to find its rows in the table."""
@@ -47,7 +52,15 @@ _decode = msgspec.json.Decoder(Entry).decode
 
 def continue_from(folded: int) -> list[Statement]:
     """Start a restored table's new journal at this number. Documents are named by it, so none may repeat."""
-    return [Statement("INSERT INTO entries VALUES (?, ?)", [(folded, _encode(Entry()))])] if folded else []
+    data = _encode(Entry())
+    return [Statement(_APPEND, [(folded, data, checksum(data, folded))])] if folded else []
+
+
+def _intact_entry(number: int, data: bytes, stored: int | None) -> Entry | None:
+    try:
+        return _decode(data) if matches(data, number, stored) else None
+    except ValueError:
+        return None
 
 
 class Journal:
@@ -59,8 +72,8 @@ class Journal:
 
     async def append(self, entry: Entry) -> int:
         """Return the entry's size, once it is on disk."""
-        data = _encode(entry)
-        await self._database.run("INSERT INTO entries VALUES (?, ?)", (self.last + 1, data))
+        number, data = self.last + 1, _encode(entry)
+        await self._database.run(_APPEND, (number, data, checksum(data, number)))
         self.last += 1
         self._mark.set(self.last)
         return len(data)
@@ -79,19 +92,16 @@ class Journal:
             )
         self.last = folded
         while self.last < newest:
-            rows = await self._database.run(
-                "SELECT * FROM entries WHERE number > ? ORDER BY number LIMIT ?", (self.last, _REPLAY_ROWS)
-            )
-            for number, data in rows:
+            if not (rows := await self._database.run(_READ, (self.last, _REPLAY_ROWS))):
+                raise damaged(path, f"entry {self.last + 1} cannot be found")
+            for number, data, stored in rows:
                 if number != self.last + 1:
                     raise StoreError(
                         f"{path} lacks entries {self.last + 1} to {number - 1}: "
                         "it is damaged, or the table is an older copy"
                     )
-                try:
-                    entry = _decode(data)
-                except (ValueError, TypeError) as error:
-                    raise StoreError(f"{path}: entry {number} is damaged") from error
+                if (entry := _intact_entry(number, data, stored)) is None:
+                    raise damaged(path, f"entry {number} is not as it was written")
                 self.last = number
                 yield entry, len(data)
 

@@ -18,17 +18,20 @@ _FILLER = -(2**63)
 
 
 _COLUMNS = {
-    "events": ("queue", "state", "due_ms", "id", "timer_ms", "record"),
+    "events": ("queue", "state", "due_ms", "id", "timer_ms", "record", "checksum"),
     "erase_events": ("queue", "state", "due_ms", "id"),
     "ids": ("queue", "id", "due_ms"),
     "erase_ids": ("queue", "id"),
     **dict.fromkeys(("tags", "erase_tags"), ("queue", "tag", "state", "due_ms", "id")),
-    "documents": ("number", "json"),
+    "documents": ("number", "json", "checksum"),
     "erase_documents": ("number",),
     "add_to_minutes": ("queue", "minute", "events"),
-    "queues": ("name", "record"),
+    "queues": ("name", "record", "checksum"),
 }
 """What the values of a row are, for each table or view. An event goes whole into `record`."""
+
+_MOST_ROWS = 4096
+MOST_PARAMETERS = _MOST_ROWS * max(map(len, _COLUMNS.values()))
 
 
 def insert_rows(table: str, rows: Iterable[Row], *, about: int, on_conflict: str = "FAIL") -> Statement:
@@ -37,7 +40,7 @@ def insert_rows(table: str, rows: Iterable[Row], *, about: int, on_conflict: str
     With OR FAIL, SQLite keeps no undo log for each statement; a failure undoes the whole transaction anyway.
     """
     target, columns = f"OR {on_conflict} INTO {table} ({', '.join(_COLUMNS[table])})", len(_COLUMNS[table])
-    count = 16 if about <= 64 else 256 if about <= 4096 else 4096
+    count = 16 if about <= 64 else 256 if about <= _MOST_ROWS else _MOST_ROWS
     return Statement(_sql(target, columns, count), _parameters(rows, columns * count))
 
 

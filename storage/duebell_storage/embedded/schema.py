@@ -1,6 +1,7 @@
 """The layout of the table file. Changing it changes the data format."""
 
 from typing import Self
+from zlib import crc32
 
 from duebell_storage.records import ORDINARY, QueueSettings, Record, State
 
@@ -18,7 +19,7 @@ class QueueRow(Record, frozen=True):
         return cls(number, settings, dict.fromkeys(State if settings.once else ORDINARY, 0))
 
 
-def _eraser(table: str, *key: str) -> tuple[str, str]:
+def _eraser(table: str, *key: str, ending: str = "") -> tuple[str, str]:
     """A view that deletes the rows whose keys are inserted into it.
 
     `DELETE ... WHERE (a, b) IN (...)` would be plainer, but SQLite may search by `a` alone and scan the rest.
@@ -27,24 +28,45 @@ def _eraser(table: str, *key: str) -> tuple[str, str]:
     return (
         f"CREATE VIEW erase_{table} AS SELECT {', '.join(key)} FROM {table} WHERE 0",
         f"CREATE TRIGGER on_erase_{table} INSTEAD OF INSERT ON erase_{table} "
-        f"BEGIN DELETE FROM {table} WHERE {match}; END",
+        f"BEGIN DELETE FROM {table} WHERE {match} {ending}; END",
     )
 
 
+# A damaged key can lead a search past a sound neighbour, which a scan would still find and deliver again.
+# So the key of each row that a fold fails to erase is kept, and such a row counts as damaged.
+# The search can also end on the wrong row, and `+id` makes SQLite compare what it has found.
+ERASING_EVENTS = (
+    """CREATE TABLE unerased (
+        queue INTEGER, state INTEGER, due_ms INTEGER, id TEXT,
+        PRIMARY KEY (queue, state, due_ms, id)
+    ) WITHOUT ROWID""",
+    *_eraser(
+        "events",
+        *("queue", "state", "due_ms", "id"),
+        ending="""AND +id = new.id;
+            INSERT INTO unerased SELECT new.queue, new.state, new.due_ms, new.id WHERE changes() = 0
+            ON CONFLICT DO NOTHING""",
+    ),
+)
+
 TABLES = (
-    """CREATE TABLE store (
+    # `checkpointed` is a fold that the file has even without its WAL.
+    f"""CREATE TABLE store (
         id TEXT NOT NULL,
         paired INTEGER NOT NULL DEFAULT 0,
         folded INTEGER NOT NULL DEFAULT 0,
-        reading TEXT NOT NULL DEFAULT 'null'
+        reading TEXT NOT NULL DEFAULT 'null',
+        checkpointed INTEGER DEFAULT 0,
+        checksum INTEGER DEFAULT {crc32(b"null")}
     )""",
-    "CREATE TABLE queues (name TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE queues (name TEXT PRIMARY KEY, record TEXT NOT NULL, checksum INTEGER) WITHOUT ROWID",
     # The state comes before the due time, so that finished events never lie among due ones.
     # `timer_ms` is 0 while it is scheduled, for then `due_ms` is its timer.
     """CREATE TABLE events (
         queue INTEGER, state INTEGER, due_ms INTEGER, id TEXT,
         timer_ms INTEGER NOT NULL,
         record TEXT NOT NULL,
+        checksum INTEGER,
         PRIMARY KEY (queue, state, due_ms, id)
     ) WITHOUT ROWID""",
     "CREATE INDEX events_by_timer ON events (queue, state, timer_ms, id) WHERE state != 0",
@@ -58,7 +80,7 @@ TABLES = (
         queue INTEGER, tag TEXT, state INTEGER, due_ms INTEGER, id TEXT,
         PRIMARY KEY (queue, tag, state, due_ms, id)
     ) WITHOUT ROWID""",
-    "CREATE TABLE documents (number INTEGER PRIMARY KEY, json TEXT NOT NULL)",
+    "CREATE TABLE documents (number INTEGER PRIMARY KEY, json TEXT NOT NULL, checksum INTEGER)",
     # How many scheduled events fall due in each minute since 1970. Changes go in through the view.
     """CREATE TABLE minutes (
         queue INTEGER, minute INTEGER,
@@ -71,7 +93,7 @@ TABLES = (
             ON CONFLICT (queue, minute) DO UPDATE SET events = events + new.events;
         DELETE FROM minutes WHERE new.events < 0 AND queue = new.queue AND minute = new.minute AND events = 0;
     END""",
-    *_eraser("events", "queue", "state", "due_ms", "id"),
+    *ERASING_EVENTS,
     *_eraser("ids", "queue", "id"),
     *_eraser("tags", "queue", "tag", "state", "due_ms", "id"),
     *_eraser("documents", "number"),

@@ -1,6 +1,6 @@
 """A range of one queue's events, as both the table and the overlay are asked for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -28,3 +28,12 @@ class Span:
     @property
     def position_of(self) -> Callable[[Event], Position]:
         return attrgetter(self.time_field, "id")
+
+
+def are_at(events: list[Event], positions: list[Position], states: Collection[State], span: Span) -> bool:
+    """Whether the events that were fetched by id are what an index of these states promised."""
+    return (
+        all(event.state in states for event in events)
+        and (span.tag is None or all(span.tag in event.all_tags() for event in events))
+        and sorted(map(span.position_of, events)) == positions
+    )

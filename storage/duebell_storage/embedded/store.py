@@ -10,16 +10,16 @@ from anyio.abc import TaskGroup
 from anyio.from_thread import BlockingPortal
 from msgspec.structs import replace
 
-from duebell_storage.documents import referenced_by, store_apart, with_texts
+from duebell_storage.documents import referenced_by, referenced_numbers, store_apart, with_texts
 from duebell_storage.embedded.database import side_loop
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import locked, open_files
 from duebell_storage.embedded.front import Front, Lines, by_state
 from duebell_storage.embedded.journal import Changes, Entry
 from duebell_storage.embedded.schema import QueueRow
-from duebell_storage.embedded.spans import END, Span
+from duebell_storage.embedded.spans import END, Span, are_at
 from duebell_storage.embedded.undo import Savepoint, UndoLog
-from duebell_storage.protocol import Query, Snapshot, StoreError
+from duebell_storage.protocol import Damaged, Query, Snapshot, StoreError
 from duebell_storage.records import MAX_TIME_MS, ClockReading, Event, Position, QueueSettings, State, Window
 from duebell_storage.tasks import task_group
 
@@ -74,6 +74,9 @@ class EmbeddedStore:
         self._settings = {name: row.settings for name, row in disk.queues.items()}
         self._draining: dict[str, None] = {}
         """The queues that delivered in this transaction, for which `prepare` reads ahead."""
+        self._read_to_end: set[str] = set()
+        """The queues whose last scheduled event was read in this transaction."""
+        self._damaged_documents: set[int] = set()
         self._is_open = True
 
     async def close(self) -> None:
@@ -149,10 +152,15 @@ class EmbeddedStore:
             return []
         self._undo_log.in_front.add(queue)
         line = self._lines(queue)[state]
-        events = self._front.pop(line, until_ms=until_ms, limit=limit)
-        while len(events) < limit and not line.events and line.horizon[0] <= until_ms:
+        events: list[Event] = []
+        while True:
+            popped = self._front.pop(line, until_ms=until_ms, limit=limit - len(events))
+            events += (sound := self._without_damage(popped) if state is State.SCHEDULED else popped)
+            if len(sound) < len(popped):
+                continue
+            if len(events) >= limit or line.events or line.horizon[0] > until_ms:
+                break
             await self._refill(queue, state, limit - len(events))
-            events += self._front.pop(line, until_ms=until_ms, limit=limit - len(events))
         if state is not State.SCHEDULED:
             line.in_demand = bool(events)
         elif events:
@@ -169,16 +177,29 @@ class EmbeddedStore:
             for state in query.states
             if self.counts(queue).get(state)
         ]
-        if len(spans) == 1:
-            return await self._disk.page(queue, spans[0], limit=query.limit)
-        # Positions are merged first, so that only the records on the page are read.
+        if len(spans) > 1:
+            with suppress(Damaged):
+                if page := await self._page_by_positions(queue, query, spans):
+                    return self._without_damage(page[0]), page[1]
+        pages = [await self._disk.page(queue, span, limit=query.limit + (len(spans) > 1)) for span in spans]
+        events, following = pages[0] if len(pages) == 1 else query.cut([e for page, _ in pages for e in page])
+        return self._without_damage(events), following
+
+    async def _page_by_positions(
+        self, queue: str, query: Query, spans: list[Span]
+    ) -> tuple[list[Event], Position | None] | None:
+        """Positions are merged first, so that only the records on the page are read. None if one is wrong."""
         positions: list[Position] = []
         for span in spans:
             positions += await self._disk.positions(queue, span, limit=query.limit + 1)
         positions.sort()
-        ids = [id for _, id in positions[: query.limit]]
-        found = await self.load(queue, ids)
-        return [found[id] for id in ids], positions[query.limit] if len(positions) > query.limit else None
+        on_page = positions[: query.limit]
+        found = await self.load(queue, [id for _, id in on_page])
+        if not are_at(list(found.values()), on_page, query.states, spans[0]):
+            return None
+        return [found[id] for _, id in on_page], positions[query.limit] if len(
+            positions
+        ) > query.limit else None
 
     async def last_due_ms(self, queue: str, states: Collection[State], *, tag: str | None) -> int | None:
         occupied = [state for state in states if self.counts(queue).get(state)]
@@ -197,6 +218,14 @@ class EmbeddedStore:
             return events
         texts = {n: text for n in numbers if (text := self._staged.documents.get(n)) is not None}
         texts.update(await self._disk.documents(numbers - texts.keys()))
+        if lost := numbers - texts.keys():
+            owners = [event.id for event in events if not lost.isdisjoint(referenced_numbers(event))]
+            errors = [
+                self._disk.report(f"the payload or result of event {id} cannot be read") for id in owners
+            ]
+            errors[0].is_set_aside = not lost <= self._damaged_documents
+            self._damaged_documents |= lost
+            raise errors[0]
         return with_texts(events, texts)
 
     def stage_queue(self, queue: str, settings: QueueSettings) -> None:
@@ -277,8 +306,23 @@ class EmbeddedStore:
             line = self._lines(queue)[State.SCHEDULED]
             low_mark = min(self._front.share // 4, self._front.read_ahead(line) // 2)
             if line.horizon < END and len(line.events) < low_mark:
-                await self._refill(queue, State.SCHEDULED, 1)
+                with suppress(Damaged):  # The turn that needs these events meets it again.
+                    await self._refill(queue, State.SCHEDULED, 1)
+        while self._read_to_end:
+            self._check_count(self._read_to_end.pop())
         self._front.evict()
+
+    def _without_damage(self, events: list[Event]) -> list[Event]:
+        if not (damaged := self._damaged_documents):
+            return events
+        return [event for event in events if damaged.isdisjoint(referenced_numbers(event))]
+
+    def _check_count(self, queue: str) -> None:
+        """Damage to a key can hide rows from a read, and then only the count shows it."""
+        if queue in self._disk.queues:
+            line = self._lines(queue)[State.SCHEDULED]
+            if line.horizon == END and len(line.events) < self.counts(queue)[State.SCHEDULED]:
+                self._disk.report(f"queue {queue} has scheduled events that cannot be read")
 
     def _lines(self, queue: str) -> Lines:
         return self._front.lines(queue, self.counts(queue))
@@ -290,6 +334,8 @@ class EmbeddedStore:
             queue, span, limit=max(needed, self._front.read_ahead(line))
         )
         line.horizon = following or END
+        if following is None and state is State.SCHEDULED:
+            self._read_to_end.add(queue)
         self._front.add(line, events)
 
     def _next_document(self) -> int:

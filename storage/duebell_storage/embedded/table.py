@@ -1,55 +1,72 @@
 """Reading the table file, and folding a layer into it."""
 
+import logging
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable
 from contextlib import aclosing, asynccontextmanager
 from functools import cache
-from typing import Any, TypeVar
+from itertools import chain
+from typing import Any
 
 import anyio
 import msgspec
+import structlog
 
+from duebell_storage.embedded import checksums
 from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.spans import Span
-from duebell_storage.protocol import Snapshot, StoreError
-from duebell_storage.records import STATE_CODE, ClockReading, Event, Position, State
+from duebell_storage.embedded.summary import Summary, read_summary, summary_sql
+from duebell_storage.protocol import Damaged, Snapshot, StoreError
+from duebell_storage.records import STATE_CODE, Event, Position, State
 
-T = TypeVar("T")
+log = structlog.wrap_logger(logging.getLogger("duebell.storage"))
 
 _CHUNK_BYTES = 2**20
-_EVENTS = msgspec.json.Decoder(list[Event])
+_MOST_DAMAGED = 10_000
+"""How many damaged rows one read passes over, and how many are logged."""
 _POSITIONS = msgspec.json.Decoder(list[Position])
-_QUEUES = msgspec.json.Decoder(dict[str, QueueRow])
-_READING: msgspec.json.Decoder[ClockReading | None] = msgspec.json.Decoder(ClockReading | None)
+_DOCUMENT_SIZES = msgspec.json.Decoder(list[tuple[int, int | None, int | None]])
 
 
-def _as_one_row(select: str) -> str:
-    return f"SELECT CAST('[' || coalesce(group_concat(record), '') || ']' AS BLOB) FROM ({select})"
+def _event_columns(found_in: str, *, timer_in: str = "events") -> str:
+    return f"""
+        events.state AS state, events.due_ms AS due_ms, {found_in}.id AS id, events.record AS record,
+        CASE WHEN {timer_in}.timer_ms = events.timer_ms THEN events.timer_ms END AS timer_ms,
+        {checksums.CHECKSUM_UNLESS_STALE} AS checksum"""
 
 
 @cache
 def _span_sql(*, by_timer: bool, by_tag: bool, with_records: bool) -> str:
-    """Without records, it reads positions from an index alone."""
+    """Without records, it reads positions from an index alone.
+
+    Joins are outer, so that an index entry which leads nowhere is noticed.
+    """
     if by_timer:
-        time, rows = "timer_ms", "events INDEXED BY events_by_timer WHERE state != 0 AND"
+        name, time, rows, only = "k", "timer_ms", "events AS k INDEXED BY events_by_timer", "k.state != 0 AND"
     elif by_tag:
-        join = "CROSS JOIN events USING (queue, state, due_ms, id)" if with_records else ""
-        time, rows = "due_ms", f"tags {join} WHERE tag = :tag AND"
+        name, time, rows, only = "k", "due_ms", "tags AS k", "tag = :tag AND"
     else:
-        time, rows = "due_ms", "events WHERE"
-    return _as_one_row(f"""
-        SELECT {"record" if with_records else f"json_array({time}, id)"} AS record
-        FROM {rows} queue = :queue AND state = :state
-            AND ({time}, id) >= (:time_ms, :id) AND {time} <= :until_ms
-        ORDER BY {time}, id LIMIT :limit""")
+        name, time, rows, only = "events", "due_ms", "events", ""
+    if with_records and name == "k":
+        rows += " LEFT JOIN events USING (queue, state, due_ms, id)"
+    position = f"{name}.{time}, {name}.id"
+    rest = f"""
+        FROM {rows} WHERE {only} {name}.queue = :queue AND {name}.state = :state
+            AND ({position}) >= (:time_ms, :id) AND {name}.{time} <= :until_ms
+        ORDER BY {position} LIMIT :limit"""
+    if with_records:
+        return f"SELECT {_event_columns(name, timer_in=name if by_timer else 'events')} {rest}"
+    return f"""
+        SELECT CAST('[' || coalesce(group_concat(position), '') || ']' AS BLOB)
+        FROM (SELECT json_array({name}.{time}, CAST({name}.id AS TEXT)) AS position {rest})"""
 
 
-_BY_ID = _as_one_row(f"""
-    SELECT record FROM json_each(:ids) AS wanted
+_BY_ID = f"""
+    SELECT {_event_columns("ids")} FROM json_each(:ids) AS wanted
     CROSS JOIN ids ON ids.queue = :queue AND ids.id = wanted.value
-    CROSS JOIN events ON events.queue = :queue AND state IN {tuple(STATE_CODE.values())}
-        AND events.due_ms = ids.due_ms AND events.id = ids.id""")
+    LEFT JOIN events ON events.queue = :queue AND state IN {tuple(STATE_CODE.values())}
+        AND events.due_ms = ids.due_ms AND events.id = ids.id"""
 _LAST_DUE = """
     SELECT max((SELECT max(due_ms) FROM events WHERE queue = :queue AND state = states.value))
     FROM json_each(:states) AS states"""
@@ -63,10 +80,10 @@ _MINUTES = """
     SELECT (SELECT folded FROM store), json_group_array(minute), json_group_array(events)
     FROM minutes WHERE queue = ? AND minute < ?"""
 _DOCUMENTS = """
-    SELECT json_group_object(CAST(number AS TEXT), documents.json)
+    SELECT
+        json_group_array(json_array(number, length(CAST(documents.json AS BLOB)), CAST(checksum AS INTEGER))),
+        CAST(coalesce(group_concat(documents.json, ''), '') AS BLOB)
     FROM documents WHERE number IN (SELECT value FROM json_each(?))"""
-_SUMMARY = """
-    SELECT folded, reading, (SELECT json_group_object(name, json(record)) FROM queues) FROM store"""
 
 
 class Table:
@@ -81,32 +98,59 @@ class Table:
         self._background_read = anyio.Lock()
         """Held during a read from another task than the actor, so that `close` waits for it."""
         self._is_frozen = False
+        self._is_checkpointed: bool | None = None
+        """Whether the file has all that its WAL has. None until the first checkpoint."""
+        self._queues: dict[str, QueueRow] = {}
+        self._logged: set[str] = set()
 
     async def close(self) -> None:
         """Call this before closing the connections, since closing them writes to the file."""
         async with self._writing, self._background_read:
             self.closed = True
 
-    async def summary(self) -> tuple[int, ClockReading | None, dict[str, QueueRow]]:
-        """The number of the last journal entry that was folded, and the clocks and queues as of then."""
-        [(folded, reading, queues)] = await self._reader.run(_SUMMARY)
-        return folded, self._decode(_READING, reading), self._decode(_QUEUES, queues)
+    async def summary(self) -> Summary:
+        """The caller keeps its `queues` up to date, and reports of damage take their names from it."""
+        summary = read_summary(self._reader.path, await self._reader.run(summary_sql()))
+        self._queues = summary.queues
+        return summary
 
     async def find(self, queue: int, ids: Iterable[str]) -> list[Event]:
-        [(data,)] = await self._reader.run(
-            _BY_ID, {"queue": queue, "ids": msgspec.json.encode(list(ids)).decode()}
-        )
-        return self._decode(_EVENTS, data)
+        """A damaged event raises. Were it taken for absent, a once queue could pay it again."""
+        parameters = {"queue": queue, "ids": msgspec.json.encode(list(ids)).decode()}
+        events, damaged = await self._read_events(_BY_ID, parameters)
+        if damaged and (unreadable := set(damaged) - {event.id for event in events}):
+            raise self.report_event(queue, min(unreadable))
+        return events
 
     async def page(self, queue: int, span: Span, *, limit: int) -> list[Event]:
-        """The span's first events, in no particular order."""
-        return self._decode(_EVENTS, await self._read_span(queue, span, limit=limit, with_records=True))
+        """The span's first sound events, in no particular order."""
+        extra = 0
+        while extra <= 2 * _MOST_DAMAGED:
+            sql, parameters = _span_query(queue, span, limit=limit + extra, with_records=True)
+            events, damaged = await self._read_events(sql, parameters, tag=span.tag)
+            if len(events) >= limit or len(events) + len(damaged) < limit + extra:
+                return sorted(events, key=span.position_of)[:limit] if extra else events
+            extra = 2 * len(damaged)
+        raise self.report(f"queue {self._name(queue)} has too many damaged events to pass over")
 
     async def positions(self, queue: int, span: Span, *, limit: int) -> list[Position]:
-        """Where the span's first events are, in order."""
-        return sorted(
-            self._decode(_POSITIONS, await self._read_span(queue, span, limit=limit, with_records=False))
-        )
+        """Where the span's first events are, in order. Only their records can show that these are right."""
+        [(data,)] = await self._reader.run(*_span_query(queue, span, limit=limit, with_records=False))
+        try:
+            return sorted(_POSITIONS.decode(data))
+        except ValueError:
+            raise self.report(f"an index of queue {self._name(queue)} cannot be read") from None
+
+    def report(self, what: str) -> Damaged:
+        """Log this damage unless that has been done, and return an error for it."""
+        error = checksums.damaged(self._reader.path, what)
+        if what not in self._logged and len(self._logged) < _MOST_DAMAGED:
+            self._logged.add(what)
+            log.error("the store is damaged; what is damaged is not delivered", cause=str(error))
+        return error
+
+    def report_event(self, queue: int, id: str) -> Damaged:
+        return self.report(f"event {id} of queue {self._name(queue)} cannot be read")
 
     async def last_due_ms(self, queue: int, states: Iterable[State], *, tag: str | None) -> int | None:
         codes = msgspec.json.encode([STATE_CODE[state] for state in states]).decode()
@@ -129,14 +173,24 @@ class Table:
         return folded, dict(zip(*map(msgspec.json.decode, columns), strict=True))
 
     async def documents(self, numbers: Collection[int]) -> dict[int, str]:
-        [(text,)] = await self._reader.run(_DOCUMENTS, (msgspec.json.encode(list(numbers)).decode(),))
-        found = self._decode(msgspec.json.Decoder(dict[int, str]), text)
-        if len(found) < len(numbers):
-            raise StoreError(f"{self._reader.path} is damaged: a payload is missing")
+        """Those of them that are there and intact."""
+        wanted = msgspec.json.encode(list(numbers)).decode()
+        [(sizes, texts)] = await self._reader.run(_DOCUMENTS, (wanted,))
+        found, end = {}, 0
+        for number, size, stored in _DOCUMENT_SIZES.decode(sizes):
+            data = texts[end : (end := end + (size or 0))]
+            if (text := checksums.intact_document(number, data, stored)) is not None:
+                found[number] = text
         return found
 
     async def write(self, statements: Iterable[Statement]) -> None:
         async with self._writing:
+            if self._is_checkpointed is None:
+                # After a kill SQLite appends to the WAL that it finds, so repeated kills would make it grow.
+                await self._checkpoint()
+            if self._is_checkpointed:
+                statements = chain([Statement("UPDATE store SET checkpointed = folded", [()])], statements)
+            self._is_checkpointed = False
             await self.writer.transact(statements)
             if not self._is_frozen:
                 await self._checkpoint()
@@ -173,27 +227,42 @@ class Table:
 
     async def _checkpoint(self) -> bool:
         """SQLite's own checkpoint gives up if a read is under way, and then the WAL would grow."""
-        [(busy, _, _)] = await self.writer.run("PRAGMA wal_checkpoint(RESTART)")
+        [(busy, frames, copied)] = await self.writer.run("PRAGMA wal_checkpoint(RESTART)")
+        self._is_checkpointed = not busy or 0 <= frames == copied
         return not busy
 
-    async def _read_span(self, queue: int, span: Span, *, limit: int, with_records: bool) -> Any:
-        sql = _span_sql(
-            by_timer=span.time_field != "due_ms", by_tag=span.tag is not None, with_records=with_records
-        )
-        parameters = {
-            "queue": queue,
-            "state": STATE_CODE[span.state],
-            "tag": span.tag,
-            "time_ms": span.start[0],
-            "id": span.start[1],
-            "until_ms": span.until_ms,
-            "limit": limit,
-        }
-        [(data,)] = await self._reader.run(sql, parameters)
-        return data
+    async def _read_events(
+        self, select: str, parameters: dict[str, Any], *, tag: str | None = None
+    ) -> tuple[list[Event], list[str]]:
+        """The sound events, and the ids of the damaged ones."""
+        queue = parameters["queue"]
+        [joined] = await self._reader.run(f"SELECT {checksums.JOINED_COLUMNS} FROM ({select})", parameters)
+        events = checksums.sound_events(queue, joined)
+        if events is not None and (tag is None or all(tag in event.all_tags() for event in events)):
+            return events, []
+        events, damaged = [], []
+        for row in await self._reader.run(f"SELECT {checksums.ROW_COLUMNS} FROM ({select})", parameters):
+            if (event := checksums.sound_event(queue, row)) and (tag is None or tag in event.all_tags()):
+                events.append(event)
+            else:
+                damaged.append(id := checksums.readable(row[2]))
+                self.report_event(queue, id)
+        return events, damaged
 
-    def _decode(self, decoder: msgspec.json.Decoder[T], data: Any) -> T:
-        try:
-            return decoder.decode(data)
-        except ValueError as error:
-            raise StoreError(f"{self._reader.path} is damaged: a record cannot be read") from error
+    def _name(self, queue: int) -> str:
+        return next(name for name, row in self._queues.items() if row.number == queue)
+
+
+def _span_query(queue: int, span: Span, *, limit: int, with_records: bool) -> tuple[str, dict[str, Any]]:
+    sql = _span_sql(
+        by_timer=span.time_field != "due_ms", by_tag=span.tag is not None, with_records=with_records
+    )
+    return sql, {
+        "queue": queue,
+        "state": STATE_CODE[span.state],
+        "tag": span.tag,
+        "time_ms": span.start[0],
+        "id": span.start[1],
+        "until_ms": span.until_ms,
+        "limit": limit,
+    }
