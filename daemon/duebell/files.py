@@ -9,7 +9,7 @@ from tempfile import mkstemp
 from typing import BinaryIO
 
 from duebell.errors import DuebellError
-from duebell_storage.embedded.files import JOURNAL_FILE, TABLE_FILE, sync_folder
+from duebell_storage.embedded.files import JOURNAL_FILE, TABLE_FILE, sync_file, sync_folder
 
 
 @contextmanager
@@ -28,7 +28,7 @@ def durable_file(path: Path, *, signature: bytes = b"") -> Iterator[BinaryIO]:
             with os.fdopen(descriptor, "wb") as file:
                 yield file
                 file.flush()
-                os.fsync(file)
+                sync_file(file.fileno())
             Path(draft).replace(path)
             sync_folder(path.parent)
         finally:
