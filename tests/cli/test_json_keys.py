@@ -27,6 +27,7 @@ WITHOUT_ONE = {
     "restore copy --data new": "data events in_doubt",
     "load more rows.jsonl --data data": "queue loaded",
     "check --data data": "path verdict",
+    "repair data --data repaired": "data events lost warnings in_doubt",
     "completion bash": "script",
 }
 OF_A_SERVER = {

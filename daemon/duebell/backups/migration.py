@@ -47,19 +47,20 @@ async def _copy(source: TableFile, url: str, report: OnProgress, before_commit: 
         for queue, row in source.queues.items():
             store.stage_queue(queue, row.settings)
             events = source.events(queue)
-            while step := _next_step(islice(events, _STEP_EVENTS)):
-                store.stage(queue, {}, step)
+            while step := next_step(islice(events, _STEP_EVENTS)):
+                store.stage(queue, {}, {event.id: event for event in step})
                 await store.flush()
                 report(moved := moved + len(step), total)
         before_commit()
         await store.commit(source.reading or now)
 
 
-def _next_step(events: Iterable[Event]) -> dict[str, Event | None]:
-    step: dict[str, Event | None] = {}
+def next_step(events: Iterable[Event]) -> list[Event]:
+    """The first of these events, up to a size that one transaction should hold."""
+    step: list[Event] = []
     size = 0
     for event in events:
-        step[event.id] = event
+        step.append(event)
         if (size := size + document_bytes(event)) >= _STEP_BYTES:
             break
     return step

@@ -81,6 +81,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
         "migrate": backups.migrate,
         "confirm": confirm.confirm,
         "check": check.check,
+        "repair": check.repair,
         "completion": completion,
     },
 }

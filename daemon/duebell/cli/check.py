@@ -1,7 +1,8 @@
-"""`duebell check`."""
+"""`duebell check` and `duebell repair`."""
 
 import sys
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 
 from duebell.cli.output import Json, print_json
@@ -52,6 +53,39 @@ def check(
         )
     for path, verdict in found.items():
         print_json({"path": str(path), "verdict": verdict}) if json else print(f"{path}: {verdict}.")
+
+
+def repair(
+    damaged: Path, /, *, config: Path | None = None, data: Path | None = None, json: Json = False
+) -> None:
+    """Make a new data folder from all that is sound in a damaged store, and name what is lost.
+
+    Parameters
+    ----------
+    damaged
+        The damaged data folder, moved aside after its daemon was stopped; or a damaged backup.
+    config
+        The daemon's TOML file, to find the new data folder.
+    data
+        The new data folder. It must hold no store.
+    """
+    from duebell.backups.repair import repair
+
+    folder = data_folder(data, load_config(config))
+    try:
+        result = repair(damaged, folder)
+    except (StoreError, OSError) as error:
+        raise Unavailable(f"{error}; nothing was repaired") from None
+    if json:
+        print_json({"data": str(folder), **asdict(result)})
+        return
+    print(f"Saved {result.events:,} events into {folder}.")
+    for queue, ids in result.lost.items():
+        print(*(f"Lost: event {id} of queue {queue}" for id in ids), sep="\n")
+    for warning in result.warnings:
+        print(f"Warning: {warning}")
+    for queue, count in result.in_doubt.items():
+        print(f"Once queue {queue} is paused as after a restore, with {count:,} events in doubt.")
 
 
 def _check_what_it_names(config: Config) -> bool:

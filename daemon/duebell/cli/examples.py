@@ -46,6 +46,7 @@ duebell restore duebell.backup --data ./data
 duebell migrate --data ./data --store postgresql://duebell@db1/duebell
 duebell confirm intact
 duebell check --config duebell.toml --data ./data
+duebell repair ./data.damaged --data ./data
 duebell completion bash > ~/.local/share/bash-completion/completions/duebell
 duebell completion zsh > ~/.zfunc/_duebell
 duebell completion fish > ~/.config/fish/completions/duebell.fish

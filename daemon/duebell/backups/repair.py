@@ -1,0 +1,118 @@
+"""Making a data folder from all that is sound in a damaged one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import anyio
+
+from duebell.backups.migration import next_step
+from duebell.engine.clock import LeaseClock, SystemClock
+from duebell.engine.features.once.restoring import doubt_everything
+from duebell.wire.names import is_hidden
+from duebell_storage.embedded import Sizes, open_store
+from duebell_storage.embedded.copies import require_store, restoring
+from duebell_storage.embedded.salvage import Salvage, salvage
+from duebell_storage.protocol import Store
+from duebell_storage.records import Event, Gate, State
+
+_STEP_EVENTS = 5000
+
+
+@dataclass
+class Repaired:
+    events: int = 0
+    lost: dict[str, list[str]] = field(default_factory=dict)
+    """The ids of the events that were left out, by queue."""
+    warnings: list[str] = field(default_factory=list)
+    """Losses that cannot be put down to an id."""
+    in_doubt: dict[str, int] = field(default_factory=dict)
+    """For each once queue, if they had to be treated as after a restore."""
+
+
+def repair(source: Path, folder: Path) -> Repaired:
+    """All or nothing. `source` is a data folder or a backup, and keeps all that it holds."""
+    if not source.is_file():
+        require_store(source)
+    with restoring(folder) as draft, salvage(source) as damaged:
+        return anyio.run(_rebuild, damaged, draft, source.is_file())
+
+
+async def _rebuild(damaged: Salvage, draft: Path, is_backup: bool) -> Repaired:
+    async with open_store(draft, Sizes()) as store:
+        rebuild = _Rebuild(damaged, store, has_gone_back=is_backup)
+        with anyio.CancelScope(shield=True):
+            await rebuild.run()
+        return rebuild.result
+
+
+class _Rebuild:
+    def __init__(self, damaged: Salvage, store: Store, *, has_gone_back: bool) -> None:
+        self._damaged = damaged
+        self._store = store
+        self._reading = damaged.reading or LeaseClock(SystemClock(), None).read()
+        self._may_pay_again = has_gone_back or damaged.journal_damage is not None
+        self.result = Repaired(warnings=[damaged.journal_damage] if damaged.journal_damage else [])
+
+    async def run(self) -> None:
+        store = self._store
+        for queue, row in self._damaged.queues.items():
+            store.stage_queue(queue, row.settings)
+            await self._copy_queue(queue, expected=sum(row.counts.values()))
+        await store.commit(self._reading)
+        if self._may_pay_again:
+            await doubt_everything(store, self._reading)
+            once_queues = [queue for queue, settings in store.queues.items() if settings.once]
+            self.result.in_doubt = {queue: store.counts(queue)[State.IN_DOUBT] for queue in once_queues}
+
+    async def _copy_queue(self, queue: str, *, expected: int) -> None:
+        await self._add(queue, self._damaged.events(queue))
+        lost = await self._look_for_the_rest(queue) if self._count(queue) < expected else []
+        if not is_hidden(queue):
+            self.result.events += self._count(queue)
+        if (unnamed := expected - self._count(queue) - len(lost)) > 0:
+            self._warn(queue, f"queue {queue} has lost {unnamed:,} events whose ids cannot be read")
+        if lost:
+            self.result.lost[queue] = lost
+        if self._store.queues[queue].once:
+            # A lost event may have been paid, so its id must never be accepted again.
+            gate, now_ms = Gate(fingerprint=None, last_state=State.DEAD), self._reading.wall_ms
+            await self._add(queue, (Event(id, State.TOMBSTONE, now_ms, key="", gate=gate) for id in lost))
+
+    async def _look_for_the_rest(self, queue: str) -> list[str]:
+        """Fetch by id what the scan did not reach, and return the ids that cannot be read."""
+        lost: list[str] = []
+
+        def readable(ids: list[str], due_times: dict[str, int]) -> Iterator[Event]:
+            for id in ids:
+                if event := self._damaged.find(queue, id, due_times[id]):
+                    yield event
+                else:
+                    lost.append(id)
+
+        listed = self._damaged.ids(queue)
+        while step := dict(islice(listed, _STEP_EVENTS)):
+            saved = await self._store.load(queue, step)
+            await self._add(queue, readable([id for id in step if id not in saved], step))
+        return lost
+
+    async def _add(self, queue: str, events: Iterator[Event]) -> None:
+        while step := next_step(islice(events, _STEP_EVENTS)):
+            new: dict[str, Event | None] = {}
+            saved = await self._store.load(queue, [event.id for event in step])
+            for event in step:
+                if event.id in saved or event.id in new:
+                    self._warn(queue, f"event {event.id} of queue {queue} was there twice, and one is kept")
+                else:
+                    new[event.id] = event
+            self._store.stage(queue, {}, new)
+            await self._store.commit(self._reading)
+            await self._store.prepare()
+
+    def _warn(self, queue: str, warning: str) -> None:
+        self.result.warnings.append(warning)
+        self._may_pay_again |= self._store.queues[queue].once
+
+    def _count(self, queue: str) -> int:
+        return sum(self._store.counts(queue).values())
