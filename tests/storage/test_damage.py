@@ -259,3 +259,28 @@ async def test_a_repaired_backup_is_treated_as_restored(folder):
     run_sql(backup, TO_THE_EVENT["payload"])
     result, _ = await repaired(backup)
     assert (result.lost, result.in_doubt) == ({"q": ["c"]}, {"pay": 6})
+
+
+async def test_a_damaged_series_stops_no_other_queue_and_a_repair_frees_its_own(folder, clock):
+    async with open_bell(folder, clock, CONFIG) as bell:
+        await bell.queue("q").set_recurring("series", every="1m")
+    run_sql(folder / "events.db", "UPDATE events SET checksum = 0 WHERE id = 'series'")
+    async with open_bell(folder, clock, CONFIG) as bell:
+        bell.expects_faults = True
+        await bell.advance("2m")
+        with pytest.raises(duebell.DuebellError, match="event series of queue q"):
+            await bell.queue("q").claim()
+        assert ids(await bell.queue("other").claim()) == NAMES
+    result, new = await repaired(folder)
+    assert list(result.lost.values()) == [["series"]]
+    async with open_bell(new, clock, CONFIG) as bell:
+        assert set(ids(await bell.queue("q").claim())) >= set(NAMES)
+
+
+async def test_a_stream_goes_on_past_a_damaged_payload(folder, clock):
+    overwrite(folder / "events.db", b"q largeq large", b"q largeq lurge")
+    async with open_bell(folder, clock, CONFIG) as bell:
+        bell.expects_faults = True
+        async with bell.queue("q").subscribe() as batches:
+            await bell.advance("2m")
+            assert ids(await anext(batches)) == list("abcdf")
