@@ -16,7 +16,18 @@ from duebell.cli import build
 from duebell.config import keys, load_config
 from duebell.server import openapi
 
-MADE_BY_USERS = ("Retry", "RetryScheduler", "Answer", "Record", "Sandbox", "StripeGateway", "Outbox", "Relay")
+MADE_BY_USERS = (
+    "Retry",
+    "RetryScheduler",
+    "Answer",
+    "Record",
+    "Sandbox",
+    "StripeGateway",
+    "Outbox",
+    "Relay",
+    "Snooze",
+    "Tasks",
+)
 EVERY_TABLE = {
     "tls": {"cert_file": "a", "key_file": "b"},
     "tokens": {"NAME": {"secret_env": "A", "scopes": "read"}},

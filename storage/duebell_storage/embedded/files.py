@@ -1,7 +1,7 @@
 """The data folder: its lock, and the pair of SQLite files in it."""
 
-import fcntl
 import os
+import sys
 import secrets
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
@@ -60,6 +60,10 @@ def create_private(path: Path, *, owned_like: Path) -> None:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Create the folder if need be, and keep every other process out of it."""
+    try:
+        import fcntl  # Not at the top: clients load this module too, and they run on Windows.
+    except ImportError:
+        raise StoreError("the embedded store needs Linux or macOS: connect to a daemon there") from None
     try:
         with suppress(FileExistsError):
             folder.mkdir(mode=0o700, parents=True)
@@ -205,9 +209,11 @@ def creation(tables: tuple[str, ...], store_id: str) -> Iterator[Statement]:
 
 def sync_file(descriptor: int) -> None:
     os.fsync(descriptor)
-    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+    if sys.platform == "darwin":
+        import fcntl
+
         with suppress(OSError):  # Some of macOS's file systems lack it, and SQLite goes without it there too.
-            fcntl.fcntl(descriptor, full_sync)
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 def sync_folder(folder: Path) -> None:
