@@ -26,6 +26,8 @@ def private_environment(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     for name in ("DUEBELL_URL", "DUEBELL_TOKEN", "NOTIFY_SOCKET", "XDG_RUNTIME_DIR", "CREDENTIALS_DIRECTORY"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("CONFIG", "DATA", "STORE", "LISTEN", "LOG_LEVEL", "ALLOW_PLAIN_HTTP"):
+        monkeypatch.delenv(f"DUEBELL_{name}", raising=False)
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duebell
-from duebell.backups.export import export_lines
 from duebell.backups.restore import restore
+from duebell.engine.export import export_lines
 from duebell.localtime import read_span
 from duebell.wire.names import as_id, is_id, is_known_id, is_tag
 from duebell.wire.reading import read_cursor, write_cursor

@@ -47,6 +47,13 @@ class NoSuchQueue(NotFound):
     type = "urn:duebell:no-such-queue"
 
 
+class QueueInUse(DuebellError):
+    """The queue cannot be deleted, and nothing was changed."""
+
+    status = 409
+    type = "urn:duebell:queue-in-use"
+
+
 class Unavailable(DuebellError):
     """The daemon is away, overloaded or unable to write. The call may still have taken effect."""
 

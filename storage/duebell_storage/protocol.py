@@ -77,7 +77,7 @@ class Shared(Protocol):
     def has_changes(self) -> bool: ...
 
     def changed_queues(self) -> Collection[str]:
-        """The queues whose timers or settings others may have changed since the last call."""
+        """The queues that others may have changed or removed since the last call."""
 
     async def still_held(self, queue: str, tokens: Collection[str]) -> Mapping[str, int]:
         """How many events are held under each of these leases."""
@@ -87,6 +87,12 @@ class Shared(Protocol):
 
     async def confirm_absent(self, queue: str) -> None:
         """Raise `Conflict` if another daemon has made this queue since the transaction began."""
+
+    async def exclude_others(self) -> None:
+        """Wait for the transactions of the other daemons to end, and let none begin until this one ends."""
+
+    async def lock_queue(self, queue: str) -> None:
+        """Lock its settings. Raise `Conflict` if they have changed since the transaction began."""
 
     async def mark_lost(self, recovered_to: str) -> None:
         """From this transaction's commit until `accept_history`, only a daemon that recovers can `begin`."""
@@ -164,6 +170,9 @@ class Store(Protocol):
 
     def stage_queue(self, queue: str, settings: QueueSettings) -> None:
         """Create a queue or change its settings."""
+
+    def stage_removal(self, queue: str) -> None:
+        """Remove a queue that has no events."""
 
     def stage_window(self, queue: str, window: Window) -> None: ...
 

@@ -208,6 +208,8 @@ class QueueSettings(Record, frozen=True):
     """It has been paused since a restore, and so doubts every event that it is given."""
     is_changing: bool = False
     """An atomic change is being applied over several commits. Calls and deliveries wait for it."""
+    is_deleting: bool = False
+    """The change is its deletion. To callers it is gone already."""
 
 
 RESTORED = "store.restored"

@@ -283,3 +283,22 @@ async def test_many_leases_end_at_once(bell, queue, clock, traffic):
     clock.advance(30_000)
     await eventually(have_ended)
     traffic.assert_bounded()
+
+
+async def test_deleting_a_queue_and_its_tables(bell, queue, traffic):
+    await queue.schedule_many(numbered(3000, tags=["a"]))
+    await queue.set_deadlines(deadlines(600, 1))
+    await queue.cancel_many([f"e{number:06}" for number in range(1500)])
+    traffic.watch()
+    await bell.delete_queue("q", force=True)
+    await eventually(lambda: not bell.store.queues)
+    assert sum(each["rows"] for each in traffic.turns) >= 2 * 4200
+    traffic.assert_bounded()
+
+
+async def test_cancelling_all_and_its_dry_run(queue, traffic):
+    await queue.schedule_many(numbered(2000))
+    traffic.watch()
+    assert len(await queue.cancel_many(all=True, dry_run=True)) == 2000
+    assert len(await queue.cancel_many(all=True)) == 2000
+    traffic.assert_bounded()

@@ -6,8 +6,8 @@ import anyio
 import pytest
 
 import duebell
-from duebell.backups.export import export_lines
 from duebell.backups.repair import repair
+from duebell.engine.export import export_lines
 from duebell_storage.embedded.checks import check_folder
 from duebell_storage.embedded.copies import read_table_file
 from duebell_storage.protocol import StoreError

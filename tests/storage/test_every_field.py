@@ -13,9 +13,9 @@ import msgspec
 import pytest
 from msgspec.structs import asdict, fields, replace
 
-from duebell.backups.export import export_lines
 from duebell.backups.migration import migrate
 from duebell.backups.restore import restore
+from duebell.engine.export import export_lines
 from duebell.rules import leasing, scheduling
 from duebell_storage import cluster, embedded
 from duebell_storage.documents import INLINE_LIMIT, document_bytes, total_bytes

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import anyio
 
-from duebell.backups.export import Item, read_export
 from duebell.engine.clock import LeaseClock, SystemClock
+from duebell.engine.export import Item, read_export
 from duebell.engine.features.once.restoring import doubt_everything
 from duebell.errors import InvalidRequest
 from duebell.wire.names import is_hidden

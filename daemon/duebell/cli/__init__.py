@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
+from itertools import takewhile
 from typing import Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
@@ -65,6 +66,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
         "retry": events.retry,
         "pause": queues.pause,
         "resume": queues.resume,
+        "delete": queues.delete,
     },
     "Payments": {
         "amend": amend.amend,
@@ -106,12 +108,27 @@ def build() -> App:
     return app
 
 
+def _with_json_after_the_name(words: list[str]) -> list[str]:
+    """It is each command's own option, and the parser takes none before a command's name."""
+    name: list[str] = []
+    rest = list(words)
+    is_asked = False
+    while rest and name in ([], ["systemd"]):
+        if (word := rest.pop(0)) == "--json":
+            is_asked = True
+        else:
+            name.append(word)
+    if is_asked and name and "--json" not in takewhile("--".__ne__, rest):
+        name.append("--json")
+    return name + rest
+
+
 def main() -> None:
     """Exits with 1 if the command failed or fell short; 2 on wrong usage; 3 on findings."""
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # The terminal may lack a character of an id.
     try:
-        build()(exit_on_error=False)
+        build()(_with_json_after_the_name(sys.argv[1:]), exit_on_error=False)
     except CycloptsError:
         sys.exit(2)
     except DuebellError as error:

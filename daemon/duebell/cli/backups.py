@@ -1,10 +1,11 @@
 """The commands that copy a store out, and back in."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import aclosing, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import BinaryIO
 
 import anyio
 
@@ -12,6 +13,9 @@ from duebell.cli.connection import daemon
 from duebell.cli.output import Json, print_json, progress_bars
 from duebell.cli.serve import data_folder
 from duebell.config import load_config
+from duebell.engine.export import SIGNATURE as EXPORT_SIGNATURE
+from duebell.engine.export import export_lines
+from duebell.engine.exporting import from_database
 from duebell.engine.stores import address_of
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.files import durable_file
@@ -44,6 +48,7 @@ def export(
     queue: list[str] | None = None,
     backup: Path | None = None,
     data: Path | None = None,
+    store: str | None = None,
     json: Json = False,
 ) -> None:
     """Write the running daemon's store as JSON Lines, which `restore` reads too.
@@ -58,21 +63,22 @@ def export(
         Read this backup instead.
     data
         Read this data folder instead, whose daemon is stopped.
+    store
+        Read this database instead, postgresql://..., whether or not daemons run on it.
     """
-    from duebell.backups.export import export_lines
-
-    if backup and data:
-        raise InvalidRequest("give only one of --backup and --data")
-    with _as_errors(), TemporaryDirectory(prefix=".duebell-", dir=file and file.parent) as scratch:
-        if backup is None:
-            _copy(backup := Path(scratch, "backup"), data)
-        with read_table_file(backup) as table:
-            if file is None:
-                sys.stdout.buffer.writelines(export_lines(table, queue or ()))
-                return
-            with durable_file(file, signature=b'{"type":"duebell_export"') as target:
-                target.writelines(export_lines(table, queue or ()))
-    _report(file, json)
+    if sum(source is not None for source in (backup, data, store)) > 1:
+        raise InvalidRequest("give only one of --backup, --data and --store")
+    output = durable_file(file, signature=EXPORT_SIGNATURE) if file else nullcontext(sys.stdout.buffer)
+    with _as_errors(), output as target:
+        if store is not None:
+            anyio.run(_export_database, store, queue or (), target)
+        elif backup is not None:
+            _export_backup(backup, queue or (), target)
+        else:
+            with TemporaryDirectory(prefix=".duebell-", dir=file and file.parent) as scratch:
+                _export_by_copying(data, Path(scratch, "backup"), queue or (), target)
+    if file is not None:
+        _report(file, json)
 
 
 def restore(
@@ -131,6 +137,32 @@ def migrate(
     print_json({"events": count}) if json else print(
         f"Moved {count:,} events. Start the daemons with --store."
     )
+
+
+def _export_backup(backup: Path, queues: Collection[str], target: BinaryIO) -> None:
+    with read_table_file(backup) as table:
+        target.writelines(export_lines(table, queues))
+
+
+async def _export_database(url: str, queues: Collection[str], target: BinaryIO) -> None:
+    async with aclosing(from_database(url, queues)) as chunks:
+        async for chunk in chunks:
+            target.write(chunk)
+
+
+def _export_by_copying(data: Path | None, copy: Path, queues: Collection[str], target: BinaryIO) -> None:
+    """This spares a daemon the work of converting. One on PostgreSQL refuses the copy, and converts."""
+
+    async def download() -> None:
+        async with daemon() as bell:
+            await bell._export(target, queues)
+
+    try:
+        _copy(copy, data)
+    except InvalidRequest:
+        anyio.run(download)
+    else:
+        _export_backup(copy, queues, target)
 
 
 def _report(file: Path, json: bool) -> None:

@@ -14,6 +14,7 @@ from duebell.cli.connection import queue_named
 from duebell.cli.output import Json, print_json, print_table, shortened, show_time, text_of
 from duebell.client.encoding import given, milliseconds
 from duebell.errors import Forbidden, InvalidRequest, NotFound
+from duebell.times import moment_ms
 from duebell.wire.answers import Event, Outcome, Result
 from duebell.wire.requests import MAX_ITEMS
 from duebell_storage.records import State
@@ -154,24 +155,66 @@ async def ready(
             limit = limit and limit - len(events)
 
 
-async def cancel(queue: str, /, *ids: str, tag: str | None = None, json: Json = False) -> int:
-    """Cancel events, by id or by tag."""
-    if bool(ids) == (tag is not None):
-        raise InvalidRequest("say which events, with either ids or --tag")
-    async with queue_named(queue) as target:
-        await target.status()
-        return _report(await target.cancel_many(ids or None, tag=tag), _CANCELLED, json)
-
-
-async def retry(
-    queue: str, /, *ids: str, tag: str | None = None, all: bool = False, json: Json = False
+async def cancel(
+    queue: str,
+    /,
+    *ids: str,
+    tag: str | None = None,
+    all: bool = False,
+    dry_run: bool = False,
+    json: Json = False,
 ) -> int:
-    """Give dead events a fresh budget of attempts: by id, by tag, or all of them."""
+    """Cancel events: by id, by tag, or all that are neither done nor cancelled.
+
+    Parameters
+    ----------
+    all
+        Dead events too. Recurring events go on.
+    dry_run
+        Show what would happen, and change nothing.
+    """
     if bool(ids) + (tag is not None) + all != 1:
         raise InvalidRequest("say which events, with one of ids, --tag and --all")
     async with queue_named(queue) as target:
         await target.status()
-        return _report(await target.retry(ids or None, tag=tag, all=all), [Outcome.OK], json)
+        results = await target.cancel_many(ids or None, tag=tag, all=all, dry_run=dry_run)
+    return _report(results, _CANCELLED, json, would_be="cancelled" if dry_run else None)
+
+
+async def retry(
+    queue: str,
+    /,
+    *ids: str,
+    tag: str | None = None,
+    all: bool = False,
+    error: str | None = None,
+    since: str | None = None,
+    dry_run: bool = False,
+    json: Json = False,
+) -> int:
+    """Give dead events a fresh budget of attempts: by id, by tag, by error, by time, or all of them.
+
+    Parameters
+    ----------
+    error
+        Only those whose last error contains this text.
+    since
+        Only those that died since then: a time with its zone, or how long ago.
+    dry_run
+        Show what would happen, and change nothing.
+    """
+    ways, is_filtered = bool(ids) + (tag is not None) + all, error is not None or since is not None
+    if ways > 1 or not (ways or is_filtered):
+        raise InvalidRequest("say which events, with one of ids, --tag and --all")
+    if ids and is_filtered:
+        raise InvalidRequest("--error and --since go with --tag or --all, or by themselves, and not with ids")
+    async with queue_named(queue) as target:
+        now_ms = (await target.status()).now_ms
+        since_ms = None if since is None else moment_ms(since, now_ms)
+        results = await target.retry(
+            ids or None, tag=tag, all=all, error=error, since_ms=since_ms, dry_run=dry_run
+        )
+    return _report(results, [Outcome.OK], json, would_be="retried" if dry_run else None)
 
 
 async def show(queue: str, id: str, /, *, wait: str | None = None, json: Json = False) -> None:
@@ -235,7 +278,7 @@ def _when(delay: str | None, at: str | None, due_ms: int | None) -> dict[str, An
     }
 
 
-def _report(results: list[Result], wanted: Sequence[Outcome], json: bool) -> int:
+def _report(results: list[Result], wanted: Sequence[Outcome], json: bool, *, would_be: str | None) -> int:
     if json:
         print_json(*results)
     else:
@@ -243,19 +286,35 @@ def _report(results: list[Result], wanted: Sequence[Outcome], json: bool) -> int
             "\n".join(f"{r.id}: {r.outcome}{_HINTS.get(r.outcome, '')}" for r in results)
             or "No event matches."
         )
+        if would_be is not None:
+            count = sum(result.outcome in wanted for result in results)
+            print(f"This was a dry run, and nothing was changed. {count:,} would be {would_be}.")
     return int(any(result.outcome not in wanted for result in results))
 
 
 def _print_events(events: list[Event], json: bool, *, whole: bool) -> None:
+    has_errors = any(event.state is State.DEAD for event in events)
+
     def row(event: Event) -> list[object]:
         payload = text_of(event.payload_json)
         shown = payload if whole else shortened(payload)
-        return [event.id, event.state, show_time(event.due_ms), event.attempt, ",".join(event.tags), shown]
+        error = [shortened(event.error or "")] if has_errors else []
+        return [
+            event.id,
+            event.state,
+            show_time(event.due_ms),
+            event.attempt,
+            ",".join(event.tags),
+            *error,
+            shown,
+        ]
 
     if json:
         print_json(*events)
     elif events:
-        print_table(["id", "state", "due", "attempt", "tags", "payload"], map(row, events))
+        print_table(
+            ["id", "state", "due", "attempt", "tags", *["error"] * has_errors, "payload"], map(row, events)
+        )
     else:
         print("No events.", file=sys.stderr)
 

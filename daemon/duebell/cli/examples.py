@@ -18,10 +18,12 @@ duebell subscribe emails --exec ./send-email --concurrency 4
 duebell ready retries --limit 100 --json
 duebell cancel reminders trial-42
 duebell cancel emails --tag spring
+duebell cancel emails --all --dry-run
 duebell reschedule emails launch --in 0s
 duebell reschedule emails launch --at 2040-03-05T09:00+01:00
 duebell retry emails launch
 duebell retry emails --all
+duebell retry emails --error "timed out" --since 2h --dry-run
 duebell show emails launch
 duebell list emails --state dead
 duebell status
@@ -30,6 +32,7 @@ duebell forecast charges --span month
 duebell forecast emails --rate 200/s
 duebell pause emails
 duebell resume emails
+duebell delete emials
 duebell audit charges --since 7d
 duebell amend charges booking-7 --key "$KEY" --payload - --in 0s
 duebell doubts charges
@@ -42,6 +45,7 @@ duebell relay shop.db
 duebell load reminders events.jsonl --config duebell.toml
 duebell backup duebell.backup
 duebell export events.jsonl
+duebell export events.jsonl --store postgresql://duebell@db1/duebell
 duebell restore duebell.backup --data ./data
 duebell migrate --data ./data --store postgresql://duebell@db1/duebell
 duebell confirm intact

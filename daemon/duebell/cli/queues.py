@@ -1,5 +1,6 @@
 """The commands on whole queues."""
 
+import sys
 from collections.abc import Sequence
 
 from duebell.cli.connection import daemon, queue_named
@@ -9,7 +10,7 @@ from duebell.engine.clock import SystemClock
 from duebell.engine.features.once.holding import WHAT_TO_DO
 from duebell.errors import InvalidRequest
 from duebell.times import moment_ms, show_duration
-from duebell.wire.answers import MAX_OVERDUE, AuditEntry, QueueStatus
+from duebell.wire.answers import MAX_OVERDUE, AuditEntry, QueuePolicy, Queues, QueueStatus
 from duebell_storage.records import State
 
 _NOTES = {
@@ -28,10 +29,41 @@ _IDS_SHOWN = 5
 
 
 async def status(queue: str | None = None, /, *, json: Json = False) -> None:
-    """Show each queue's counts, and why due events wait. The one that is most late comes first."""
+    """Show each queue's counts, and why due events wait. The one that is most late comes first.
+
+    For one queue, it also shows the retry policy and the limits that are in force.
+    """
     async with daemon() as bell:
-        statuses = await _chosen(bell, queue, queue is None)
+        if queue is None:
+            overview = await bell._overview()
+        else:
+            [only] = await _chosen(bell, queue, all=False)
+            overview = Queues([only], only.config_error)
+    statuses = overview.queues
     _print(statuses if json else sorted(statuses, key=lambda status: -status.lag_ms), json)
+    if queue is not None and not json and (policy := statuses[0].policy):
+        print()
+        print_table([], _settings(policy))
+    if overview.config_error is not None:
+        warning = f"The latest reload was rejected, and the old config is in force: {overview.config_error}"
+        print(warning, file=sys.stderr) if json else print_table([], [[""], [warning]])
+
+
+async def delete(queue: str, /, *, force: bool = False, json: Json = False) -> None:
+    """Delete a queue, with its events, deadlines, recurring events and audit trail. Stop its consumers first.
+
+    Parameters
+    ----------
+    force
+        Even if it has scheduled or leased events.
+    """
+    async with queue_named(queue), daemon() as bell:
+        counts = await bell.delete_queue(queue, force=force)
+    if json:
+        print_json({"counts": counts})
+    else:
+        events = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+        print(f"Deleted queue {queue}. Its events were: {events}." if events else f"Deleted queue {queue}.")
 
 
 async def pause(queue: str | None = None, /, *, all: bool = False, json: Json = False) -> None:
@@ -48,7 +80,7 @@ async def resume(queue: str | None = None, /, *, all: bool = False, json: Json =
 
 
 async def audit(queue: str, /, *, since: str = "30d", json: Json = False) -> None:
-    """Show who retried, rescheduled, amended, resolved, paused, resumed and confirmed.
+    """Show who retried, cancelled in bulk, rescheduled, amended, resolved, paused, resumed and confirmed.
 
     Parameters
     ----------
@@ -81,9 +113,24 @@ async def _chosen(bell: Bell, queue: str | None, all: bool) -> list[QueueStatus]
         return [await target.status()]
 
 
+def _settings(policy: QueuePolicy) -> list[tuple[str, object]]:
+    """Under their names in a config."""
+    backoff = policy.backoff
+    first, longest = show_duration(backoff.initial_ms), show_duration(backoff.max_ms)
+    return [
+        ("lease", show_duration(policy.lease_ms)),
+        ("max_attempts", policy.max_attempts),
+        ("backoff", f"initial {first}, factor {backoff.factor:g}, max {longest}, jitter {backoff.jitter:g}"),
+        ("retention", show_duration(policy.retention_ms)),
+        ("spread", show_duration(policy.spread_ms)),
+        ("rate_limit", policy.rate_limit or "none"),
+        ("max_in_flight", policy.max_in_flight or "none"),
+    ]
+
+
 def _action(entry: AuditEntry) -> list[object]:
     rest = f" and {len(entry.ids) - _IDS_SHOWN:,} more" if len(entry.ids) > _IDS_SHOWN else ""
-    action = f"{entry.action} {entry.finding or ''}"
+    action = f"{entry.action} {entry.finding or entry.selection or ''}"
     return [show_time(entry.at_ms), entry.by, action, ", ".join(entry.ids[:_IDS_SHOWN]) + rest]
 
 

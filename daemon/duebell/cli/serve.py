@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from duebell.cli import variables
 from duebell.cli.output import Json, command_name, print_json
 from duebell.config import Config, LogLevel, load_config, read_address
 from duebell.discovery import state_folder
@@ -23,6 +24,9 @@ def serve(
     json: Json = False,
 ) -> None:
     """Run the daemon, until SIGTERM or Ctrl-C. SIGHUP reloads the config.
+
+    An option that is left out is taken from DUEBELL_CONFIG, DUEBELL_DATA, DUEBELL_STORE, DUEBELL_LISTEN,
+    DUEBELL_LOG_LEVEL or DUEBELL_ALLOW_PLAIN_HTTP.
 
     Parameters
     ----------
@@ -44,14 +48,21 @@ def serve(
     # Only this command needs the web server, and the others start faster without it.
     from duebell.server import daemon
 
+    config = config or variables.path("DUEBELL_CONFIG")
+    data = data or variables.path("DUEBELL_DATA")
+    store = store or variables.store()
+    addresses = tuple(read_address(text, base=Path()) for text in listen or ()) or variables.addresses()
+    log_level = log_level or variables.log_level()
+    plain_http = allow_plain_http or variables.allow_plain_http()
+
     def read_config() -> Config:
         filed = load_config(config)
         return replace(
             filed,
-            listen=tuple(read_address(text, base=Path()) for text in listen or ()) or filed.listen,
+            listen=addresses or filed.listen,
             store=store or filed.store,
             log_level=log_level or filed.log_level,
-            allow_plain_http=allow_plain_http or filed.allow_plain_http,
+            allow_plain_http=filed.allow_plain_http if plain_http is None else plain_http,
             start_paused=paused,
         )
 

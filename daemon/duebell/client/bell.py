@@ -1,29 +1,30 @@
 """Opening an engine, or connecting to a daemon."""
 
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from weakref import WeakValueDictionary
 
 import anyio
 
+from duebell.client.arguments import as_ids
 from duebell.client.backend import Backend
 from duebell.client.background import Background, background
 from duebell.client.calls import Calls, read_answer
 from duebell.client.consumer import Consumer
 from duebell.client.embedded import EmbeddedBackend
-from duebell.client.encoding import Duration, seconds
+from duebell.client.encoding import Duration, given, seconds
 from duebell.client.queue import Queue
 from duebell.client.remote import RemoteBackend
 from duebell.config import load_config
-from duebell.engine import open_engine
+from duebell.engine import export, open_engine
 from duebell.errors import ConfigError, Unavailable
 from duebell.files import durable_file
 from duebell.logs import log
 from duebell.wire import operations
-from duebell.wire.answers import Confirmed, Queues, QueueStatus
+from duebell.wire.answers import Confirmed, DeletedQueue, Queues, QueueStatus
 from duebell.wire.names import check_queue_name
 from duebell_storage.embedded.files import SIGNATURE
 
@@ -31,6 +32,7 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
 CALL_TIMEOUT_S = 60
 RECONNECT_S = 5
+_TAIL_BYTES = 64
 
 
 class Bell:
@@ -49,7 +51,19 @@ class Bell:
         return Queue(calls, self._consumers)
 
     async def queues(self) -> list[QueueStatus]:
-        return read_answer(Queues, await self._backend.call(operations.QUEUES, "", {})).queues
+        return (await self._overview()).queues
+
+    async def _overview(self) -> Queues:
+        return read_answer(Queues, await self._backend.call(operations.QUEUES, "", {}))
+
+    async def delete_queue(self, name: str, *, force: bool = False) -> dict[str, int]:
+        """Delete a queue, with all that belongs to it. Returns how many events it had in each state.
+
+        Raises `QueueInUse` for a once queue, for one that the config names, and, unless `force` is set, for
+        one with scheduled or leased events.
+        """
+        answer = await self._backend.call(operations.DELETE_QUEUE, check_queue_name(name), {"force": force})
+        return read_answer(DeletedQueue, answer).counts
 
     async def confirm_database(self, *, lost: bool) -> list[str]:
         """Say whether a database that was upgraded or replaced has lost anything. Returns the held queues."""
@@ -66,6 +80,23 @@ class Bell:
                 raise Unavailable("the backup was cut short")
             await anyio.to_thread.run_sync(os.fsync, file)  # So that the one at the end has little to do.
         return snapshot.size
+
+    async def export(self, path: str | os.PathLike[str], *, queues: Iterable[str] = ()) -> int:
+        """As `backup`, but as JSON Lines, of all queues or only these, and from PostgreSQL too."""
+        with durable_file(Path(path), signature=export.SIGNATURE) as file:
+            await self._export(file, queues)
+            await anyio.to_thread.run_sync(os.fsync, file)
+            return file.tell()
+
+    async def _export(self, file: BinaryIO, queues: Iterable[str]) -> None:
+        names = ",".join(map(check_queue_name, as_ids("queues", queues) or ()))
+        tail = b""
+        async with self._backend.export(given(queues=names or None)) as chunks:
+            async for chunk in chunks:
+                await anyio.to_thread.run_sync(file.write, chunk)
+                tail = (tail + chunk[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        if not export.ENDING.search(tail):
+            raise Unavailable("the export was cut short")
 
 
 @asynccontextmanager

@@ -1,7 +1,7 @@
 """The same interface for code that blocks. Each method is its async twin, run on the client's thread."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
@@ -243,11 +243,17 @@ class SyncBell:
     def queues(self) -> list[QueueStatus]:
         return self._loops.here.run(Bell.queues)
 
+    def delete_queue(self, name: str, *, force: bool = False) -> dict[str, int]:
+        return self._loops.here.run(lambda bell: bell.delete_queue(name, force=force))
+
     def confirm_database(self, *, lost: bool) -> list[str]:
         return self._loops.here.run(lambda bell: bell.confirm_database(lost=lost))
 
     def backup(self, path: str | os.PathLike[str]) -> int:
         return self._loops.here.run(lambda bell: bell.backup(path))
+
+    def export(self, path: str | os.PathLike[str], *, queues: Iterable[str] = ()) -> int:
+        return self._loops.here.run(lambda bell: bell.export(path, queues=queues))
 
     def close(self) -> None:
         """End this process's consumers, after running handlers. Safe in a handler, and on a signal."""

@@ -29,6 +29,9 @@ class EmbeddedBackend:
     def backup(self) -> AbstractAsyncContextManager[Snapshot]:
         return self._engine.backup()
 
+    def export(self, fields: Fields) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
+        return self._engine.export(decode(requests.Export, bytes(to_json(fields))))
+
     @asynccontextmanager
     async def stream(self, queue: str, fields: Fields) -> AsyncIterator[Feed]:
         async def read() -> AsyncGenerator[bytes]:

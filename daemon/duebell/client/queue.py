@@ -128,18 +128,37 @@ class Queue(DerivedCalls):
         ).outcome
 
     async def cancel_many(
-        self, ids: Iterable[IdLike] | None = None, *, tag: IdLike | None = None
+        self,
+        ids: Iterable[IdLike] | None = None,
+        *,
+        tag: IdLike | None = None,
+        all: bool = False,
+        dry_run: bool = False,
     ) -> list[Result]:
-        """Cancel these ids, or every event with this tag that is neither done nor cancelled."""
-        return await self._until_no_more(operations.CANCEL, given(ids=as_ids("ids", ids), tag=as_tag(tag)))
+        """Cancel these ids, this tag, or all. The last two pass over events that are done or cancelled.
+
+        A dry run gives the same outcomes, and changes nothing.
+        """
+        fields = given(ids=as_ids("ids", ids), tag=as_tag(tag), all=all or None, dry_run=dry_run or None)
+        return await self._until_no_more(operations.CANCEL, fields)
 
     async def retry(
-        self, ids: Iterable[IdLike] | None = None, *, tag: IdLike | None = None, all: bool = False
+        self,
+        ids: Iterable[IdLike] | None = None,
+        *,
+        tag: IdLike | None = None,
+        all: bool = False,
+        error: str | None = None,
+        since_ms: int | None = None,
+        dry_run: bool = False,
     ) -> list[Result]:
-        """Make dead events due now, with a fresh budget of attempts: these ids, this tag, or all."""
-        return await self._until_no_more(
-            operations.RETRY, given(ids=as_ids("ids", ids), tag=as_tag(tag), all=all)
-        )
+        """Make dead events due now, with a fresh budget of attempts: these ids, this tag, or all.
+
+        `error` keeps to those whose last error contains that text, and `since_ms` to those that died then or
+        later. A dry run gives the same outcomes, and changes nothing.
+        """
+        fields = given(ids=as_ids("ids", ids), tag=as_tag(tag), all=all, error=error, since_ms=since_ms)
+        return await self._until_no_more(operations.RETRY, {**fields, **given(dry_run=dry_run or None)})
 
     async def reschedule(
         self,
@@ -305,7 +324,7 @@ class Queue(DerivedCalls):
         limit: int = 100,
         cursor: str | None = None,
     ) -> AuditPage:
-        """One page of who retried, rescheduled, amended, resolved, paused and resumed, by time."""
+        """One page of what operators did, such as a retry, a pause or a cancel by tag, by time."""
         fields = given(from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
         return await self._calls.call(operations.AUDIT, fields, AuditPage)
 

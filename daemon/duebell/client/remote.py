@@ -38,7 +38,7 @@ _ERROR_OF: dict[int | str, type[DuebellError]] = {
     **{
         e.status: e for e in (InvalidRequest, errors.TooLarge, errors.Forbidden, errors.NotFound, Unavailable)
     },
-    **{e.type: e for e in (NotStarted, errors.NoSuchQueue)},
+    **{e.type: e for e in (NotStarted, errors.NoSuchQueue, errors.QueueInUse)},
 }
 
 
@@ -92,6 +92,14 @@ class RemoteBackend:
             aclosing(self._parts(connection)) as parts,
         ):
             yield Snapshot(int(connection.headers.get(b"content-length", 0)), parts)
+
+    @asynccontextmanager
+    async def export(self, fields: Fields) -> AsyncIterator[AsyncIterator[bytes]]:
+        async with (
+            self._opened(operations.EXPORT, "", fields) as connection,
+            aclosing(self._parts(connection)) as parts,
+        ):
+            yield parts
 
     @asynccontextmanager
     async def _opened(self, operation: AnyOperation, queue: str, fields: Fields) -> AsyncIterator[Connection]:

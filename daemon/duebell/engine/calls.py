@@ -8,6 +8,7 @@ from duebell.engine.features import (
     audit,
     cancelling,
     consuming,
+    deleting,
     events,
     forecasts,
     ledger,
@@ -29,7 +30,7 @@ _HANDLERS: dict[AnyOperation, Handler[Any, Any]] = {}
 
 
 def handler_of(operation: Operation[R, A]) -> Handler[R, A]:
-    """A stream and a backup have none, since they are not one answer; nor has the caller's own access."""
+    """Calls that stream their answers have none; nor has the caller's own access."""
     return _HANDLERS[operation]
 
 
@@ -72,6 +73,7 @@ _bind(operations.STATUS, queues.status)
 _bind(operations.QUEUES, queues.queues)
 _bind(operations.PAUSE, queues.pause)
 _bind(operations.RESUME, queues.resume)
+_bind(operations.DELETE_QUEUE, deleting.delete)
 _bind(operations.CONFIRM_DATABASE, holding.confirm)
 _bind(operations.FORECAST, forecasts.forecast)
 _bind(operations.AUDIT, audit.page)

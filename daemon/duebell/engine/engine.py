@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from pathlib import Path
 from random import Random, SystemRandom
 from typing import TypeVar
@@ -11,6 +11,7 @@ from typing import TypeVar
 import anyio
 
 from duebell.config import Config
+from duebell.engine import exporting
 from duebell.engine.calls import handler_of
 from duebell.engine.clock import Clock, SystemClock
 from duebell.engine.core.actor import Actor
@@ -20,9 +21,10 @@ from duebell.engine.core.subscribers import Subscriber
 from duebell.engine.core.turn import OnProgress, Turn
 from duebell.engine.features import consuming, queues, reconciliations
 from duebell.engine.reactions import REACTIONS
-from duebell.engine.stores import open_store
+from duebell.engine.stores import address_of, open_store
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.wire import answers, requests
+from duebell.wire.names import check_queue_name
 from duebell.wire.operations import Operation
 from duebell_storage.protocol import Snapshot, Store, StoreError, Unsupported
 from duebell_storage.records import State
@@ -88,6 +90,13 @@ class Engine:
         except StoreError as error:
             raise Unavailable(str(error)) from error
 
+    def export(self, request: requests.Export) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
+        """Holds all that was answered before its first chunk is asked for."""
+        names = [check_queue_name(name) for name in request.queues.split(",")] if request.queues else []
+        if url := address_of(self.config):
+            return aclosing(exporting.from_database(url, names))
+        return aclosing(exporting.from_backup(self.backup(), names))
+
     async def in_a_turn(self, step: Callable[[Turn], Awaitable[A]]) -> A:
         """For work that belongs to no one queue."""
         return await self._actor.ask(Command(None, step))
@@ -146,6 +155,12 @@ class Engine:
     @property
     def trouble(self) -> str | None:
         """Why calls are refused or go unanswered, if they do."""
+        return self._actor.inbox.refusal or self.stuck
+
+    @property
+    def stuck(self) -> str | None:
+        """The only trouble that a restart would cure. An actor that waits for its store has none."""
         silent_s = time.monotonic() - self._actor.beat_at
-        stuck = f"the scheduler has been stuck for {silent_s:.0f} s" if silent_s > _STUCK_AFTER_S else None
-        return self._actor.inbox.refusal or stuck
+        if silent_s <= _STUCK_AFTER_S or self._actor.inbox.refusal:
+            return None
+        return f"the scheduler has been stuck for {silent_s:.0f} s"

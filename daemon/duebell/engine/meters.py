@@ -43,6 +43,12 @@ class Meters:
         self.gateways: Counter[tuple[str, str]] = Counter()
         """Both by queue and outcome."""
 
+    def forget(self, queue: str) -> None:
+        self.lateness.pop(queue, None)
+        for counter in (self.webhooks, self.gateways):
+            for labels in [labels for labels in counter if labels[0] == queue]:
+                del counter[labels]
+
     def note_deliveries(self, queue: str, in_order: Sequence[Carrier], now_ms: int) -> None:
         """Get-ready may ask for events ahead of this clock, and those count as on time."""
         late_ms = [now_ms - event.due_ms for event in reversed(in_order)]

@@ -1,7 +1,7 @@
 """Everything that features do without being called, in the order in which it runs."""
 
 from duebell.engine.core.turn import Reactions
-from duebell.engine.features import ledger, notices, queues
+from duebell.engine.features import deleting, ledger, notices, queues
 from duebell.engine.features.deadlines import batches, changes
 from duebell.engine.features.once import clock_jumps, holding, restoring
 from duebell.engine.features.recurring import overlap, series
@@ -13,6 +13,7 @@ REACTIONS = Reactions(
     on_first_turn=queues.pause_all_if_asked,
     on_clock_jump=clock_jumps.pause_once_queues,
     continue_change=batches.apply_next_parts,
+    continue_deletion=deleting.delete_next_part,
     on_change=(
         series.SCHEDULE_NEXT_OCCURRENCES,
         overlap.END_RUNS,

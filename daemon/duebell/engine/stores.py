@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from duebell_storage.protocol import Store
 
 if TYPE_CHECKING:
     from duebell_storage.cluster import ClusterStore
+    from duebell_storage.cluster.dump import Dump
 
 OnWait = Callable[[str], Awaitable[None]]
 """Is told, every few seconds, why the store cannot be opened yet."""
@@ -32,10 +34,23 @@ def open_store(
 def cluster_store(
     url: str, *, keeps_time: bool = True, on_wait: OnWait | None = None
 ) -> "AbstractAsyncContextManager[ClusterStore]":
+    _check_usable(url)
+    from duebell_storage.cluster import open_store
+
+    return open_store(url, keeps_time=keeps_time, on_wait=on_wait)
+
+
+def cluster_dump(url: str) -> "AbstractAsyncContextManager[Dump]":
+    _check_usable(url)
+    from duebell_storage.cluster.dump import open_dump
+
+    return open_dump(url)
+
+
+def _check_usable(url: str) -> None:
     if not url.startswith(("postgresql://", "postgres://")):
         raise ConfigError("store: expected an address that begins with postgresql://")
     try:
-        from duebell_storage import cluster
+        import_module("duebell_storage.cluster")
     except ImportError:
         raise ConfigError("store: PostgreSQL needs its driver: pip install 'duebell[postgres]'") from None
-    return cluster.open_store(url, keeps_time=keeps_time, on_wait=on_wait)

@@ -22,14 +22,16 @@ from duebell.server.access import Caller, Tokens
 from duebell.server.bodies import Allowance, read_body
 from duebell.server.pages import page_routes
 from duebell.server.responses import answer, problem
-from duebell.server.streams import send_backup, stream, while_connected
+from duebell.server.streams import send_backup, send_export, stream, while_connected
 from duebell.wire import derived, operations, requests
-from duebell.wire.answers import Access, Queues
+from duebell.wire.answers import Access, Queues, QueueStatus
 from duebell.wire.names import check_queue_name
 from duebell.wire.operations import OPERATIONS, AnyOperation
 from duebell.wire.reading import convert, decode
 
 Identify = Callable[[Request], Caller]
+
+_REACHING_ALL = (operations.BACKUP, operations.EXPORT, operations.CONFIRM_DATABASE)
 
 
 class Routes:
@@ -47,7 +49,11 @@ class Routes:
     def app(self, *, is_tcp: bool) -> Starlette:
         identify = self._by_token if is_tcp else _by_socket
         routes = [self._route(operation, identify) for operation in OPERATIONS]
-        routes += [Route("/healthz", self._health), Route("/readyz", self._readiness)]
+        routes += [
+            Route("/healthz", self._health),
+            Route("/readyz", self._readiness),
+            Route("/livez", self._liveness),
+        ]
         routes.append(Route("/metrics", partial(self._metrics, identify)))
         routes += page_routes()
         handlers = {HTTPException: _no_route, DuebellError: _refusal, Exception: _fault}
@@ -60,7 +66,7 @@ class Routes:
             operations.SCHEDULE,
             operations.SET_DEADLINES,
         )
-        call = _Call(self.engine, operation, identify, self._schedules if adds_events else self._others)
+        call = _Call(self, operation, identify, self._schedules if adds_events else self._others)
         # The path is decoded before it is matched, so an id may have slashes in it.
         route = Route(operation.path.replace("{id}", "{id:path}"), call)
         # Otherwise a final line break would be dropped, and the call would act on another id.
@@ -74,6 +80,10 @@ class Routes:
     async def _health(self, _: Request) -> Response:
         trouble = self.engine.trouble
         return problem(503, trouble) if trouble else answer({"status": "ok"})
+
+    async def _liveness(self, _: Request) -> Response:
+        stuck = self.engine.stuck
+        return problem(503, stuck) if stuck else answer({"status": "ok"})
 
     async def _readiness(self, request: Request) -> Response:
         return problem(503, "Duebell is stopping") if self.engine.draining else await self._health(request)
@@ -92,9 +102,9 @@ def _by_socket(http: Request) -> Caller:
 
 class _Call:
     def __init__(
-        self, engine: Engine, operation: AnyOperation, identify: Identify, allowance: Allowance
+        self, routes: Routes, operation: AnyOperation, identify: Identify, allowance: Allowance
     ) -> None:
-        self._engine = engine
+        self._routes = routes
         self._operation = operation
         self._identify = identify
         self._allowance = allowance
@@ -108,12 +118,13 @@ class _Call:
             await response(scope, receive, send)
 
     async def _respond(self, http: Request, send: Send) -> Response | None:
-        engine, operation, caller = self._engine, self._operation, self._identify(http)
+        engine, operation, caller = self._routes.engine, self._operation, self._identify(http)
         queue = check_queue_name(http.path_params["queue"]) if http.path_params else ""
-        reaches_all = operation is operations.BACKUP or operation is operations.CONFIRM_DATABASE
-        caller.require(operation.scope, "*" if reaches_all else queue)
+        caller.require(operation.scope, "*" if operation in _REACHING_ALL else queue)
         async with AsyncExitStack() as stack:
             request = self._read(http, await read_body(http, self._allowance, stack))
+            if isinstance(request, requests.Cancel) and request.all:
+                caller.require("admin", queue)
             if isinstance(request, requests.Claim | requests.Get | requests.Stream):
                 await stack.aclose()  # It may wait for long, and must not keep its body's share meanwhile.
             if isinstance(request, requests.Stream):
@@ -123,6 +134,9 @@ class _Call:
             elif operation is operations.BACKUP:
                 log.info("a backup was asked for", by=caller.name)
                 await send_backup(engine, http.receive, send)
+            elif isinstance(request, requests.Export):
+                log.info("an export was asked for", by=caller.name)
+                await send_export(engine, request, http.receive, send)
             elif isinstance(request, requests.Claim | requests.Get) and request.wait_ms:
                 async with while_connected(http.receive):
                     return answer(await engine.call(operation, queue, request, caller.name))
@@ -130,6 +144,8 @@ class _Call:
                 value = await engine.call(operation, queue, request, caller.name)
                 if isinstance(value, Queues):
                     value = Queues([status for status in value.queues if caller.sees(status.name)])
+                if self._routes.rejection is not None and isinstance(value, Queues | QueueStatus):
+                    _add_rejection(value, self._routes.rejection, caller)
                 return answer(value)
         return None
 
@@ -151,6 +167,14 @@ class _Call:
             id = convert(derived.Named, named).id
             return operation.request(id=id, **asdict(decode(operation.sent, body)))
         return decode(operation.request, body)
+
+
+def _add_rejection(value: Queues | QueueStatus, cause: str, caller: Caller) -> None:
+    """The cause may name files, tokens and queues that are not this caller's business."""
+    may_know = "admin" in caller.scopes and "*" in caller.queues
+    value.config_error = cause if may_know else "the daemon's log has the cause"
+    for status in value.queues if isinstance(value, Queues) else ():
+        status.config_error = value.config_error
 
 
 def _check_encoding(target: bytes) -> None:

@@ -25,7 +25,8 @@ from duebell.server import systemd
 from duebell.server.access import load_owner_token, read_tokens
 from duebell.server.app import Routes
 from duebell.server.connections import HttpServer
-from duebell.server.listeners import open_listeners
+from duebell.server.listeners import Listener, open_listeners
+from duebell.server.starting import EarlyServers
 from duebell.server.tls import Certificate, new_context
 from duebell.server.workers import Workers, plan_workers
 from duebell_storage.records import State
@@ -77,14 +78,24 @@ async def _serve(
     with (
         anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
         ExitStack() as gateways,
+        ExitStack() as sockets,
         systemd.Starting() as starting,
         suppress(_StoppedEarly),
     ):
         plan = plan_workers(config, gateways)
         start = _Start(starting, signals)
-        async with open_engine(data, config, on_progress=start.note) as engine, background() as own_tasks:
+        # On the embedded store nothing is bound until the data folder is ours, and no wait is for others.
+        listeners = open_listeners(config, sockets) if config.is_cluster else []
+        early = EarlyServers(listeners, config, lambda: starting.status)
+        async with (
+            early.running(),
+            open_engine(data, config, on_progress=start.note) as engine,
+            background() as own_tasks,
+        ):
+            await early.stop()
             with ExitStack() as stack:
-                daemon = _Daemon(engine, data, stack)
+                stack.enter_context(sockets.pop_all())
+                daemon = _Daemon(engine, data, listeners or open_listeners(config, stack), stack)
                 async with task_group() as serving:
                     for server, listener in zip(daemon.servers, daemon.listeners, strict=True):
                         serving.start_soon(server.serve, [listener.socket])
@@ -134,9 +145,9 @@ class _Start:
 
 
 class _Daemon:
-    def __init__(self, engine: Engine, data: Path, stack: ExitStack) -> None:
+    def __init__(self, engine: Engine, data: Path, listeners: list[Listener], stack: ExitStack) -> None:
         config = engine.config
-        self.listeners = open_listeners(config, stack)
+        self.listeners = listeners
         self._engine, self._data = engine, data
         self._urls = [listener.url for listener in self.listeners]
         has_tcp = any(listener.is_tcp for listener in self.listeners)

@@ -3,7 +3,7 @@
 import os
 import socket
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -23,6 +23,8 @@ class Listener:
     url: str
     """How a client on this machine reaches it."""
     is_tcp: bool
+    is_passed: bool = False
+    """It came from systemd."""
 
 
 def open_listeners(config: Config, stack: ExitStack) -> list[Listener]:
@@ -32,7 +34,7 @@ def open_listeners(config: Config, stack: ExitStack) -> list[Listener]:
     for address in config.listen or (() if passed else (_DEFAULT_ADDRESS,)):
         if address not in passed:
             sockets.append(_bind(address, stack))
-    return [_listener(bound, config) for bound in sockets]
+    return [replace(_listener(bound, config), is_passed=n < len(passed)) for n, bound in enumerate(sockets)]
 
 
 def _address_of(bound: socket.socket) -> Address:

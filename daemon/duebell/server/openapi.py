@@ -72,6 +72,9 @@ def _describe(operation: AnyOperation, schemas: dict[Any, Json]) -> Json:
     responses = {"200": {"description": "The answer", "content": content}, **_errors(*_ERRORS)}
     if operation is operations.PUT:
         responses["409"] = {"description": "The outcome is `conflict`", "content": content}
+    if operation is operations.DELETE_QUEUE:
+        problem = {"application/problem+json": {"schema": schemas[answers.Problem]}}
+        responses["409"] = {"description": "The queue is in use. Nothing changed", "content": problem}
     described = {
         "operationId": operation.name,
         "summary": operation.summary,
@@ -117,6 +120,7 @@ def _beside_the_calls() -> Json:
         return {"get": described if 401 in errors else described | {"security": []}}
 
     return {
+        "/livez": get("liveness", "It fails only if a restart would help", "application/json", 503),
         "/healthz": get("health", "Whether it can write", "application/json", 503),
         "/readyz": get("readiness", "The same, and it is not stopping", "application/json", 503),
         "/metrics": get("metrics", "Figures for Prometheus", "text/plain", 401, 403),

@@ -1,4 +1,4 @@
-"""The calls that stay open: server-sent events, claims that wait, and backups."""
+"""The calls that stay open: server-sent events, claims that wait, backups and exports."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -7,6 +7,7 @@ import anyio
 from starlette.types import Receive, Send
 
 from duebell.engine import Engine
+from duebell.errors import Unavailable
 from duebell.logs import log
 from duebell.server.responses import encode
 from duebell.wire import requests
@@ -63,5 +64,22 @@ async def send_backup(engine: Engine, receive: Receive, send: Send) -> None:
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
         except (StoreError, TimeoutError) as error:
             log.error("a backup was cut short", cause=str(error) or "its caller stopped reading")
+            return
+        await send({"type": "http.response.body"})
+
+
+async def send_export(engine: Engine, request: requests.Export, receive: Receive, send: Send) -> None:
+    """If it fails on the way, the answer lacks the last line of an export, and the caller can tell."""
+    async with while_connected(receive), engine.export(request) as chunks:
+        chunk = await anext(chunks)  # Until this has come, a refusal can still be the answer.
+        headers = [(b"content-type", b"application/jsonl"), *_HEADERS[1:]]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        try:
+            while chunk:
+                with anyio.fail_after(_BACKUP_STALL_S):
+                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                chunk = await anext(chunks, b"")
+        except (Unavailable, TimeoutError) as error:
+            log.error("an export was cut short", cause=str(error) or "its caller stopped reading")
             return
         await send({"type": "http.response.body"})

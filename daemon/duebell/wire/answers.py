@@ -174,6 +174,25 @@ class Doubts(Struct):
     events: list[Event]
 
 
+class QueueBackoff(Struct, Plain):
+    initial_ms: int
+    factor: float
+    max_ms: int
+    jitter: float
+
+
+class QueuePolicy(Struct, Plain):
+    """The settings that are in force on the daemon that answers."""
+
+    lease_ms: int
+    max_attempts: int
+    backoff: QueueBackoff
+    retention_ms: int
+    spread_ms: int
+    rate_limit: str | None
+    max_in_flight: int | None
+
+
 class QueueStatus(Struct, Plain):
     """A queue at `now_ms`. `overdue` stops counting at 100,000.
 
@@ -197,10 +216,21 @@ class QueueStatus(Struct, Plain):
     total_late_ms: int
     reconciliation_error: str | None = None
     """Why the latest timed reconciliation failed, until one gets through."""
+    policy: QueuePolicy | None = None
+    """None only from a daemon that is too old to say."""
+    config_error: str | None = None
+    """Why this daemon rejected the latest reload of its config, if it did."""
 
 
 class Queues(Struct):
     queues: list[QueueStatus]
+    config_error: str | None = None
+
+
+class DeletedQueue(Struct):
+    """How many events it had in each state."""
+
+    counts: dict[str, int]
 
 
 class Confirmed(Struct):
@@ -225,6 +255,8 @@ class AuditEntry(Struct, Plain):
     action: str
     ids: list[str]
     finding: str | None
+    selection: str | None = None
+    """How a cancel or a retry chose its events, unless it named them."""
 
 
 class AuditPage(Struct, Plain):

@@ -85,7 +85,7 @@ RELEASE = _call("POST ~/release", "release", "Give leased events back, at no cos
                 requests.Release, answers.Results, "consume", repeatable=True)
 READY = _call("POST ~/ready", "ready", "Remove and return what is due: at most once",
               requests.Ready, answers.ReadyEvents, "consume")
-CANCEL = _call("POST ~/cancel", "cancel", "Cancel events, by id or by tag",
+CANCEL = _call("POST ~/cancel", "cancel", "Cancel events: by id, by tag, or all",
                requests.Cancel, answers.Results, "schedule")
 DOUBTS = _call("POST ~/doubts", "doubts", "Take the doubts that are due for a lookup",
                requests.Doubts, answers.Doubts, "consume", repeatable=True)
@@ -110,6 +110,8 @@ RESUME = _call("POST ~/resume", "resume", "Deliver events again",
                requests.Nothing, answers.QueueStatus, "admin", repeatable=True)
 STATUS = _call("GET ~", "status", "Read a queue's counts, and why its events wait",
                requests.Nothing, answers.QueueStatus, None)
+DELETE_QUEUE = _call("DELETE ~", "delete_queue", "Delete a queue, with all that belongs to it",
+                     requests.DeleteQueue, answers.DeletedQueue, "admin")
 FORECAST = _call("GET ~/forecast", "forecast", "See what falls due in the next hour, day or month",
                  forecasts.ForecastRequest, forecasts.Forecast, "read")
 AUDIT = _call("GET ~/audit", "audit", "List what operators did",
@@ -146,6 +148,8 @@ CALLER = _call("GET /v1/caller", "caller", "See what this token may do",
                requests.Nothing, answers.Access, None)
 BACKUP: AnyOperation = _call("GET /v1/backup", "backup", "Download the whole store",
                              requests.Nothing, "application/vnd.sqlite3", "admin")
+EXPORT: AnyOperation = _call("GET /v1/export", "export", "Download the store as JSON Lines",
+                             requests.Export, "application/jsonl", "admin")
 CONFIRM_DATABASE = _call("POST /v1/database/confirm", "confirm_database", "Say if commits were lost",
                          requests.Confirm, answers.Confirmed, "admin")
 # fmt: on

@@ -94,6 +94,8 @@ class Cancel(Request):
     tag: Tag | None = None
     revision: Revision | None = None
     cursor: str | None = None
+    all: bool = False
+    dry_run: bool = False
 
 
 class RetryDead(Request):
@@ -101,6 +103,13 @@ class RetryDead(Request):
     tag: Tag | None = None
     all: bool = False
     cursor: str | None = None
+    error: Annotated[str, Meta(min_length=1, max_length=1000)] | None = None
+    since_ms: Millis | None = None
+    dry_run: bool = False
+
+
+class DeleteQueue(Request):
+    force: bool = False
 
 
 class Reschedule(Request):
@@ -199,6 +208,11 @@ class ResolveItem(Request):
 
 class Resolve(Request):
     items: list[ResolveItem]
+
+
+class Export(Request):
+    queues: str | None = None
+    """Names, with commas between them."""
 
 
 class Confirm(Request):

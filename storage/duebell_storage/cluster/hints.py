@@ -12,6 +12,8 @@ class Hints:
         """The first due time of each queue that this daemon has been asked about."""
         self.changed: set[str] = set()
         """The queues that `changed_queues` has yet to report."""
+        self.removed: set[str] = set()
+        """Those of them that another daemon has removed."""
         self.notified: set[str] = set()
         """Named by other daemons since this turn began. Its reads may be older, so the next turn acts."""
 
@@ -46,6 +48,11 @@ class Hints:
         self.set(queue, state, time_ms)
         if time_ms is not None:
             self.changed.add(queue)
+
+    def forget(self, queue: str) -> None:
+        self._due.pop(queue, None)
+        for state in State:
+            self._timers.pop((queue, state), None)
 
     def invalidate(self, queues: Iterable[str]) -> None:
         """Forget these queues' due times. A queue is polled again only if the engine asks about it."""

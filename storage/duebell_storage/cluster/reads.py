@@ -2,13 +2,27 @@
 
 from functools import cache
 
-from duebell_storage.cluster.schema import HELD_CODES
-from duebell_storage.records import FINISHED, MINUTE_MS, STATE_CODE, State
+import msgspec
+
+from duebell_storage.cluster.schema import HELD_CODES, LOCKS, TURNS
+from duebell_storage.protocol import StoreError
+from duebell_storage.records import FINISHED, MINUTE_MS, STATE_CODE, Event, QueueSettings, State
 
 SEPARATOR = "\x1f"
 """Joins a list into one parameter. No id and no JSON has a control character."""
 
 _FINISHED_CODES = tuple(STATE_CODE[state] for state in FINISHED)
+
+_EVENTS = msgspec.json.Decoder(list[Event])
+_SETTINGS: msgspec.json.Decoder[QueueSettings | None] = msgspec.json.Decoder(QueueSettings | None)
+decode_settings = _SETTINGS.decode
+
+
+def decode_events(json: str) -> list[Event]:
+    try:
+        return _EVENTS.decode(json)
+    except ValueError as error:
+        raise StoreError("the database is damaged: a record cannot be read") from error
 
 
 def items(name: str) -> str:
@@ -25,11 +39,16 @@ def _first_timer(state: str, queue: str, condition: str = "true") -> str:
         AND timer_ms >= 0 ORDER BY timer_ms LIMIT 1)"""
 
 
-BEGIN = """
-    BEGIN; SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint,
+BEGIN = f"""
+    BEGIN; SELECT pg_advisory_xact_lock_shared({LOCKS}, {TURNS});
+    SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint,
     lease_offset_ms, queues_version, format, history, pg_backend_pid() FROM duebell.store"""
+EXCLUDE_OTHERS = f"SELECT pg_advisory_xact_lock({LOCKS}, {TURNS})"
 
 QUEUES = "SELECT name, settings FROM duebell.queues WHERE version > %(version)s"
+"""A removed queue keeps its row, with `null` as its settings, so that the other daemons hear of it."""
+EXISTS = "SELECT 1 FROM duebell.queues WHERE name = %(queue)s AND settings != 'null'"
+LOCKED_VERSION = "SELECT version FROM duebell.queues WHERE name = %(queue)s FOR NO KEY UPDATE"
 
 # The lateral join locks the rows in the order given, and keeps the planner to the primary key.
 BY_ID = _as_array(f"""

@@ -9,8 +9,10 @@ from duebell_storage.records import HELD, STATE_CODE, State
 FORMAT_VERSION = 2
 PARTITIONS = 16
 LOCKS = int.from_bytes(b"Dueb")
-"""The first key of every advisory lock. The second is a stripe's number, or `SETTING_UP`."""
+"""The first key of every advisory lock. The second is a stripe's number, or one of the next two."""
 SETTING_UP = -1
+TURNS = -2
+"""Every turn shares it. Unlike a lock on a table, taking it alone does not wait for a dump."""
 
 _WAIT_FOR_TURNS_S = 8
 """Longer than the transaction of a frozen daemon lasts."""
@@ -75,17 +77,21 @@ async def set_up(session: Session) -> None:
         [(version,)] = await session.script("SELECT format FROM duebell.store")
     else:
         statements += _creation()
-    if version > FORMAT_VERSION:
-        raise StoreError(
-            f"the database has data format {version}, and this Duebell reads up to format {FORMAT_VERSION}: "
-            "upgrade Duebell"
-        )
+    check_format(version)
     if statements or version < FORMAT_VERSION:
         statements += [sql for step in range(version + 1, FORMAT_VERSION + 1) for sql in STEPS.get(step, ())]
         statements.append(f"UPDATE duebell.store SET format = {FORMAT_VERSION}")
         # A turn that an older daemon has begun could otherwise rewrite a newer record without its new fields.
         await (begin_alone(session) if has_store else session.script("BEGIN"))
         await session.script(";".join([*statements, "COMMIT"]), timeout_s=3600)
+
+
+def check_format(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"the database has data format {version}, and this Duebell reads up to format {FORMAT_VERSION}: "
+            "upgrade Duebell"
+        )
 
 
 async def begin_alone(session: Session) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -43,11 +44,19 @@ _SETTINGS = {
     "plan_cache_mode": "force_generic_plan",
     **dict.fromkeys(("enable_seqscan", "enable_sort", "jit"), "off"),
 }
+_NEEDS_MENDING = re.compile(
+    "authentication failed|no password|does not exist|permission denied|not permitted|pg_hba|invalid "
+)
+"""What waiting would not cure. A failure to connect has no error code, so only its words can tell."""
 _CONFLICTS = (errors.UniqueViolation, errors.DeadlockDetected, errors.LockNotAvailable)
 
 
 class Busy(StoreError):
     """This daemon cannot join until someone else has finished. Connect again."""
+
+
+class Away(Busy):
+    """The server cannot be reached, or takes no connections for now."""
 
 
 class Session:
@@ -87,7 +96,8 @@ class Session:
                 autocommit=True, prepare_threshold=0, **options
             )
         except psycopg.OperationalError as error:
-            raise StoreError(f"cannot reach PostgreSQL: {_first_line(error)}") from None
+            kind = StoreError if _NEEDS_MENDING.search(cause := _first_line(error)) else Away
+            raise kind(f"cannot reach PostgreSQL: {cause}") from None
         except (psycopg.Error, ValueError):
             raise StoreError("the store's address is not one that PostgreSQL's driver can read") from None
         return cls(connection)

@@ -17,7 +17,7 @@ from duebell_storage.cluster.hints import Hints
 from duebell_storage.cluster.history import LOST
 from duebell_storage.cluster.notifier import Notifier
 from duebell_storage.cluster.reads import SEPARATOR
-from duebell_storage.cluster.session import POOLED, Busy, Session
+from duebell_storage.cluster.session import POOLED, Away, Busy, Session
 from duebell_storage.cluster.writes import Writes
 from duebell_storage.documents import referenced_by, store_apart, with_texts
 from duebell_storage.protocol import Conflict, History, Query, Snapshot, StoreError, Unsupported
@@ -38,6 +38,7 @@ from duebell_storage.tasks import task_group
 POLL_S = 0.9
 """Just under the actor's longest sleep."""
 
+_RECONNECT_S = 0.5
 _SOON_MS = 3000
 """The other daemons' polls find an event that is due later than this, so they are not woken for it."""
 _QUEUES_PER_POLL = 16
@@ -45,7 +46,6 @@ _MOST_COUNTED = 200_000
 _POLLS_TO_FORGET = 300
 """After this many polls, a queue that nobody waits on any more stops being polled."""
 _STATE_OF = {code: state for state, code in STATE_CODE.items()}
-_EVENTS = msgspec.json.Decoder(list[Event])
 
 
 @asynccontextmanager
@@ -54,7 +54,8 @@ async def open_store(
 ) -> AsyncIterator["ClusterStore"]:
     """Only on asyncio. `keeps_time` is false for a caller with a clock of its own.
 
-    While it has to wait for others, it tells `on_wait` why every few seconds. Without that, it gives up.
+    While it has to wait for the server or for others, it tells `on_wait` why every few seconds.
+    Without that, it gives up.
     """
     store = ClusterStore(url, keeps_time=keeps_time)
     async with task_group() as tasks:
@@ -68,6 +69,7 @@ async def open_store(
                     if on_wait is None:
                         raise
                     await on_wait(str(busy))
+                    await anyio.sleep(_RECONNECT_S if isinstance(busy, Away) else 0)
             tasks.start_soon(store.notifier.send)
             tasks.start_soon(store.notifier.listen)
             yield store
@@ -154,7 +156,7 @@ class ClusterStore:
     def changed_queues(self) -> Collection[str]:
         changed, self._hints.changed = self._hints.changed, set()
         self._reported |= changed
-        return changed & self.queues.keys()
+        return {queue for queue in changed if queue in self.queues or queue in self._hints.removed}
 
     async def still_held(self, queue: str, tokens: Collection[str]) -> Mapping[str, int]:
         await self._writes.flush(self._session)
@@ -168,8 +170,17 @@ class ClusterStore:
         return [id for (id,) in rows]
 
     async def confirm_absent(self, queue: str) -> None:
-        if await self._session.run(reads.WINDOW, {"queue": queue}):
+        if await self._session.run(reads.EXISTS, {"queue": queue}):
             raise Conflict("another daemon has made a queue")
+
+    async def exclude_others(self) -> None:
+        await self._session.script(reads.EXCLUDE_OTHERS)
+        self._locked_for_limits.clear()  # So that `refresh` reads what they have committed meanwhile.
+
+    async def lock_queue(self, queue: str) -> None:
+        rows = await self._session.run(reads.LOCKED_VERSION, {"queue": queue})
+        if rows and rows[0][0] > self._version:
+            raise Conflict("another daemon has changed a queue")
 
     async def refresh(self, queue: str | None, *, for_limits: bool = False) -> None:
         if queue in self._locked_for_limits:
@@ -211,7 +222,7 @@ class ClusterStore:
         if missing := sorted(set(ids) - rows.keys()):
             [(json,)] = await self._session.run(reads.BY_ID, {"queue": queue, "ids": SEPARATOR.join(missing)})
             rows.update(dict.fromkeys(missing))
-            rows.update({event.id: event for event in _decoded(json)})
+            rows.update({event.id: event for event in reads.decode_events(json)})
         return {id: event for id in ids if (event := rows[id])}
 
     async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
@@ -227,7 +238,7 @@ class ClusterStore:
             taken=SEPARATOR.join(taken),
         )
         timer_of = TIMER_OF[state]
-        events = sorted(_decoded(json), key=lambda event: (timer_of(event), event.id))
+        events = sorted(reads.decode_events(json), key=lambda event: (timer_of(event), event.id))
         taken.update(event.id for event in events)
         rows.update({event.id: event for event in events})
         self._hints.set(queue, state, timer_of(events[0]) if len(events) == limit else later_ms)
@@ -248,7 +259,9 @@ class ClusterStore:
             "tag": query.tag,
         }
         sql = reads.page(tuple(STATE_CODE[state] for state in query.states), by_tag=query.tag is not None)
-        return query.cut(_decoded((await self._read(sql, queue=queue, limit=query.limit + 1, **fields))[0]))
+        return query.cut(
+            reads.decode_events((await self._read(sql, queue=queue, limit=query.limit + 1, **fields))[0])
+        )
 
     async def last_due_ms(self, queue: str, states: Collection[State], *, tag: str | None) -> int | None:
         if not states:
@@ -274,6 +287,11 @@ class ClusterStore:
         self.queues[queue] = self._writes.queues[queue] = settings
         self._writes.any = True
         self._to_notify.add(queue)
+
+    def stage_removal(self, queue: str) -> None:
+        self.stage_queue(queue, self.queues[queue])
+        self._writes.queues[queue], self._writes.windows[queue] = None, ()
+        del self.queues[queue]
 
     def stage_window(self, queue: str, window: Window) -> None:
         if self._keeps_time:  # This turn may have waited for locks since its time was read.
@@ -307,7 +325,10 @@ class ClusterStore:
             for (queue, state), change in writes.counts.items():
                 self._counts.setdefault(queue, Counter())[state] += change
             self._windows.update(writes.windows)
+            for queue in writes.queues.keys() - self.queues.keys():
+                self._forget_queue(queue)
             self.notifier.notify(self._to_notify)
+        self._hints.removed -= self._reported
         self._forget_transaction()
         return commits is not None
 
@@ -329,7 +350,7 @@ class ClusterStore:
         await self._session.script("ROLLBACK")
         for queue, settings in self._settings_before.items():
             if settings is None:
-                del self.queues[queue]
+                self.queues.pop(queue, None)
             else:
                 self.queues[queue] = settings
         # A take moves its hint past the events that were taken or staged, and those are now back.
@@ -360,7 +381,7 @@ class ClusterStore:
         return {minute: count * factor for minute, count in rows}, is_sample
 
     def snapshot(self, wake: Callable[[], None]) -> AbstractAsyncContextManager[Snapshot]:
-        raise Unsupported("this store is in PostgreSQL: back it up with that database's own tools")
+        raise Unsupported("this store is in PostgreSQL: use `duebell export`, or that database's own tools")
 
     def _forget_transaction(self) -> None:
         self._writes = Writes(self._version)
@@ -382,9 +403,18 @@ class ClusterStore:
         return row
 
     async def _read_queues(self) -> None:
-        for name, settings in await self._session.run(reads.QUEUES, {"version": self._version}):
-            self.queues[name] = msgspec.json.decode(settings, type=QueueSettings)
+        for name, json in await self._session.run(reads.QUEUES, {"version": self._version}):
+            if (settings := reads.decode_settings(json)) is not None:
+                self.queues[name] = settings
+            elif self.queues.pop(name, None) is not None:
+                self._forget_queue(name)
+                self._hints.removed.add(name)
             self._hints.changed.add(name)
+
+    def _forget_queue(self, queue: str) -> None:
+        self._counts.pop(queue, None)
+        self._windows.pop(queue, None)
+        self._hints.forget(queue)
 
     async def _poll(self) -> None:
         self._poll_at = time.monotonic() + POLL_S
@@ -408,10 +438,3 @@ class ClusterStore:
         self._hints.notified.update(queues)
         if self._hints.has_changes:
             self.on_change()
-
-
-def _decoded(json: str) -> list[Event]:
-    try:
-        return _EVENTS.decode(json)
-    except ValueError as error:
-        raise StoreError("the database is damaged: a record cannot be read") from error

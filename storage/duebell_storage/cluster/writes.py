@@ -52,6 +52,7 @@ _SET_QUEUES = f"""
     ON CONFLICT (name) DO UPDATE SET settings = excluded.settings, version = excluded.version
     WHERE old.version <= %(seen)s RETURNING 1"""
 _SET_WINDOW = "UPDATE duebell.queues SET rate_window = %(window)s WHERE name = %(queue)s"
+_DROP_COUNTS = f"DELETE FROM duebell.counts WHERE queue = ANY({items('queues')})"
 _COUNT = f"""
     WITH counted AS (
         INSERT INTO duebell.counts AS old
@@ -79,7 +80,8 @@ class Writes:
     tagged: list[tuple[Key, Event]] = field(default_factory=list)
     """The stored records of changed events that had tags. Their tag rows must be deleted."""
     documents: dict[int, str | None] = field(default_factory=dict)
-    queues: dict[str, QueueSettings] = field(default_factory=dict)
+    queues: dict[str, QueueSettings | None] = field(default_factory=dict)
+    """None removes one."""
     windows: dict[str, Window] = field(default_factory=dict)
     counts: Counter[tuple[str, State]] = field(default_factory=Counter)
 
@@ -138,7 +140,13 @@ class Writes:
                 raise Conflict("another daemon has changed a queue")
         for queue, window in self.windows.items():
             await session.run(_SET_WINDOW, {"queue": queue, "window": msgspec.json.encode(window).decode()})
-        changes = sorted((queue, STATE_CODE[state], n) for (queue, state), n in self.counts.items() if n)
+        if removed := {queue for queue, settings in self.queues.items() if settings is None}:
+            await session.run(_DROP_COUNTS, {"queues": _join(removed)})
+        changes = sorted(
+            (queue, STATE_CODE[state], n)
+            for (queue, state), n in self.counts.items()
+            if n and queue not in removed
+        )
         lists = {
             name: _join(str(row[i]) for row in changes)
             for i, name in enumerate(("queues", "states", "changes"))

@@ -27,7 +27,7 @@ from duebell_storage.embedded.files import (
 )
 from duebell_storage.embedded.fold import write_queues
 from duebell_storage.embedded.rows import Row, insert_rows
-from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.embedded.schema import QueueRow, next_number
 from duebell_storage.embedded.sorter import Sorter
 from duebell_storage.protocol import StoreError
 from duebell_storage.records import (
@@ -88,7 +88,9 @@ def _empty_queue(
 ) -> QueueRow:
     if queue not in rows and not may_create:
         raise StoreError(f"there is no queue named {queue}")
-    row = rows.get(queue) or QueueRow.empty(len(rows), settings)
+    row = rows.get(queue) or QueueRow.empty(next_number(rows), settings)
+    if row.settings.is_deleting:
+        raise StoreError(f"queue {queue} is being deleted: run the daemon until that is done")
     if (row.settings.once, row.settings.payments) != (settings.once, settings.payments):
         raise StoreError(f"the config disagrees with the store on what kind of queue {queue} is")
     if settings.once and any(each.settings.paused_for_restore for each in (row, rows.get(RESTORED, row))):

@@ -13,7 +13,7 @@ from duebell_storage.embedded import checksums
 from duebell_storage.embedded.copies import TableFile, read_table_file, require_store
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import TABLE_FILE, FolderInUse, locked, open_files
-from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.embedded.schema import QueueRow, existing
 from duebell_storage.protocol import StoreError
 from duebell_storage.records import MINUTE_MS, STATE_CODE, Event, State
 
@@ -36,7 +36,7 @@ def check_folder(folder: Path) -> tuple[dict[str, QueueRow], bool]:
         async with open_files(folder, None) as (journal, table):
             disk = Disk(journal, table, fold_bytes=0)
             await disk.recover()
-            return disk.queues
+            return existing(disk.queues)
 
     require_store(folder)
     with suppress(FolderInUse), locked(folder):

@@ -28,7 +28,7 @@ from duebell_storage.embedded.files import (
 )
 from duebell_storage.embedded.journal import Entry
 from duebell_storage.embedded.requirements import check_sqlite
-from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.embedded.schema import QueueRow, existing
 from duebell_storage.embedded.summary import read_summary, summary_sql
 from duebell_storage.protocol import StoreError
 from duebell_storage.records import Event
@@ -51,7 +51,7 @@ def fold_everything(folder: Path, *, outdate_copies: bool = False) -> dict[str, 
                 for _ in range(2):
                     await disk.append(Entry(disk.reading))
             await disk.fold_all()
-            return disk.queues
+            return existing(disk.queues)
 
     queues = anyio.run(fold)
     if (folder / f"{TABLE_FILE}-wal").exists():

@@ -14,7 +14,7 @@ from duebell_storage.embedded.database import Statement
 from duebell_storage.embedded.minutes import net_change
 from duebell_storage.embedded.overlay import Layer, Patch
 from duebell_storage.embedded.rows import Row, insert_rows
-from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.embedded.schema import QueueRow, existing
 from duebell_storage.records import STATE_CODE, TIMER_OF, Event, State, encode_events
 
 _EVENTS_PER_STEP = 1024
@@ -51,7 +51,9 @@ def fold(layer: Layer) -> Iterator[Statement]:
         fitting = _BYTES_PER_STEP // max((len(text) for _, text in kept), default=1)
         rows = ((number, text, checksum(text.encode(), number)) for number, text in kept)
         yield insert_rows("documents", rows, about=min(len(kept), fitting))
-    yield write_queues(layer.queues)
+    yield write_queues(existing(layer.queues))
+    if removed := [(name,) for name, row in layer.queues.items() if row.is_removed]:
+        yield Statement("DELETE FROM queues WHERE name = ?", removed)
     reading = _encode(layer.reading)
     yield Statement(
         "UPDATE store SET folded = ?, reading = ?, checksum = ?",

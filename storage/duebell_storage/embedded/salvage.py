@@ -13,6 +13,7 @@ from duebell_storage.embedded.copies import TableFile, read_table_file
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import TABLE_FILE, locked, open_files
 from duebell_storage.embedded.overlay import Layer
+from duebell_storage.embedded.schema import existing
 from duebell_storage.protocol import Damaged
 from duebell_storage.records import STATE_CODE, Event
 
@@ -24,7 +25,7 @@ _IS_STALE = "SELECT 1 FROM unerased WHERE (queue, state, due_ms, id) = (?, ?, ?,
 class Salvage:
     def __init__(self, table: TableFile, journal: Layer, journal_damage: str | None) -> None:
         self.reading = journal.reading or table.reading
-        self.queues = table.queues | journal.queues
+        self.queues = existing(table.queues | journal.queues)
         self.journal_damage = journal_damage
         """Why the journal could not be read to its end, if it could not."""
         self._table = table

@@ -1,5 +1,6 @@
 """The layout of the table file. Changing it changes the data format."""
 
+from collections.abc import Mapping
 from typing import Self
 from zlib import crc32
 
@@ -13,10 +14,20 @@ class QueueRow(Record, frozen=True):
     settings: QueueSettings
     counts: dict[State, int]
     """Has every state that the queue's events can be in."""
+    is_removed: bool = False
+    """Such a row is only in the journal and in memory, where it keeps its number from other queues."""
 
     @classmethod
     def empty(cls, number: int, settings: QueueSettings) -> Self:
         return cls(number, settings, dict.fromkeys(State if settings.once else ORDINARY, 0))
+
+
+def existing(rows: Mapping[str, QueueRow]) -> dict[str, QueueRow]:
+    return {name: row for name, row in rows.items() if not row.is_removed}
+
+
+def next_number(rows: Mapping[str, QueueRow]) -> int:
+    return 1 + max((row.number for row in rows.values()), default=-1)
 
 
 def _eraser(table: str, *key: str, ending: str = "") -> tuple[str, str]:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 import anyio
@@ -16,7 +17,7 @@ from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import locked, open_files
 from duebell_storage.embedded.front import Front, Lines, by_state
 from duebell_storage.embedded.journal import Changes, Entry
-from duebell_storage.embedded.schema import QueueRow
+from duebell_storage.embedded.schema import QueueRow, existing, next_number
 from duebell_storage.embedded.spans import END, Span, are_at
 from duebell_storage.embedded.undo import Savepoint, UndoLog
 from duebell_storage.protocol import Damaged, Query, Snapshot, StoreError
@@ -71,7 +72,8 @@ class EmbeddedStore:
         self._front = Front(self._sizes.heap_events)
         self._staged = Entry()
         self._undo_log = UndoLog()
-        self._settings = {name: row.settings for name, row in disk.queues.items()}
+        self._settings = {name: row.settings for name, row in existing(disk.queues).items()}
+        self._queue_numbers = count(next_number(disk.queues))
         self._draining: dict[str, None] = {}
         """The queues that delivered in this transaction, for which `prepare` reads ahead."""
         self._read_to_end: set[str] = set()
@@ -231,9 +233,20 @@ class EmbeddedStore:
     def stage_queue(self, queue: str, settings: QueueSettings) -> None:
         rows = self._disk.queues
         self._undo_log.queues.setdefault(queue, rows.get(queue))
-        row = rows.get(queue) or QueueRow.empty(len(rows), settings)
+        if (row := rows.get(queue)) is None or row.is_removed:
+            row = QueueRow.empty(next(self._queue_numbers) if row is None else row.number, settings)
         rows[queue] = self._staged.queues[queue] = replace(row, settings=settings)
         self._settings[queue] = settings
+
+    def stage_removal(self, queue: str) -> None:
+        rows = self._disk.queues
+        self._undo_log.queues.setdefault(queue, rows[queue])
+        rows[queue] = self._staged.queues[queue] = replace(rows[queue], is_removed=True)
+        self._undo_log.windows.setdefault(queue, self._windows.pop(queue, ()))
+        del self._settings[queue]
+        self._front.drop(queue)
+        self._draining.pop(queue, None)
+        self._read_to_end.discard(queue)
 
     def stage_window(self, queue: str, window: Window) -> None:
         self._undo_log.windows.setdefault(queue, self.window(queue))
@@ -281,9 +294,12 @@ class EmbeddedStore:
         for queue, row in log.queues.items():
             if row is None:
                 self._disk.queues.pop(queue, None)
+            else:
+                self._disk.queues[queue] = row
+            if row is None or row.is_removed:
                 self._settings.pop(queue, None)
             else:
-                self._disk.queues[queue], self._settings[queue] = row, row.settings
+                self._settings[queue] = row.settings
         self._windows.update(log.windows)
         # The front is only a cache of the overlay and the table, and fills again on demand.
         for queue in log.in_front | log.queues.keys():

@@ -202,6 +202,9 @@ class Actor:
             self.meters.note_deliveries(subscriber.queue, batch.events, turn.now.wall_ms)
             if subscriber.gone:
                 self._to_release.append(subscriber)
+        for queue in turn.deleted:
+            self.subscribers.remove_queue(queue)
+            self.meters.forget(queue)
         if turn.was_full and not turn.rows_staged:
             await anyio.sleep(_BREATHER_S)  # There was no commit, during which callers could be heard.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from duebell.engine.core import setup
 from duebell.engine.core.subscribers import Subscriber
 from duebell.engine.core.timers import retention_ms
 from duebell.engine.core.turn import ROWS_PER_READ, Turn
@@ -22,6 +23,7 @@ async def hear_of_other_daemons(turn: Turn, shared: Shared) -> Collection[str]:
     """
     turn.touched.update(dict.fromkeys(queues := shared.changed_queues()))
     for queue in queues:
+        setup.create_if_named(turn, queue)
         if tokens := turn.subscribers.tokens(queue):
             turn.subscribers.recount(tokens, await shared.still_held(queue, tokens))
     return queues
@@ -35,7 +37,7 @@ async def find_finishes(turn: Turn, shared: Shared, changed: Collection[str]) ->
         waiters.checked_ms = turn.now.lease_ms
     for queue, ids in list(waiters.by_queue.items()):
         turn.store.first_timer_ms(queue, State.SCHEDULED)  # A store reports on the queues it is asked about.
-        if queue in turn.store.queues and (checks_all or queue in changed):
+        if turn.exists(queue) and (checks_all or queue in changed):
             finished = (await shared.finished_among(queue, list(ids)))[:ROWS_PER_READ]
             await turn.load(queue, finished)
             turn.note_finishes(queue, finished)
@@ -55,6 +57,8 @@ async def release_unseen(turn: Turn, leaving: Sequence[Subscriber]) -> int:
 
 
 async def _release(turn: Turn, queue: str, unseen: list[Leased]) -> None:
+    if not turn.exists(queue):
+        return
     release = once.release if turn.policy(queue).once else leasing.release
 
     def rule(stored: Event | None, event: Leased) -> tuple[Event | None, Outcome]:
@@ -69,7 +73,7 @@ async def expire_leases(turn: Turn, due: list[str]) -> None:
     """`due` has the queues whose timers have fired."""
     turn.renew_allowance()
     turn.touched.update(dict.fromkeys(due))
-    for queue in due:
+    for queue in filter(turn.exists, due):
         turn.working_on, policy = queue, turn.policy(queue)
         expire = once.expire if policy.once else leasing.expire
         for state in HELD:
@@ -85,7 +89,7 @@ async def purge(turn: Turn, due: list[str]) -> None:
     """Delete finished events that are past their queue's retention. A once queue keeps their tombstones."""
     allowance = _PURGES_PER_STEP
     turn.touched.update(dict.fromkeys(due))
-    for queue in due:
+    for queue in filter(turn.exists, due):
         turn.working_on = queue
         if (kept_ms := retention_ms(turn, queue)) is None:
             continue

@@ -58,7 +58,7 @@ async def _load_named_events(turn: Turn, commands: list[Command[object]]) -> Non
         may_create = command.creates_queue and not command.is_dry_run and turn.config.auto_create_queues
         if may_create and queue not in queues:
             turn.store.stage_queue(queue, setup.settings_of(queue, turn.config))
-        if queue in queues and not _is_held_up(turn, command) and len(command.ids) <= _FEW_IDS:
+        if turn.exists(queue) and not _is_held_up(turn, command) and len(command.ids) <= _FEW_IDS:
             named[queue] += command.ids
     for queue, ids in named.items():
         await turn.load(queue, ids)
@@ -66,6 +66,8 @@ async def _load_named_events(turn: Turn, commands: list[Command[object]]) -> Non
 
 def _is_held_up(turn: Turn, command: Command[object]) -> bool:
     settings = None if command.queue is None else turn.store.queues.get(command.queue)
+    if settings is not None and settings.is_deleting:
+        return command.creates_queue  # It waits to make the queue again. To the others it is gone.
     return settings is not None and settings.is_changing and not command.answers_for_leases
 
 
@@ -73,7 +75,7 @@ async def _run(turn: Turn, command: Command[object]) -> None:
     queue = command.queue
     if queue is None:
         await command.execute(turn)
-    elif queue not in turn.store.queues and not (command.is_dry_run and turn.config.auto_create_queues):
+    elif not turn.exists(queue) and not (command.is_dry_run and turn.config.auto_create_queues):
         why = ", and auto_create_queues is off: name it in the config" * command.creates_queue
         command.reply(NoSuchQueue(f"there is no queue named {queue}{why}"))
     elif queue in turn.store.queues and turn.has_config_mismatch(queue):

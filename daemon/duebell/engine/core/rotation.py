@@ -50,7 +50,10 @@ class Rotation:
             if queue in turn.store.queues and turn.store.queues[queue].is_changing:
                 turn.working_on = queue
                 turn.just_changed.add(queue)
-                await turn.reactions.continue_change(turn, queue)
+                if turn.store.queues[queue].is_deleting:
+                    await turn.reactions.continue_deletion(turn, queue)
+                else:
+                    await turn.reactions.continue_change(turn, queue)
                 await turn.react()
 
     async def serve(self, turn: Turn) -> None:
@@ -82,8 +85,12 @@ class Rotation:
     def _update(self, turn: Turn, queue: str) -> None:
         if queue in self.suspended:
             return
-        if turn.store.queues[queue].is_changing:
+        if queue in turn.store.queues and turn.store.queues[queue].is_changing:
             self.changing[queue] = None
+        if not turn.exists(queue):
+            self.timers.clear(queue)
+            turn.deleted.add(queue)
+            return
         # Events that are due and were not taken wait for room, and room is announced, so they need no timer.
         is_awaited = bool(turn.subscribers.of(queue)) and not _has_due_events(turn, queue)
         self.timers.update(turn, queue, deliverable=is_awaited)

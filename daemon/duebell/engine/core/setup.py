@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from duebell.config import Config
+from duebell.engine.core.turn import Turn
 from duebell.errors import ConfigError
 from duebell_storage.protocol import Store
 from duebell_storage.records import RESTORED, QueueSettings
@@ -28,6 +29,12 @@ def create_queues(store: Store, config: Config) -> None:
         store.stage_queue(queue, paused_for_restore(settings) if was_restored and settings.once else settings)
     if was_restored:
         store.stage_queue(RESTORED, QueueSettings())
+
+
+def create_if_named(turn: Turn, queue: str) -> None:
+    """After a deletion. The config may have been reloaded since, or be another than the deleting daemon's."""
+    if queue in turn.config.queues and queue not in turn.store.queues:
+        turn.store.stage_queue(queue, settings_of(queue, turn.config))
 
 
 def settings_of(queue: str, config: Config) -> QueueSettings:

@@ -101,6 +101,15 @@ class Subscribers:
             for subscriber in list(subscribers.values()):
                 self.remove(subscriber)
 
+    def remove_queue(self, queue: str) -> None:
+        """Its streams end, without the batches that they have not read, and so do its waits."""
+        for id in self.waiters.by_queue.get(queue, ()):
+            self.waiters.wake(queue, id, None)
+        for subscriber in list(self.of(queue).values()):
+            self.remove(subscriber)
+        for token in self.tokens(queue):
+            del self._holdings[token]
+
     def forget_leases(self) -> None:
         self._holdings.clear()
 

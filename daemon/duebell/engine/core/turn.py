@@ -15,6 +15,7 @@ from duebell.engine.core import views
 from duebell.engine.core.subscribers import Subscriber, Subscribers
 from duebell.wire import answers
 from duebell.wire.answers import Leases, Outcome, Result
+from duebell.wire.names import owner_of
 from duebell_storage.documents import total_bytes
 from duebell_storage.protocol import Query, Shared, Store
 from duebell_storage.records import (
@@ -79,6 +80,8 @@ class Reactions:
     """Is told how many milliseconds the wall clock has moved."""
     continue_change: Callable[["Turn", str], Awaitable[None]]
     """Does the next part of the change that a queue with `is_changing` waits for."""
+    continue_deletion: Callable[["Turn", str], Awaitable[None]]
+    """Takes the place of `continue_change` if the queue `is_deleting`."""
     on_change: Sequence[OnChange]
     """These run right after the call or the delivery that made the changes."""
     before_delivery: Sequence[Callable[["Turn", str, list[Event], int], Awaitable[list[Obstacle]]]]
@@ -101,6 +104,7 @@ class FreeCalls(Protocol):
     def first_timer_ms(self, queue: str, state: State) -> int | None: ...
     def put_back(self, queue: str, events: Sequence[Event]) -> None: ...
     def stage_queue(self, queue: str, settings: QueueSettings) -> None: ...
+    def stage_removal(self, queue: str) -> None: ...
     def stage_window(self, queue: str, window: Window) -> None: ...
 
 
@@ -131,6 +135,8 @@ class Turn:
         """The queues that have due events behind obstacles which this turn had no time to remove."""
         self.just_changed: set[str] = set()
         """The queues whose large change went on in this turn. No further one may begin before the next."""
+        self.deleted: set[str] = set()
+        """The queues that were found to be deleted. Their subscribers and waiters go after the commit."""
         self.working_on: object = None
         """The command, or the name of the queue, that is to blame if an exception is raised now."""
         self.rows_staged = 0
@@ -166,6 +172,11 @@ class Turn:
         """Whether another daemon has made this queue as another kind than this daemon's config says."""
         settings, policy = self.store.queues[queue], self.policy(queue)
         return settings.once != policy.once or settings.payments != policy.payments
+
+    def exists(self, queue: str) -> bool:
+        """False from the start of its deletion, or its owner's. Only the deletion may then touch it."""
+        queues = self.store.queues
+        return queue in queues and not ((owner := queues.get(owner_of(queue))) and owner.is_deleting)
 
     def is_held(self, queue: str) -> bool:
         """Whether it waits for an operator to say if the database has lost anything."""

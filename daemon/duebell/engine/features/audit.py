@@ -13,12 +13,19 @@ _KEPT_MS = 400 * 86_400_000
 
 
 def record(
-    turn: Turn, queue: str, by: str, action: str, ids: Sequence[str] = (), finding: str | None = None
+    turn: Turn,
+    queue: str,
+    by: str,
+    action: str,
+    ids: Sequence[str] = (),
+    finding: str | None = None,
+    *,
+    selection: str | None = None,
 ) -> None:
     now_ms = turn.now.wall_ms
     # The count keeps the actions of one millisecond in order.
     id = f"{_TRAIL.count(turn, queue):012}{turn.random.randbytes(8).hex()}"
-    entry = AuditEntry(now_ms, by, action, list(ids), finding)
+    entry = AuditEntry(now_ms, by, action, list(ids), finding, selection)
     _TRAIL.put(turn, queue, [Record(id, now_ms, entry, keep_until_ms=now_ms + _KEPT_MS)])
 
 

@@ -1,7 +1,7 @@
 """Cancelling and retrying events: by id, by tag, or all of them."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -10,15 +10,16 @@ from typing import NamedTuple
 from duebell.engine.core.call import Call
 from duebell.engine.core.turn import ROWS_PER_READ, Turn
 from duebell.engine.features import audit, events
+from duebell.engine.features.selection import Selection
 from duebell.errors import InvalidRequest
 from duebell.rules import once, scheduling
 from duebell.wire import answers, requests
 from duebell.wire.answers import Outcome, Result, Results
 from duebell.wire.reading import BAD_CURSOR, read_cursor, write_cursor
-from duebell_storage.protocol import Query
-from duebell_storage.records import DOUBTFUL, HELD, Event, Position, State
+from duebell_storage.records import DOUBTFUL, HELD, Event, Occurrence, Position, State
 
 _CANCELLABLE = (State.SCHEDULED, *HELD, *DOUBTFUL, State.DEAD)
+_CANCEL_NOTED = (Outcome.CANCELLED, Outcome.CANCELLED_IN_FLIGHT, Outcome.TOO_LATE)
 _FEW = 100
 _CURSOR = re.compile(r"([cr])([0-9])~([0-9]{1,19})~([0-9]{1,19})~(.+)")
 _START: Position = (0, "")
@@ -45,19 +46,27 @@ Act = Callable[[Turn, list[_Id]], list[Result]]
 
 
 async def cancel(call: Call, request: requests.Cancel) -> Results:
-    if (request.ids is None) == (request.tag is None):
-        raise InvalidRequest("ids: give exactly one of `ids` and `tag`")
-    if request.tag is not None and request.revision is not None:
-        raise InvalidRequest("revision: goes with `ids`, not with `tag`")
+    selection = Selection(states=_CANCELLABLE, tag=request.tag)
+    if (request.ids is not None) + selection.is_narrowed + request.all != 1:
+        raise InvalidRequest("ids: give exactly one of `ids`, `tag` and `all`")
+    if request.ids is None and request.revision is not None:
+        raise InvalidRequest("revision: goes with `ids`, not with `tag` or `all`")
 
     def act(turn: Turn, targets: list[_Id]) -> list[Result]:
         rule = once.cancel if turn.policy(call.queue).once else scheduling.cancel
         results = turn.apply(
-            call.queue, targets, lambda old, target: rule(old, target.id, request.revision, turn.now)
+            call.queue,
+            targets,
+            lambda old, target: rule(old, target.id, request.revision, turn.now),
+            dry_run=request.dry_run,
         )
+        is_audited = request.ids is None and not request.dry_run
+        if is_audited and (ids := [result.id for result in results if result.outcome in _CANCEL_NOTED]):
+            audit.record(turn, call.queue, call.by, "cancel", ids, selection=str(selection))
         return events.with_states(turn, call.queue, results)
 
-    return await _Action(call, act, _CANCELLABLE, is_cancel=True).run(request)
+    creates_queue = not (request.all or request.dry_run)
+    return await _Action(call, request, act, selection, creates_queue).run()
 
 
 async def delete(call: Call, request: requests.Delete) -> answers.Deleted:
@@ -66,39 +75,51 @@ async def delete(call: Call, request: requests.Delete) -> answers.Deleted:
 
 
 async def retry(call: Call, request: requests.RetryDead) -> Results:
-    if (request.ids is not None) + (request.tag is not None) + request.all != 1:
+    selection = Selection(
+        states=[State.DEAD], tag=request.tag, error=request.error, since_ms=request.since_ms
+    )
+    if request.ids is not None and selection.is_filtered:
+        raise InvalidRequest("ids: `error` and `since_ms` go with `tag` or `all`, or by themselves")
+    ways = (request.ids is not None) + selection.is_narrowed + request.all
+    if ways > 1 or not (ways or selection.is_filtered):
         raise InvalidRequest("ids: give exactly one of `ids`, `tag` and `all`")
+    described = str(selection) if request.ids is None else None
 
     def act(turn: Turn, targets: list[_Id]) -> list[Result]:
-        results = turn.apply(call.queue, targets, lambda stored, _: scheduling.retry(stored, turn.now))
-        if ids := [result.id for result in results if result.outcome is Outcome.OK]:
-            audit.record(turn, call.queue, call.by, "retry", ids)
+        results = turn.apply(
+            call.queue, targets, lambda stored, _: scheduling.retry(stored, turn.now), dry_run=request.dry_run
+        )
+        if not request.dry_run and (ids := [result.id for result in results if result.outcome is Outcome.OK]):
+            audit.record(turn, call.queue, call.by, "retry", ids, selection=described)
         return results
 
-    return await _Action(call, act, (State.DEAD,), is_cancel=False).run(request)
+    return await _Action(call, request, act, selection, creates_queue=False).run()
 
 
 @dataclass(frozen=True)
 class _Action:
     call: Call
+    request: requests.Cancel | requests.RetryDead
     act: Act
-    states: Sequence[State]
-    """Of the events that it selects when it is given no ids."""
-    is_cancel: bool
+    selection: Selection
+    """It applies when the request has no ids."""
+    creates_queue: bool
 
-    async def run(self, request: requests.Cancel | requests.RetryDead) -> Results:
-        if (ids := request.ids) is not None:
+    @property
+    def is_cancel(self) -> bool:
+        return isinstance(self.request, requests.Cancel)
+
+    async def run(self) -> Results:
+        if (ids := self.request.ids) is not None:
             return Results(await self._act_on(ids, lambda _, part: ids[part]))
-        walk: _Walk | None = self._read_cursor(request.cursor)
+        walk: _Walk | None = self._read_cursor(self.request.cursor)
         results: list[Result] = []
         room = requests.MAX_ITEMS
         async with AsyncExitStack() as slot:
             while walk is not None and room:
-                find = partial(self._find, request.tag, walk, room)
+                find = partial(self._find, walk, room)
                 selected, walked, following = await self._run(find)
-                results += await self._act_on(
-                    selected, partial(self._still_matching, selected, request.tag, walked)
-                )
+                results += await self._act_on(selected, partial(self._still_matching, selected, walked))
                 if (walk := following) is not None and room == requests.MAX_ITEMS:
                     await slot.enter_async_context(self.call.actor.long_selections)
                 room -= max(1, len(selected))
@@ -106,42 +127,45 @@ class _Action:
 
     async def _run(self, step: Callable[[Turn], Awaitable[_Found]]) -> _Found:
         return await self.call.run(
-            step, creates_queue=self.is_cancel, cancels=self.is_cancel, expected_rows=ROWS_PER_READ
+            step, creates_queue=self.creates_queue, cancels=self.is_cancel, expected_rows=ROWS_PER_READ
         )
 
     async def _act_on(self, ids: list[str], chosen: Callable[[Turn, slice], list[str]]) -> list[Result]:
         async def step(turn: Turn, part: slice) -> list[Result]:
             return self.act(turn, list(map(_Id, chosen(turn, part))))
 
-        is_cancel = self.is_cancel
         return await self.call.run_each(
-            ids, step, creates_queue=is_cancel, cancels=is_cancel, can_wait=len(ids) > _FEW
+            ids, step, creates_queue=self.creates_queue, cancels=self.is_cancel, can_wait=len(ids) > _FEW
         )
 
-    async def _find(self, tag: str | None, walk: _Walk, limit: int, turn: Turn) -> _Found:
+    async def _find(self, walk: _Walk, limit: int, turn: Turn) -> _Found:
         """The ids of one read, the walk that it belongs to, and the walk as it goes on afterwards."""
         queue, is_first_read = self.call.queue, walk.start == _START
         if is_first_read:
-            until_ms = await turn.last_due_ms(queue, self.states, tag=tag) or 0
+            until_ms = await self.selection.last_due_ms(turn, queue) or 0
             walk = walk._replace(began_ms=turn.now.wall_ms, until_ms=until_ms)
-        query = Query(states=self.states, tag=tag, start=walk.start, until_ms=walk.until_ms, limit=limit)
+        query = self.selection.query(start=walk.start, until_ms=walk.until_ms, limit=limit)
         page, following = await turn.query(queue, query)
         ids = [event.id for event in page]
         if following is not None:
             return ids, walk, walk._replace(start=following)
         # Between two reads, a fail or a reschedule can move an event past the bound or behind the walk.
-        may_have_missed = self.is_cancel and not is_first_read and walk.passes + 1 < _MOST_PASSES
+        is_real_cancel = self.is_cancel and not self.request.dry_run
+        may_have_missed = is_real_cancel and not is_first_read and walk.passes + 1 < _MOST_PASSES
         return ids, walk, _Walk(walk.passes + 1) if may_have_missed else None
 
-    def _still_matching(
-        self, ids: list[str], tag: str | None, walk: _Walk, turn: Turn, part: slice
-    ) -> list[str]:
+    def _still_matching(self, ids: list[str], walk: _Walk, turn: Turn, part: slice) -> list[str]:
         """They were selected without a lock, so they are checked again under it."""
         found = turn.events(self.call.queue, ids[part])
-        found = [e for e in found if e.state in self.states and (tag is None or tag in e.all_tags())]
+        found = list(filter(self.selection.matches, found))
         if not self.is_cancel:
             # An event that has died since a retry began may be one that this very retry revived.
             return [e.id for e in found if not walk.began_ms < (e.finished_ms or 0) <= turn.now.wall_ms]
+        if self.request.all:
+            # Cancelling a series' next occurrence stores the one after it, which the walk would meet again.
+            found = [
+                e for e in found if not (isinstance(e.origin, Occurrence) and e.first_due_ms > walk.began_ms)
+            ]
         return [event.id for event in found if not walk.passes or _may_have_escaped(event)]
 
     def _write_cursor(self, walk: _Walk) -> str:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
 
 from msgspec.structs import replace
 
@@ -12,8 +14,10 @@ from duebell.engine.core.turn import Turn
 from duebell.engine.features import audit, reconciliations
 from duebell.engine.features.once import holding
 from duebell.engine.meters import Histogram, Meters
-from duebell.errors import InvalidRequest
+from duebell.errors import InvalidRequest, NoSuchQueue
 from duebell.logs import log
+from duebell.rules.policy import Policy
+from duebell.times import Rate
 from duebell.wire import answers, requests
 from duebell.wire.answers import MAX_OVERDUE
 from duebell.wire.names import is_hidden, owner_of
@@ -27,7 +31,11 @@ async def status(call: Call, _: requests.Nothing) -> answers.QueueStatus:
 async def queues(call: Call, request: requests.Nothing) -> answers.Queues:
     # Each queue takes a turn of its own, so that deliveries go on between them.
     all_names = await call.actor.ask(Command(None, names))
-    return answers.Queues([await status(Call(call.actor, name, call.by), request) for name in all_names])
+    statuses = []
+    for name in all_names:
+        with suppress(NoSuchQueue):  # It has been deleted meanwhile.
+            statuses.append(await status(Call(call.actor, name, call.by), request))
+    return answers.Queues(statuses)
 
 
 async def pause(call: Call, _: requests.Nothing) -> answers.QueueStatus:
@@ -67,7 +75,7 @@ async def totals(turn: Turn, states: Iterable[State]) -> Counter[State]:
 
 
 def _visible(turn: Turn) -> list[str]:
-    return sorted(name for name in turn.store.queues if not is_hidden(name))
+    return sorted(name for name in turn.store.queues if not is_hidden(name) and turn.exists(name))
 
 
 async def _pause_or_resume(call: Call, *, paused: bool) -> answers.QueueStatus:
@@ -106,7 +114,26 @@ async def _status(turn: Turn, queue: str, meters: Meters) -> answers.QueueStatus
         delivered=sum(lateness.counts),
         total_late_ms=round(lateness.sum_ms),
         reconciliation_error=await reconciliations.failure(turn, queue),
+        policy=_shown(policy),
     )
+
+
+def _shown(policy: Policy) -> answers.QueuePolicy:
+    return answers.QueuePolicy(
+        lease_ms=policy.lease_ms,
+        max_attempts=policy.max_attempts,
+        backoff=answers.QueueBackoff(**asdict(policy.backoff)),
+        retention_ms=policy.retention_ms,
+        spread_ms=policy.spread_ms,
+        rate_limit=None if policy.rate_limit is None else _as_in_a_config(policy.rate_limit),
+        max_in_flight=policy.max_in_flight,
+    )
+
+
+def _as_in_a_config(rate: Rate) -> str:
+    units = (("h", 3_600_000), ("m", 60_000), ("s", 1000))
+    unit, count = next((unit, rate.period_ms // ms) for unit, ms in units if rate.period_ms % ms == 0)
+    return f"{rate.events}/{count if count > 1 else ''}{unit}"
 
 
 def _paused_for(turn: Turn, queue: str) -> str | None:

@@ -1,6 +1,7 @@
 """A whole store as JSON Lines, and back. docs/backups.md describes the lines, which are a data format."""
 
 import io
+import re
 from collections.abc import Collection, Generator, Iterator
 from itertools import count
 from pathlib import Path
@@ -13,7 +14,7 @@ from msgspec.structs import asdict
 from duebell.engine.core.views import text_of
 from duebell.errors import InvalidRequest
 from duebell.files import unicode_encoding
-from duebell.wire.names import KnownId, StoredName, Tag
+from duebell.wire.names import KnownId, StoredName, Tag, owner_of
 from duebell.wire.reading import explain, one_line
 from duebell.wire.requests import MAX_REQUEST_BYTES, NULL, MaxAttempts, Millis
 from duebell_storage.embedded.copies import TableFile
@@ -36,6 +37,8 @@ T = TypeVar("T")
 Item = ClockReading | tuple[str, QueueSettings | Event]
 
 VERSION = 2
+SIGNATURE = b'{"type":"duebell_export"'
+ENDING = re.compile(rb'\n\{"type":"end","lines":[0-9]+\}\n\Z')
 
 _NAMED: dict[str, Any] = {"array_like": False, "omit_defaults": True, "forbid_unknown_fields": True}
 _AS_IN_HTTP = {"key": "idempotency_key", "history": "attempts"}
@@ -115,13 +118,38 @@ class _End(Struct, tag="end"):
 
 
 def export_lines(table: TableFile, queues: Collection[str]) -> Iterator[bytes]:
-    """Export these queues, each with its ledger and audit trail. If none is named, export all."""
-    if unknown := set(queues) - table.queues.keys():
+    names = chosen(table.queues, queues)
+    yield first_line(table.reading)
+    lines = 1 + len(names)
+    for name in names:
+        yield queue_line(name, table.queues[name].settings)
+        for event in table.events(name):
+            yield event_line(name, event)
+            lines += 1
+    yield last_line(lines)
+
+
+def chosen(stored: Collection[str], queues: Collection[str]) -> list[str]:
+    """These queues, each with its tables, such as its ledger and audit trail. If none is named, all."""
+    if unknown := set(queues).difference(stored):
         raise InvalidRequest(f"there is no queue named {min(unknown)}")
-    number = 0
-    for number, line in enumerate(_lines(table, queues), 1):  # noqa: B007
-        yield one_line(msgspec.json.encode(line)) + b"\n"
-    yield msgspec.json.encode(_End(number + 1)) + b"\n"
+    return [name for name in stored if not queues or owner_of(name) in queues]
+
+
+def first_line(reading: ClockReading | None) -> bytes:
+    return _line(_Start(VERSION, _as(_Reading, reading) if reading else None))
+
+
+def queue_line(name: str, settings: QueueSettings) -> bytes:
+    return _line(_Queue(name, _as(_Settings, settings)))
+
+
+def event_line(queue: str, event: Event) -> bytes:
+    return _line(_exported(queue, event))
+
+
+def last_line(lines_before: int) -> bytes:
+    return _line(_End(lines_before + 1))
 
 
 def read_export(path: Path) -> Generator[Item]:
@@ -156,12 +184,8 @@ def read_export(path: Path) -> Generator[Item]:
         raise InvalidRequest(f"{path} is cut short: it lacks the last line of an export")
 
 
-def _lines(table: TableFile, queues: Collection[str]) -> Iterator[Struct]:
-    yield _Start(VERSION, _as(_Reading, table.reading) if table.reading else None)
-    for name, row in table.queues.items():
-        if not queues or name.partition(".")[0] in queues:
-            yield _Queue(name, _as(_Settings, row.settings))
-            yield from (_exported(name, event) for event in table.events(name))
+def _line(value: Struct) -> bytes:
+    return one_line(msgspec.json.encode(value)) + b"\n"
 
 
 def _exported(queue: str, event: Event) -> _Event:

@@ -1,0 +1,52 @@
+"""Which events a cancel or a retry acts on when it names no ids."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from duebell.engine.core.turn import Turn
+from duebell_storage.protocol import Query
+from duebell_storage.records import Event, Position, State
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """The store finds events by `states` and `tag`. The filters are applied to each event that it finds."""
+
+    states: Sequence[State]
+    tag: str | None = None
+    error: str | None = None
+    """Text that the latest attempt's error contains."""
+    since_ms: int | None = None
+    """The earliest time of finishing."""
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether the store reads only a part of the queue."""
+        return self.tag is not None
+
+    @property
+    def is_filtered(self) -> bool:
+        return self.error is not None or self.since_ms is not None
+
+    def query(self, *, start: Position, until_ms: int, limit: int) -> Query:
+        return Query(states=self.states, tag=self.tag, start=start, until_ms=until_ms, limit=limit)
+
+    async def last_due_ms(self, turn: Turn, queue: str) -> int | None:
+        return await turn.last_due_ms(queue, self.states, tag=self.tag)
+
+    def matches(self, event: Event) -> bool:
+        return (
+            event.state in self.states
+            and (self.tag is None or self.tag in event.all_tags())
+            and (self.since_ms is None or self.since_ms <= (event.finished_ms or 0))
+            and (self.error is None or self.error in _latest_error(event))
+        )
+
+    def __str__(self) -> str:
+        """For the audit trail."""
+        parts = {"tag": self.tag, "error": self.error, "since_ms": self.since_ms}
+        return ", ".join(f"{name}={value}" for name, value in parts.items() if value is not None) or "all"
+
+
+def _latest_error(event: Event) -> str:
+    return (event.history[-1].error or "") if event.history else ""
