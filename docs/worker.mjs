@@ -13,6 +13,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
+import { inspect } from "node:util";
 
 const CALL_MS = 10_000;
 const SILENCE_MS = 45_000; // The daemon writes at least every 15 s.
@@ -129,7 +130,7 @@ export class Queue {
     try {
       await handle(event);
     } catch (error) {
-      answer = ["fail", event, { error: String(error).slice(0, 500) }];
+      answer = ["fail", event, { error: (error instanceof Error ? String(error) : inspect(error)).slice(0, 500) }];
     }
     done.abort();
     const outcome = await this.#tell(...answer, stop);
@@ -159,6 +160,7 @@ function pause(ms, signal) {
 
 const [, program = "", queue, leaseMs] = process.argv;
 if (existsSync(program) && realpathSync(program) === fileURLToPath(import.meta.url)) {
+  if (!queue) throw new Error("usage: node worker.mjs QUEUE [LEASE_MS]");
   await new Queue(queue).consume(
     async ({ id, attempt, payload }) => {
       console.log(JSON.stringify({ id, attempt }));

@@ -59,8 +59,8 @@ class Lines:
                     raise self.error("is over 1 MiB long")
                 yield line.lstrip("\ufeff").rstrip("\x1a")
         except UnicodeError:
-            raise self.error(
-                f"or one soon after it is not {self.encoding}: name it with --encoding"
+            raise InvalidRequest(
+                f"{self.name} is not {self.encoding} throughout: name its encoding with --encoding"
             ) from None
 
     def error(self, cause: object, number: int | None = None) -> InvalidRequest:

@@ -58,6 +58,8 @@ def test_a_pasted_line_runs_when_it_would_at_its_source(line, runs):
         ("0 0 9 ? * 2-6", "Sunday in Quartz"),
         ("0 12 * * ? *", "as at AWS"),
         ("0 0 9 * * ? 2041", "no field for the year"),
+        ("0 9 1 1 * 2041", "no field for the year"),
+        ("0 9 * * mon, wed", "a space ends a field"),
         ("0 9 * * * /usr/bin/backup --all", "user or command"),
         ("CRON_TZ=CST 0 9 * * *", "expected a time zone"),
         ("CRON_TZ=Asia/Tokyo 0 9 * * *", "its zone is Asia/Tokyo, but `zone` is Europe/Berlin"),
@@ -80,6 +82,7 @@ def test_a_refusal_names_its_cause(line, message):
         ("0 9 */14 * *", "*/14 means day-of-month 1, 15, 29, and"),
         ("0 9 15,30 * *", "a month without a day 30"),
         ("0 9 29 2 *", "a month without a day 29"),
+        ("0 9 1-7 * mon", "it runs when either day field matches"),
         ("0 9 * * fri#5", "most months have no fifth"),
     ],
 )

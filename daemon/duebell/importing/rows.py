@@ -158,6 +158,8 @@ def _item(layout: _Layout, cells: Sequence[Cell], options: Options) -> dict[str,
 
     at = at and layout.times.whole_time(text_at, at)
     own_zone = layout.times.zone(text_at, at, is_deadline=options.deadlines)
+    if at and not own_zone:
+        layout.times.refuse_a_stray_zone(text_at, at, options.dates.zone)
     if options.deadlines and own_zone:
         item["zone"] = str(own_zone)
     item["due_ms"] = options.dates.written(at, own_zone) if at else options.dates.number(due_ms or "")

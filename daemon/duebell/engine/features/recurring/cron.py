@@ -56,6 +56,10 @@ def warnings_about(cron: str) -> list[str]:
         warnings.append(
             f"a month without a day {min(lacking)} has no run for that day: for the last day, write L"
         )
+    if not any(fields[field].startswith("*") for field in (Field.DAY, Field.DOW)):
+        warnings.append(
+            "it runs when either day field matches, not both: for the first Monday, write * * mon#1"
+        )
     if "#5" in fields[Field.DOW]:
         warnings.append("most months have no fifth of a weekday: for the last Friday, say, write 5L")
     return [warning for warning in warnings if warning]
@@ -98,7 +102,9 @@ def _without_question_marks(texts: list[str]) -> list[str]:
 
 
 def _check_count(texts: list[str]) -> None:
-    if len(texts) == 7 and re.match("[0-9]{4}", texts[6]):
+    if any(text.endswith(",") or text.startswith(",") for text in texts):
+        raise InvalidRequest("a space ends a field, so a list has none: write the like of mon,wed")
+    if len(texts) in (6, 7) and re.match("[0-9]{4}", texts[-1]):
         raise InvalidRequest("there is no field for the year: leave it out, and use `start` to begin later")
     if (
         len(texts) > 5
