@@ -13,6 +13,7 @@ from duebell.cli import (
     amend,
     backups,
     check,
+    confirm,
     demo,
     derived,
     doubts,
@@ -78,7 +79,9 @@ _COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
         "export": backups.export,
         "restore": backups.restore,
         "migrate": backups.migrate,
+        "confirm": confirm.confirm,
         "check": check.check,
+        "repair": check.repair,
         "completion": completion,
     },
 }
