@@ -172,6 +172,17 @@ def test_a_child_is_killed_at_a_timeout_and_replaced_after_a_crash_and_its_neigh
 
 
 @pytest.mark.long
+def test_a_child_that_has_loaded_newer_code_gives_back_a_task_that_it_lacks(shop):
+    with shop.worker("--processes", "1"):
+        (shop.folder / "jobs.py").write_text(JOBS.replace('name="hold",', 'name="renamed",'))
+        shop.send("crash", "crash")
+        shop.ended("crash")
+        due_ms = shop.queue.status().now_ms
+        shop.queue.schedule("old", due_ms=due_ms, payload={"task": "hold", "args": ["old"]})
+        wait_until(lambda: (event := shop.queue.get("old")).due_ms > due_ms and event.attempt == 0)
+
+
+@pytest.mark.long
 def test_a_busy_worker_leaves_another_queues_task_to_an_idle_one(shop):
     other = f"{shop.name}-2"
     with shop.worker("--concurrency", "1"):

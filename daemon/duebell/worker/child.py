@@ -7,10 +7,12 @@ import socket
 import sys
 
 from duebell.tasks.registry import Tasks
-from duebell.tasks.running import Attempt, message_of
+from duebell.tasks.running import Attempt, Report, logger, message_of
 from duebell.worker.channel import Channel, Order, Reply, Setup
 from duebell.worker.loading import load
 from duebell.worker.threads import Threads
+
+_UNKNOWN_WAIT_MS = 5000
 
 
 async def _serve(channel: Channel, tasks: Tasks, threads: Threads) -> None:
@@ -18,7 +20,11 @@ async def _serve(channel: Channel, tasks: Tasks, threads: Threads) -> None:
 
     async def run(order: Order) -> None:
         message = message_of(order.delivery)
-        attempt = Attempt(tasks._definitions[message.task], tasks._hooks, order.delivery, message)
+        if (definition := tasks._definitions.get(message.task)) is None:
+            logger.warning("task %r is gone from the code since the worker started: restart it", message.task)
+            channel.send(Reply(order.number, Report("release", wait_ms=_UNKNOWN_WAIT_MS)))
+            return
+        attempt = Attempt(definition, tasks._hooks, order.delivery, message)
         channel.send(Reply(order.number, await threads.run(attempt)))
 
     channel.send(True)
