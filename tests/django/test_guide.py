@@ -26,9 +26,8 @@ def test_the_guide_has_at_most_ten_lines_about_duebell():
 def test_the_project_passes_its_test_and_its_task_survives_kills(project, version, installed_wheel, tmp_path):
     for path, text in files_of("django.md").items():
         project.append(path, text)
-    project.set(
-        "globals().pop('MAILERS', None); EMAIL_BACKEND = 'django.core.mail.backends.console.EmailBackend'"
-    )
+    if version == "5.2":  # A new project of Django 6.1 prints its mail already.
+        project.set("EMAIL_BACKEND = 'django.core.mail.backends.console.EmailBackend'")
     project.environment["PYTHONPATH"] = str(installed_wheel)
     assert project.shell(FROM_THE_WHEEL).startswith(f"{installed_wheel}/duebell/__init__.py {version}.")
     assert "Ran 2 tests" in project.manage("test", "--noinput").stderr

@@ -60,6 +60,7 @@ def test_a_dropped_connection_breaks_no_later_attempt(shop, daemon):
 
 @long
 @on_sqlite
+@pytest.mark.parametrize("version", ["6"], indirect=True)
 def test_a_second_backend_has_its_own_worker_and_a_timeout_kills(shop, daemon):
     shop.set(f"TASKS['direct']['OPTIONS'].update(url={daemon.url!r}, token={daemon.token!r})")
     with shop.worker("--backend", "direct", "--processes", "1", "--queue", "anything") as worker:
@@ -70,6 +71,7 @@ def test_a_second_backend_has_its_own_worker_and_a_timeout_kills(shop, daemon):
 
 @long
 @on_sqlite
+@pytest.mark.parametrize("version", ["5.2"], indirect=True)
 def test_checks_and_the_command_name_what_is_wrong(project):
     project.set(
         """
