@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
-from duebell.wire.answers import Carrier, Outcome
+from duebell.wire.answers import Carrier, Outcome, Plain
 from duebell.wire.names import Id, UncheckedTag
 from duebell.wire.requests import NULL_BY_DEFAULT, CatchUp, Instant, MaxAttempts, Request, Revision, Rfc3339
 
@@ -59,13 +59,13 @@ class NewRecurring(PutRecurring, kw_only=True):
     id: Id
 
 
-class PlannedReminder(Struct, frozen=True):
+class PlannedReminder(Struct, Plain, frozen=True):
     id: str
     before: str
     due_ms: int
 
 
-class DeadlineResult(Struct, omit_defaults=True):
+class DeadlineResult(Struct, Plain, omit_defaults=True):
     """`reminders` has those that were sent too. `skipped` has the offsets that get none."""
 
     id: str
@@ -89,18 +89,18 @@ class Deadline(Carrier):
     skipped: list[str]
 
 
-class DeadlinePage(Struct):
+class DeadlinePage(Struct, Plain):
     deadlines: list[Deadline]
     cursor: str | None
 
 
-class RecurringResult(Struct, omit_defaults=True):
+class RecurringResult(Struct, Plain, omit_defaults=True):
     outcome: Outcome
     next_due_ms: int | None
     warning: str | None = None
 
 
-class Recurring(Struct, dict=True):
+class Recurring(Struct, Plain, dict=True):
     id: str
     cron: str | None
     every: str | None
@@ -117,7 +117,7 @@ class Recurring(Struct, dict=True):
         return msgspec.json.decode(self.payload_json)
 
 
-class RecurringPage(Struct):
+class RecurringPage(Struct, Plain):
     recurring: list[Recurring]
     cursor: str | None
 
