@@ -1,6 +1,7 @@
 """Calendar days and times of day in a zone, to and from exact milliseconds."""
 
 import re
+from calendar import monthrange
 from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
 from functools import cache, lru_cache
@@ -14,6 +15,7 @@ LAST_DAY_MS = 253_370_764_800_000
 """The start of the year 9999. Calendars end there."""
 
 _SPAN = re.compile(r"(?:([0-9]{1,5})w)?(?:([0-9]{1,6})d)?((?:[0-9]{1,12}(?:ms|[hms])){0,4})")
+_MONTHS = re.compile(r"(?:([0-9]{1,4})y)?(?:([0-9]{1,5})mo)?")
 _OFFSET = re.compile(r"(?:utc|gmt)? ?([-+\u2212])(0?[0-9]|1[0-4])(?::?([0-5][0-9]))?")
 _MACHINE_ZONES = ("localtime", "posixrules")
 """These differ from one machine to the next."""
@@ -37,6 +39,18 @@ def read_span(text: str) -> Span:
     weeks, days, rest = match.groups()
     total_days = 7 * int(weeks or 0) + int(days or 0) if weeks or days else None
     return Span(name, total_days, duration_ms(rest or "0s"))
+
+
+def read_months(text: str) -> int | None:
+    """The calendar months in text such as "1mo" or "1y6mo". None if it has neither unit."""
+    if "mo" not in text and "y" not in text:
+        return None
+    match = _MONTHS.fullmatch(text.replace(" ", ""))
+    if match is None or not (months := 12 * int(match[1] or 0) + int(match[2] or 0)):
+        raise InvalidRequest(
+            f'expected whole units such as "3d", or months alone, such as "1mo" or "1y", got {text!r:.40}'
+        )
+    return months
 
 
 @lru_cache(maxsize=1024)
@@ -95,3 +109,13 @@ def days_later(time_ms: int, days: int, zone: tzinfo, at: time | None = None) ->
     local = to_local(time_ms, zone)
     clock = local.time().replace(fold=0) if at is None else at
     return to_ms(datetime.combine(local.date() + timedelta(days), clock, zone))
+
+
+def months_later(time_ms: int, months: int, zone: tzinfo) -> int:
+    """At the same local time, and on the same day of the month or else on its last."""
+    if not months:
+        return time_ms
+    local = to_local(time_ms, zone)
+    year, month = divmod(12 * local.year + local.month - 1 + months, 12)
+    day = min(local.day, monthrange(year, month + 1)[1])
+    return to_ms(local.replace(year=year, month=month + 1, day=day, fold=0))

@@ -13,6 +13,7 @@ from duebell.engine.core.inbox import Command
 from duebell.wire import operations, requests
 from duebell_storage.cluster import reads, schema
 from duebell_storage.protocol import Conflict
+from tests.support.deadlines import stored_as_in_format_1
 from tests.support.engine import (
     PATIENCE_S,
     START_MS,
@@ -343,3 +344,22 @@ async def test_a_series_goes_on_if_another_daemon_takes_its_occurrence_at_once(b
     after_the_next_begin(bells[0], set_just_before_it_is_due)
     assert ids(await queues[0].claim()) == [f"s.{START_MS}"]
     assert (await queues[0].get(f"s.{START_MS + 60_000}")).state == "scheduled"
+
+
+@pytest.mark.long
+async def test_daemons_that_move_and_cancel_by_tag_at_once_arm_no_cancelled_reminder(queues, monkeypatch):
+    due_ms = START_MS + 10**9
+    with stored_as_in_format_1(monkeypatch):
+        await queues[0].set_deadlines(
+            {"id": f"d{n}", "due_ms": due_ms, "before": ["2d", "1d"], "tags": ["all", f"t{n % 2}"]}
+            for n in range(150)
+        )
+    moves = [queue.move_deadlines(tag="all", due_ms=due_ms - 1) for queue in queues[:2]]
+    *moved, _ = await together(*moves, queues[2].cancel_many(tag="t0"))
+    await queues[1].move_deadlines(tag="all", due_ms=due_ms + 2)
+    assert sum(result.outcome == "replaced" for results in moved for result in results) == 150
+    shown = (await queues[2].list_deadlines(tag="all", limit=150)).deadlines
+    assert {(d.tags[1], r.state) for d in shown for r in d.reminders} == {
+        ("t0", "cancelled"),
+        ("t1", "scheduled"),
+    }

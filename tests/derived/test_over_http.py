@@ -1,5 +1,10 @@
 import json
 
+import anyio
+import pytest
+
+import duebell
+from duebell.backups.restore import restore
 from tests.support.daemon import Daemon
 from tests.support.receiver import SECRET
 from tests.support.waiting import wait_until
@@ -11,7 +16,7 @@ def test_the_routes(shared_daemon, queue_name):
         return response.json if response.status == 200 else response.status
 
     deadline = {"at": "2040-03-14T12:00:00Z", "before": ["1d", "99999d"], "payload": 10**30}
-    reminder = {"id": "d.1d", "before": "1d", "due_ms": 2215252800000}
+    reminder = {"id": "d.1d", "before": "1d", "due_ms": 2215252800000, "state": "scheduled"}
     assert call("PUT", "/deadlines/d", deadline) == {
         "id": "d",
         "outcome": "created",
@@ -61,3 +66,46 @@ def test_the_commands_and_a_webhook_that_gets_what_they_set(tmp_path, receiver):
         range(series["start_ms"], series["next_due_ms"] + 1, 100)
     )
     assert receiver.posts[0].events[0]["recurring_id"] == "r"
+
+
+@pytest.mark.long
+def test_a_course_from_the_command_line_through_a_backup_and_an_export(tmp_path):
+    async def listed(folder):
+        async with duebell.open(folder) as bell:
+            return await bell.queue("q").list_deadlines(tag="essay")
+
+    def run(*arguments):
+        return daemon.cli("remind", "q", *arguments)
+
+    (file := tmp_path / "course.csv").write_text(
+        "id,at,tags,quiet\n"
+        + "".join(
+            f"{id},2040-03-14T03:00Z,essay,{quiet}\n"
+            for id, quiet in zip("abcd", ["", "01:00-04:00", "", ""], strict=True)
+        )
+    )
+    with Daemon(tmp_path) as daemon, daemon.connect_sync() as bell:
+        queue = bell.queue("q")
+        daemon.cli("import", "q", file, "--before", "1d")
+        assert (queue.get_deadline("b").quiet, queue.get_deadline("b").payload) == (
+            None,
+            {"quiet": "01:00-04:00"},
+        )
+        daemon.cli("import", "q", file, "--before", "1d", "--quiet", "22:00-08:00", "--resend-if-moved", "1h")
+        queue.cancel("a.1d")
+        assert run("--tag", "essay", "--at", "2040-03-15T03:00Z").stdout == "4 replaced\n"
+        assert "give an id" in run("--tag", "essay", "--at", "2040-03-16T03:00Z", "--before", "2d").stderr
+        assert run("c", "d", "--delete").stdout == "2 cancelled\n"
+        run("e", "--at", "2040-03-15T03:00Z", "--before", "1d", "--quiet", "02:00-05:00")
+        assert queue.get_deadline("e").quiet == "02:00-05:00"
+        _, a, b = run("--tag", "essay").stdout.splitlines()
+        assert "1d at 2040-03-14T08:00:00+00:00 (cancelled); quiet 22:00-08:00" in a
+        assert "1d at 2040-03-14T04:00:00+00:00; quiet 01:00-04:00" in b
+        before = queue.list_deadlines(tag="essay")
+        daemon.cli("backup", tmp_path / "backup")
+        daemon.cli("export", tmp_path / "export.jsonl")
+        assert run("--tag", "essay", "--delete").stdout == "2 cancelled\n"
+        assert run("--tag", "essay", "--delete").returncode == 1
+    for name in ("backup", "export.jsonl"):
+        restore(tmp_path / name, folder := tmp_path / f"from-{name}")
+        assert anyio.run(listed, folder) == before

@@ -11,9 +11,11 @@ import pytest
 
 from duebell import Unavailable
 from duebell.engine.core import call, chores, due, inbox, turn
-from duebell.engine.features.deadlines import batches
+from duebell.engine.features import states
+from duebell.engine.features.deadlines import batches, selections, table
 from duebell.engine.features.recurring import series
 from duebell_storage.protocol import StoreError
+from tests.support.deadlines import stored_as_in_format_1
 from tests.support.engine import START_MS, eventually, ids, numbered, open_bell
 
 pytestmark = pytest.mark.both_stores
@@ -35,12 +37,15 @@ def small_allowance(monkeypatch):
         "_ITEMS_PER_TURN": 200,
         "_MOST_ROWS_AT_ONCE": 300,
         "_DEADLINES_PER_PART": 3,
+        "_DEADLINES_PER_READ": 12,
         "_BYTES_PER_STEP": BYTES // 8,
         "_CHECKED_AT_ONCE": 12,
     }
     for name, value in limits.items():
         modules = [
-            module for module in (turn, call, chores, due, inbox, batches, series) if hasattr(module, name)
+            module
+            for module in (turn, call, chores, due, inbox, batches, series, selections, table, states)
+            if hasattr(module, name)
         ]
         assert modules, name
         for module in modules:
@@ -172,6 +177,24 @@ async def test_a_small_request_that_takes_many_reminders_away(queue, traffic, dr
         ("d0", "exists", 1),
     ]
     assert (await queue.status()).counts["scheduled"] == (3000 if dry_run else 100)
+    traffic.assert_bounded()
+
+
+@pytest.mark.parametrize(
+    ("total", "offsets", "payload"), [(70, 20, None), (30, 3, LARGE)], ids=["many", "large"]
+)
+async def test_deadlines_are_found_moved_cancelled_and_deleted_by_tag(
+    queue, traffic, monkeypatch, total, offsets, payload
+):
+    with stored_as_in_format_1(monkeypatch):
+        await queue.set_deadlines(deadlines(total, offsets, tags=["t"], payload=payload))
+    traffic.watch()
+    assert len(await queue.move_deadlines(tag="t", due_ms=FAR_MS + 1)) == total
+    assert len(await queue.cancel_many(tag="t")) == total * offsets
+    page = await queue.list_deadlines(tag="t")
+    assert {reminder.state for deadline in page.deadlines for reminder in deadline.reminders} == {"cancelled"}
+    assert len(await queue.delete_deadlines([f"d{n}" for n in range(total // 2)])) == total // 2
+    assert len(await queue.delete_deadlines(tag="t")) == total // 2
     traffic.assert_bounded()
 
 

@@ -67,6 +67,7 @@ def test_ids_and_tags_are_any_text_an_int_or_a_uuid(app, queue):
 def test_deadlines_are_set_moved_and_deleted(app, database, queue, monkeypatch):
     outbox.set_deadlines(app, queue.name, [{"id": id, "at": AT, "before": "1d"} for id in ("moved", "gone")])
     options = {"zone": "Asia/Tokyo", "time_of_day": "10:00", "payload": {"n": 1}, "tags": ["t"]}
+    options |= {"quiet": "22:00-08:00", "resend_if_moved": "2h"}
     outbox.set_deadline(app, queue.name, "moved", at=AT, before=["2d"], **options)
     outbox.delete_deadline(app, queue.name, "gone")
     assert drain_twice(app, database, queue, monkeypatch).items() >= {
@@ -144,6 +145,7 @@ def test_bad_input_writes_no_row(app):
         (outbox.set_deadlines, [deadline, deadline | {"before": "soon"}], r"deadlines\[1\].before: "),
         (outbox.set_deadlines, [deadline | {"zone": "Mars/Base"}], "zone: "),
         (outbox.set_deadlines, [deadline | {"time_of_day": "noon"}], "time_of_day: "),
+        (outbox.set_deadlines, [deadline | {"quiet": "night"}], "quiet: "),
         (outbox.set_deadlines, [deadline | {"due_ms": 1}], "exactly one"),
         (outbox.cancel_many, None, "exactly one"),
         (outbox.cancel_many, "abc", "ids: "),

@@ -109,7 +109,7 @@ class Deadlines:
     async def _read(self):
         """Each read shows one whole state, and none before a state that was shown already."""
         first = self._known
-        page = await self.cast.insist(operations.LIST_DEADLINES, QUEUE, requests.Period())
+        page = await self.cast.insist(operations.LIST_DEADLINES, QUEUE, derived.ListDeadlines())
         shown = {deadline.id: deadline.revision for deadline in page.deadlines}
         fitting = [n for n in range(first, len(self._states)) if _revisions(self._states[n]) == shown]
         assert fitting, f"the deadlines {shown} are revived, lost, or part of a batch"

@@ -1,5 +1,6 @@
 """The commands on deadlines and recurring events."""
 
+from collections import Counter
 from contextlib import suppress
 from itertools import islice
 from typing import Annotated
@@ -11,8 +12,8 @@ from duebell.cli.events import Whole, read_json
 from duebell.cli.output import Json, print_json, print_table, shortened, text_of
 from duebell.errors import Forbidden, InvalidRequest, NotFound
 from duebell.localtime import read_zone, to_local
-from duebell.wire.answers import Outcome
-from duebell.wire.derived import Deadline, Recurring
+from duebell.wire.answers import Outcome, Result
+from duebell.wire.derived import Deadline, PlannedReminder, Recurring
 from duebell.wire.requests import CatchUp
 
 Payload = Annotated[str | None, Parameter(allow_leading_hyphen=True, help="JSON, or - for standard input.")]
@@ -25,12 +26,14 @@ async def remind(
     queue: str,
     id: str | None = None,
     /,
-    *,
+    *more_ids: str,
     at: str | None = None,
     due_ms: Whole | None = None,
     before: list[str] | None = None,
     zone: str | None = None,
     time_of_day: str | None = None,
+    quiet: str | None = None,
+    resend_if_moved: str | None = None,
     payload: Payload = None,
     tag: list[str] | None = None,
     revision: Whole | None = None,
@@ -41,26 +44,48 @@ async def remind(
 
     With no time it shows the deadline, and with no id it lists the first 1,000.
     Setting replaces all of it, so give every option again when you move one.
+    With --tag in place of an id it lists, moves or deletes all the deadlines that have the tag.
 
     Parameters
     ----------
+    more_ids
+        Further deadlines, for --delete.
     at
         The deadline, with its zone: 2040-03-04T17:00:00+01:00.
     before
         When to remind, such as 7d,3d,1h. Days are calendar days in --zone.
     time_of_day
         When reminders of whole days go out, such as 09:00.
+    quiet
+        Hours without reminders, such as 22:00-08:00, in --zone.
+    resend_if_moved
+        The smallest move of the deadline that sends a reminder again, such as 2h.
     delete
         Remove the deadline, and the reminders that have not gone out.
     """
-    is_setting = any(option is not None for option in (at, due_ms, before, time_of_day, payload, tag, zone))
+    is_moving = any(option is not None for option in (at, due_ms, resend_if_moved))
+    has_contents = any(option is not None for option in (before, time_of_day, quiet, payload, zone))
+    selected = _selected_tag(tag) if id is None and not has_contents else None
+    is_setting = is_moving or has_contents or (bool(tag) and selected is None)
     zone = zone or "UTC"
-    _check_intent(id, is_setting, delete)
+    _check_intent(id if selected is None else selected, is_setting, delete)
+    if more_ids and not delete:
+        raise InvalidRequest("give one id: several go only with --delete")
     async with queue_named(queue) as target:
+        if selected is not None and (is_moving or delete):
+            await target.status()
+            if delete:
+                return _report_many(await target.delete_deadlines(tag=selected, revision=revision), json)
+            results = await target.move_deadlines(
+                tag=selected, at=at, due_ms=due_ms, resend_if_moved=resend_if_moved, revision=revision
+            )
+            return _report_many(results, json)
         if id is None:
-            deadlines = (await target.list_deadlines(limit=_LISTED)).deadlines
+            deadlines = (await target.list_deadlines(tag=selected, limit=_LISTED)).deadlines
         elif delete:
             await target.status()
+            if more_ids:
+                return _report_many(await target.delete_deadlines([id, *more_ids], revision=revision), json)
             return _report(id, await target.delete_deadline(id, revision=revision), json)
         elif is_setting:
             if not before or (at is None) == (due_ms is None):
@@ -75,12 +100,14 @@ async def remind(
                 payload=None if payload is None else read_json("--payload", payload),
                 tags=tag or (),
                 revision=revision,
+                quiet=quiet,
+                resend_if_moved=resend_if_moved,
             )
             if json:
                 print_json(result)
                 return 0
             print(f"{id}: {result.outcome}" + ("" if due_ms is None else f", due {_local(due_ms, zone)}"))
-            rows = [[f"  {r.before} before", _local(r.due_ms, zone)] for r in result.reminders]
+            rows = [[f"  {r.before} before", _local(r.due_ms, zone) + _state(r)] for r in result.reminders]
             print_table([], rows + [[f"  {offset} before", "skipped"] for offset in result.skipped])
             return 0
         elif deadline := await target.get_deadline(id):
@@ -120,7 +147,7 @@ async def recur(
     cron
         Such as "0 9 * * mon-fri", in --zone.
     every
-        Such as 15m or 1d.
+        Such as 15m, 1d, 1mo or 1y.
     start
         The earliest occurrence, with its zone. Intervals are counted from it.
     catch_up
@@ -171,7 +198,9 @@ async def recur(
     if json:
         print_json(*found)
     else:
-        print_table(["id", "recurs", "zone", "catch up", "next", "payload"], map(_series_row, found))
+        print_table(
+            ["id", "recurs", "zone", "catch up", "next", "latest", "payload"], map(_series_row, found)
+        )
         if id is not None:
             print(f"Next runs: {', '.join(_next_runs(found[0]))}")
     return 0
@@ -193,6 +222,28 @@ def _report(id: str, outcome: Outcome, json: bool) -> int:
     return int(outcome in (Outcome.NOT_FOUND, Outcome.STALE))
 
 
+def _selected_tag(tags: list[str] | None) -> str | None:
+    if tags and len(tags) > 1:
+        raise InvalidRequest("--tag: give one tag to select by, or an id after the queue")
+    return tags[0] if tags else None
+
+
+def _report_many(results: list[Result], json: bool) -> int:
+    counts = Counter(result.outcome for result in results)
+    if json:
+        print_json(*results)
+    else:
+        print(
+            ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+            or "No deadline has that tag."
+        )
+    return int(not results or Outcome.NOT_FOUND in counts or Outcome.STALE in counts)
+
+
+def _state(reminder: PlannedReminder) -> str:
+    return "" if reminder.state == "scheduled" else f" ({reminder.state or 'purged'})"
+
+
 def _local(time_ms: int | None, zone: str) -> str:
     return "never" if time_ms is None else to_local(time_ms, read_zone(zone)).isoformat(timespec="seconds")
 
@@ -206,7 +257,10 @@ def _next_runs(series: Recurring) -> list[str]:
 
 
 def _deadline_row(deadline: Deadline) -> list[object]:
-    reminders = ", ".join(f"{r.before} at {_local(r.due_ms, deadline.zone)}" for r in deadline.reminders)
+    reminders = ", ".join(
+        f"{r.before} at {_local(r.due_ms, deadline.zone)}{_state(r)}" for r in deadline.reminders
+    )
+    reminders += f"; quiet {deadline.quiet}" if reminders and deadline.quiet else ""
     return [
         deadline.id,
         _local(deadline.due_ms, deadline.zone),
@@ -219,4 +273,15 @@ def _series_row(series: Recurring) -> list[object]:
     timing, payload = series.cron or f"every {series.every}", shortened(text_of(series.payload_json))
     timing += "" if series.overlap else ", no overlap"
     timing += f", max attempts {series.max_attempts}" if series.max_attempts else ""
-    return [series.id, timing, series.zone, series.catch_up, _local(series.next_due_ms, series.zone), payload]
+    latest = (
+        series.latest and f"{_local(series.latest.due_ms, series.zone)} ({series.latest.state or 'purged'})"
+    )
+    return [
+        series.id,
+        timing,
+        series.zone,
+        series.catch_up,
+        _local(series.next_due_ms, series.zone),
+        latest or "-",
+        payload,
+    ]

@@ -8,8 +8,10 @@ duebell schedule reminders trial-42 --in 10m --payload '{"user": 42}'
 duebell schedule emails launch --at 2040-03-04T09:00+01:00 --tag spring
 duebell remind reminders trial-42 --at 2040-03-04T17:00Z --before 7d,1d
 duebell remind reminders trial-42 --delete
+duebell remind courses --tag essay-3 --at 2040-03-06T17:00Z --resend-if-moved 2h
 duebell recur reports weekly --cron "0 9 * * mon" --zone Europe/Berlin
 duebell recur checks stock --every 15m
+duebell recur billing plan-7 --every 1mo --start 2040-01-31T09:00Z
 duebell import reminders trials.csv --zone Europe/Berlin --dry-run
 duebell worker shop.jobs:tasks
 duebell worker shop.jobs:tasks --queue reports --processes 4 --relay shop.db

@@ -43,6 +43,8 @@ async def import_file(
     deadlines: bool = False,
     before: list[str] | None = None,
     time_of_day: str | None = None,
+    quiet: str | None = None,
+    resend_if_moved: str | None = None,
     json: Json = False,
 ) -> int:
     """Schedule the events or deadlines of a file. All of it is checked first, and running it twice is safe.
@@ -72,18 +74,27 @@ async def import_file(
         The rows are deadlines, and these are their offsets, such as 7d,3d,1d.
     time_of_day
         When reminders of whole days go out, such as 09:00.
+    quiet
+        Hours without reminders, such as 22:00-08:00. A column `quiet` is read only with this option:
+        say none to use the column alone.
+    resend_if_moved
+        The smallest move that sends a reminder again, such as 2h. Its column is read in the same way.
     """
     from duebell.importing.run import check, send
     from duebell.tables import open_lines
 
     deadlines = deadlines or bool(before)
-    if time_of_day and not deadlines:
-        raise InvalidRequest("--time-of-day: goes only with --before or --deadlines")
+    requested = given(quiet=quiet, resend_if_moved=resend_if_moved)
+    if not deadlines and (name := "time_of_day" if time_of_day else next(iter(requested), None)):
+        raise InvalidRequest(f"--{name.replace('_', '-')}: goes only with --before or --deadlines")
+    defaults = given(before=offsets(before), zone=zone, time_of_day=time_of_day)
+    defaults |= {name: value for name, value in requested.items() if value != "none"}
     options = Options(
         columns=dict(map(_column, column or ())),
         dates=Dates(None if zone is None else in_field("--zone", read_zone, zone), date_order, unit),
         deadlines=deadlines,
-        defaults=given(before=offsets(before), zone=zone, time_of_day=time_of_day) if deadlines else {},
+        defaults=defaults if deadlines else {},
+        requested=list(requested),
     )
     async with queue_named(queue) as target:
         is_once = False

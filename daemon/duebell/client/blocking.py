@@ -115,6 +115,8 @@ class SyncQueue:
     get_deadline = _blocking(Queue.get_deadline)
     list_deadlines = _blocking(Queue.list_deadlines)
     delete_deadline = _blocking(Queue.delete_deadline)
+    move_deadlines = _blocking(Queue.move_deadlines)
+    delete_deadlines = _blocking(Queue.delete_deadlines)
     set_recurring = _blocking(Queue.set_recurring)
     get_recurring = _blocking(Queue.get_recurring)
     list_recurring = _blocking(Queue.list_recurring)

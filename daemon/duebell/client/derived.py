@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from duebell.client.arguments import as_ids, with_text_ids
+from duebell.client.arguments import as_ids, as_tag, with_text_ids
+from duebell.client.backend import Fields
 from duebell.client.calls import Calls
 from duebell.client.encoding import Duration, deadline_fields, given, instant, span
 from duebell.errors import NotFound
 from duebell.wire import operations
-from duebell.wire.answers import Outcome, Result
+from duebell.wire.answers import Outcome, Result, Results
 from duebell.wire.derived import (
     Deadline,
     DeadlinePage,
@@ -21,6 +22,7 @@ from duebell.wire.derived import (
     Removed,
 )
 from duebell.wire.names import IdLike, as_id
+from duebell.wire.operations import AnyOperation
 from duebell.wire.requests import CatchUp
 
 
@@ -40,10 +42,13 @@ class DerivedCalls:
         payload: Any = None,
         tags: Iterable[IdLike] = (),
         revision: int | None = None,
+        quiet: str | None = None,
+        resend_if_moved: Duration | None = None,
     ) -> DeadlineResult:
         """Set or move a deadline and all its reminders. Its `outcome` is `exists` if nothing changed."""
         fields = given(id=as_id(id), before=before, at=at, due_ms=due_ms, zone=zone, time_of_day=time_of_day)
         fields |= given(payload=payload, tags=as_ids("tags", tags), revision=revision)
+        fields |= given(quiet=quiet, resend_if_moved=resend_if_moved)
         result = await self._calls.call(operations.SET_DEADLINE, deadline_fields(fields), DeadlineResult)
         self._calls.log_warnings([result])
         return result
@@ -70,13 +75,14 @@ class DerivedCalls:
     async def list_deadlines(
         self,
         *,
+        tag: IdLike | None = None,
         from_ms: int | None = None,
         to_ms: int | None = None,
         limit: int = 100,
         cursor: str | None = None,
     ) -> DeadlinePage:
         """One page, by time."""
-        fields = given(from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
+        fields = given(tag=as_tag(tag), from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
         return await self._calls.call(operations.LIST_DEADLINES, fields, DeadlinePage)
 
     async def delete_deadline(self, id: IdLike, *, revision: int | None = None) -> Outcome:
@@ -86,6 +92,30 @@ class DerivedCalls:
                 operations.DELETE_DEADLINE, given(id=as_id(id), revision=revision), Removed
             )
         ).outcome
+
+    async def move_deadlines(
+        self,
+        *,
+        tag: IdLike,
+        at: datetime | str | None = None,
+        due_ms: int | None = None,
+        resend_if_moved: Duration | None = None,
+        revision: int | None = None,
+    ) -> list[Result]:
+        """Move every deadline with this tag. Cancelled reminders stay so. After an error, call it again."""
+        fields = given(
+            tag=as_tag(tag), at=at, due_ms=due_ms, resend_if_moved=resend_if_moved, revision=revision
+        )
+        results = await self._until_no_more(operations.MOVE_DEADLINES, deadline_fields(fields))
+        self._calls.log_warnings(results)
+        return results
+
+    async def delete_deadlines(
+        self, ids: Iterable[IdLike] | None = None, *, tag: IdLike | None = None, revision: int | None = None
+    ) -> list[Result]:
+        """Delete up to 10,000 ids, or every deadline with this tag. After an error, call it again."""
+        fields = given(ids=as_ids("ids", ids), tag=as_tag(tag), revision=revision)
+        return await self._until_no_more(operations.DELETE_DEADLINES, fields)
 
     async def set_recurring(
         self,
@@ -126,3 +156,12 @@ class DerivedCalls:
     async def delete_recurring(self, id: IdLike) -> Outcome:
         """Answers `cancelled` or `not_found`. No occurrence is delivered after this, nor tried again."""
         return (await self._calls.call(operations.DELETE_RECURRING, {"id": as_id(id)}, Removed)).outcome
+
+    async def _until_no_more(self, operation: AnyOperation, fields: Fields) -> list[Result]:
+        results: list[Result] = []
+        while True:
+            answer = await self._calls.call(operation, fields, Results)
+            results += answer.results
+            if not answer.more:
+                return results
+            fields = {**fields, "cursor": answer.cursor}

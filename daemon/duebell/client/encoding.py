@@ -73,6 +73,8 @@ def deadline_fields(deadline: Mapping[str, Any]) -> Mapping[str, Any]:
         fields["before"] = [span("before", before)]
     elif isinstance(before, Iterable):
         fields["before"] = [span("before", offset) for offset in before]
+    if "resend_if_moved" in fields:
+        fields["resend_if_moved"] = span("resend_if_moved", fields["resend_if_moved"])
     return fields
 
 

@@ -9,7 +9,6 @@ from typing import Any
 from msgspec.structs import asdict
 
 from duebell.client.arguments import as_ids, as_tag, with_text_ids
-from duebell.client.backend import Fields
 from duebell.client.calls import Calls
 from duebell.client.consumer import Consumer
 from duebell.client.deliveries import Batch, Delivery, failure, read_batch
@@ -32,7 +31,6 @@ from duebell.wire.answers import (
 )
 from duebell.wire.forecasts import Forecast, Span
 from duebell.wire.names import IdLike, as_id
-from duebell.wire.operations import AnyOperation
 from duebell.wire.payments import LedgerPage, Reconciliation, Report
 from duebell.wire.requests import MAX_ITEMS, Resolution
 from duebell_storage.records import State
@@ -322,15 +320,6 @@ class Queue(DerivedCalls):
     async def forecast(self, span: Span = "day", *, rate: str | None = None) -> Forecast:
         """What falls due in the next hour, day or month. `rate`, such as "200/s", stands in for its limit."""
         return await self._calls.call(operations.FORECAST, given(span=span, rate=rate), Forecast)
-
-    async def _until_no_more(self, operation: AnyOperation, fields: Fields) -> list[Result]:
-        results: list[Result] = []
-        while True:
-            answer = await self._calls.call(operation, fields, Results)
-            results += answer.results
-            if not answer.more:
-                return results
-            fields = {**fields, "cursor": answer.cursor}
 
     def _subscription(
         self, batch_size: int, max_in_flight: int | None, lease: Duration | None, timeout: float | Duration

@@ -14,6 +14,7 @@ REACTIONS = Reactions(
     on_change=(
         series.SCHEDULE_NEXT_OCCURRENCES,
         overlap.END_RUNS,
+        changes.NOTE_CANCELS,
         ledger.REFUND_LATE_CANCELS,
         notices.SEND_NOTICES,
     ),

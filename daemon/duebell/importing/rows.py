@@ -21,6 +21,8 @@ Cell = str | Raw
 
 OF_AN_EVENT = ("id", "at", "due_ms", "tags", "payload")
 OF_A_DEADLINE = ("before", "zone", "time_of_day")
+ON_REQUEST = ("quiet", "resend_if_moved")
+"""A column of such a name stays a field of the payload, as in version 0.1.0, unless it is asked for."""
 _SEPARATORS = re.compile(r"[,;|\s]+")
 _ROUNDED_NUMBER = re.compile(r"[0-9](?:[.,][0-9]+)?E\+[0-9]+")
 _JSON_ID = re.compile(rb'".*|[\w-]+')
@@ -38,6 +40,12 @@ class Options:
     deadlines: bool = False
     defaults: Mapping[str, object] = field(default_factory=dict)
     """For the deadlines that have no such cell."""
+    requested: Sequence[str] = ()
+    """Those of `ON_REQUEST` that are read."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        return (*OF_AN_EVENT, *OF_A_DEADLINE, *self.requested) if self.deadlines else OF_AN_EVENT
 
 
 @dataclass(frozen=True)
@@ -71,15 +79,14 @@ def read_rows(lines: Lines, options: Options) -> Iterator[tuple[int, dict[str, A
 
 def _columns(options: Options) -> Columns:
     taken = set(map(plain, options.columns.values()))
-    names = (*OF_AN_EVENT, *OF_A_DEADLINE) if options.deadlines else OF_AN_EVENT
-    return {n: [] if n in taken else [n] for n in names} | {
+    return {n: [] if n in taken else [n] for n in options.names} | {
         n: [heading] if heading else [] for n, heading in options.columns.items()
     }
 
 
 def _layout(headings: list[str], options: Options, *, is_json: bool) -> _Layout:
     places = places_of(headings, _columns(options))
-    names = (*OF_AN_EVENT, *OF_A_DEADLINE) if options.deadlines else OF_AN_EVENT
+    names = options.names
     missing = [name for name, heading in options.columns.items() if heading and name not in places]
     if missing and not is_json:
         raise InvalidRequest(f"--column: there is no column {options.columns[min(missing)]}")
@@ -166,8 +173,9 @@ def _item(layout: _Layout, cells: Sequence[Cell], options: Options) -> dict[str,
     for name in ("tags", "before"):
         if text := texts.get(name):
             item[name] = _listed(name, text)
-    if text := texts.get("time_of_day"):
-        item["time_of_day"] = text
+    for name in ("time_of_day", *ON_REQUEST):
+        if text := texts.get(name):
+            item[name] = text
     payload = _payload(cells[layout.ours["payload"]]) if "payload" in layout.ours else None
     if layout.others:
         payload = _joined(payload, {name: cells[place] for name, place in layout.others.items()})

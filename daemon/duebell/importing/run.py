@@ -100,6 +100,7 @@ async def send(
             if deadlines:
                 planned = await queue.set_deadlines(items, dry_run=dry_run)
                 tally.reminders_skipped += sum(len(result.skipped) for result in planned)
+                tally.warnings.update(result.warning for result in planned if result.warning)
                 results = [(result.id, result.outcome) for result in planned]
             else:
                 scheduled = await queue.schedule_many(items, dry_run=dry_run)

@@ -14,6 +14,8 @@ from duebell.errors import InvalidRequest
 from duebell.localtime import read_span, read_time_of_day, read_zone
 from duebell.outbox.connections import checked_driver, checked_table
 from duebell.outbox.rows import Call, write
+from duebell.quiet_hours import read_quiet_hours
+from duebell.times import duration_ms
 from duebell.wire.derived import Named, NewDeadline, SetDeadlines
 from duebell.wire.names import IdLike, as_id, check_queue_name
 from duebell.wire.reading import decode, in_field, read_event
@@ -98,10 +100,14 @@ class Outbox:
         time_of_day: str | None = None,
         payload: Any = None,
         tags: Iterable[IdLike] = (),
+        quiet: str | None = None,
+        resend_if_moved: Duration | None = None,
     ) -> Any:
         """As `Queue.set_deadline`."""
         fields = given(id=as_id(id), before=before, at=at, due_ms=due_ms, zone=zone, time_of_day=time_of_day)
-        fields |= given(payload=payload, tags=as_ids("tags", tags))
+        fields |= given(
+            payload=payload, tags=as_ids("tags", tags), quiet=quiet, resend_if_moved=resend_if_moved
+        )
         new = _request(NewDeadline, deadline_fields(fields))
         return self._insert(connection, queue, [_deadline_row(new)])
 
@@ -148,6 +154,10 @@ def _deadline_row(new: NewDeadline) -> _NewRow:
     in_field("zone", read_zone, new.zone)
     if new.time_of_day is not None:
         in_field("time_of_day", read_time_of_day, new.time_of_day)
+    if new.quiet is not None:
+        in_field("quiet", read_quiet_hours, new.quiet)
+    if new.resend_if_moved is not None:
+        in_field("resend_if_moved", duration_ms, new.resend_if_moved)
     base = NewEvent(id=new.id, due_ms=new.due_ms, at=new.at, payload=new.payload, tags=new.tags)
     return new.id, write(Call.SET_DEADLINE, _stored_fields(new, base))
 

@@ -11,12 +11,22 @@ from itertools import count, islice, takewhile
 from cronsim import CronSim
 from msgspec import Struct
 
-from duebell.localtime import LAST_DAY_MS, days_later, read_span, read_zone, to_local, to_ms
+from duebell.localtime import (
+    LAST_DAY_MS,
+    days_later,
+    months_later,
+    read_months,
+    read_span,
+    read_zone,
+    to_local,
+    to_ms,
+)
 from duebell.wire.requests import CatchUp
 
 MOST_CAUGHT_UP = 1000
 
 _DAY_MS = 86_400_000
+_LONGEST_MONTH_MS = 31 * _DAY_MS
 _ON_TIME_MS = 60_000
 _LONGEST_CHANGE_MS = 2 * 3_600_000
 
@@ -76,8 +86,12 @@ def _candidates(timing: Timing, after_ms: int) -> Iterator[int]:
     zone = read_zone(timing.zone)
     if timing.cron is not None:
         return _cron_times(timing.cron, zone, after_ms)
-    _, days, rest_ms = read_span(timing.every or "")
     start_ms = timing.start_ms
+    if months := read_months(timing.every or ""):
+        # Each is counted from the start, so that a short month does not shift those after it.
+        first = max(0, (after_ms - start_ms - _DAY_MS) // (months * _LONGEST_MONTH_MS))
+        return (months_later(start_ms, number * months, zone) for number in count(first))
+    _, days, rest_ms = read_span(timing.every or "")
     if not days:
         return count(start_ms + (after_ms - start_ms) // rest_ms * rest_ms, rest_ms)
     first = max(0, (after_ms - start_ms - _DAY_MS) // (days * _DAY_MS + rest_ms))

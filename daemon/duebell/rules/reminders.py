@@ -6,15 +6,16 @@ from datetime import time, tzinfo
 from msgspec.structs import replace
 
 from duebell.localtime import Span, days_later
+from duebell.quiet_hours import QuietHours
 from duebell.rules import scheduling
-from duebell_storage.records import ClockReading, Event, Reminder, State
+from duebell_storage.records import ClockReading, Ending, Event, Reminder, State
 
 _LAST_MOMENT_MS = 60_000
 """One that falls on the deadline itself is always a little late."""
 
 
 def plan(
-    deadline_ms: int, offsets: Iterable[Span], zone: tzinfo, at: time | None
+    deadline_ms: int, offsets: Iterable[Span], zone: tzinfo, at: time | None, quiet: QuietHours | None = None
 ) -> dict[str, tuple[int, int] | None]:
     """For each offset, soonest first: its time, and the last moment to send it. None if it has no place."""
     names: dict[int, str] = {}
@@ -25,6 +26,9 @@ def plan(
             names[due_ms] = offset.name
         else:
             unplaced.append(offset.name)
+    if quiet is not None:
+        unplaced += names.values()
+        names = _outside_quiet_hours(names, deadline_ms, quiet, zone)
     times = sorted(names)
     last_ms = deadline_ms + (_LAST_MOMENT_MS if deadline_ms in names else 0)
     ends = [*(due_ms - 1 for due_ms in times[1:]), last_ms]
@@ -47,13 +51,32 @@ def arm(
         if stored.state is not State.CANCELLED:
             if is_untried(stored):  # How far it may be spread depends on the deadline.
                 stored = replace(stored, due_ms=fresh.due_ms, asked_ms=fresh.asked_ms)
-            return replace(stored, payload=fresh.payload, tags=fresh.tags, origin=fresh.origin), True
+            return with_contents(stored, fresh), True
     if was_planned:
         return stored, True
     stored = disarm(stored, now)
     if fresh.first_due_ms < now.wall_ms and not is_owed:
         return stored, False
     return scheduling.schedule(stored, fresh, if_absent=False)[0], True
+
+
+def with_contents(stored: Event, fresh: Event) -> Event:
+    return replace(stored, payload=fresh.payload, tags=fresh.tags, origin=fresh.origin)
+
+
+def is_pending(event: Event | None) -> bool:
+    return event is not None and event.state in (State.SCHEDULED, State.LEASED)
+
+
+def is_cancelled_by_caller(event: Event) -> bool:
+    """When Duebell drops a reminder that is too late, it gives a reason."""
+    last = event.history[-1] if event.history else None
+    return event.state is State.CANCELLED and not (last and last.ending is Ending.CANCELLED and last.error)
+
+
+def has_gone_out(stored: Event | None) -> bool:
+    """For a planned reminder that was not cancelled. One that has been purged is taken to have been sent."""
+    return stored is None or stored.state is State.DONE or (is_pending(stored) and not is_untried(stored))
 
 
 def is_untried(event: Event) -> bool:
@@ -69,6 +92,21 @@ def why_too_late(reminder: Reminder, now_ms: int) -> str | None:
     if now_ms <= reminder.last_ms:
         return None
     return "the deadline has passed" if now_ms > reminder.deadline_ms else "a later reminder is due"
+
+
+def _outside_quiet_hours(
+    names: dict[int, str], deadline_ms: int, quiet: QuietHours, zone: tzinfo
+) -> dict[int, str]:
+    """The offsets by their new times. Of those that move to one time, the earliest keeps it."""
+    moved: dict[int, str] = {}
+    times = sorted(names)
+    for time_ms, next_ms in zip(times, [*times[1:], deadline_ms], strict=False):
+        due_ms = quiet.first_outside(time_ms, zone)
+        if due_ms != time_ms and due_ms >= next_ms:
+            due_ms = quiet.minute_before(time_ms, zone)
+        if due_ms >= 0:
+            moved.setdefault(due_ms, names[time_ms])
+    return moved
 
 
 def _time_of(deadline_ms: int, offset: Span, zone: tzinfo, at: time | None) -> int:

@@ -7,13 +7,25 @@ import msgspec
 from msgspec import Meta, Raw, Struct, field
 
 from duebell.wire.answers import Carrier, Outcome
-from duebell.wire.names import Id, UncheckedTag
-from duebell.wire.requests import NULL_BY_DEFAULT, CatchUp, Instant, MaxAttempts, Request, Revision, Rfc3339
+from duebell.wire.names import Id, Tag, UncheckedTag
+from duebell.wire.requests import (
+    NULL_BY_DEFAULT,
+    CatchUp,
+    Instant,
+    MaxAttempts,
+    Period,
+    Request,
+    Revision,
+    Rfc3339,
+)
+from duebell_storage.records import State
 
 MAX_OFFSETS = 32
 MAX_REMINDERS = 50_000
 MAX_REMINDER_BYTES = 32 * 2**20
 """Both for one request. Each reminder has a copy of the payload."""
+
+_Duration = Annotated[str, Meta(max_length=60, examples=["2h"])]
 
 
 class PutDeadline(Request, kw_only=True):
@@ -25,6 +37,8 @@ class PutDeadline(Request, kw_only=True):
     payload: Raw = NULL_BY_DEFAULT
     tags: tuple[UncheckedTag, ...] = ()
     revision: Revision | None = None
+    quiet: Annotated[str, Meta(max_length=30, examples=["22:00-08:00"])] | None = None
+    resend_if_moved: _Duration | None = None
 
 
 class NewDeadline(PutDeadline, kw_only=True):
@@ -42,6 +56,26 @@ class Named(Request):
 
 class DeleteDeadline(Named):
     revision: Revision | None = None
+
+
+class ListDeadlines(Period):
+    tag: Tag | None = None
+
+
+class MoveDeadlines(Request):
+    tag: Tag
+    due_ms: Instant | None = None
+    at: Rfc3339 | None = None
+    resend_if_moved: _Duration | None = None
+    revision: Revision | None = None
+    cursor: str | None = None
+
+
+class DeleteDeadlines(Request):
+    ids: list[Id] | None = None
+    tag: Tag | None = None
+    revision: Revision | None = None
+    cursor: str | None = None
 
 
 class PutRecurring(Request):
@@ -63,6 +97,8 @@ class PlannedReminder(Struct, frozen=True):
     id: str
     before: str
     due_ms: int
+    state: State | None = None
+    """None once its event has finished and been purged, unless a caller cancelled it."""
 
 
 class DeadlineResult(Struct, omit_defaults=True):
@@ -87,6 +123,8 @@ class Deadline(Carrier):
     revision: int | None
     reminders: list[PlannedReminder]
     skipped: list[str]
+    quiet: str | None = None
+    resend_if_moved: str | None = None
 
 
 class DeadlinePage(Struct):
@@ -100,6 +138,14 @@ class RecurringResult(Struct, omit_defaults=True):
     warning: str | None = None
 
 
+class LatestOccurrence(Struct, frozen=True):
+    """`id` names its event. `state` is None once that has been purged."""
+
+    id: str
+    due_ms: int
+    state: State | None
+
+
 class Recurring(Struct, dict=True):
     id: str
     cron: str | None
@@ -111,6 +157,7 @@ class Recurring(Struct, dict=True):
     next_due_ms: int | None
     max_attempts: int | None = None
     overlap: bool = True
+    latest: LatestOccurrence | None = None
 
     @cached_property
     def payload(self) -> Any:

@@ -130,7 +130,11 @@ DELETE_DEADLINE = _call("DELETE ~/deadlines/{id}", "delete_deadline", "Remove a 
 GET_DEADLINE = _call("GET ~/deadlines/{id}", "get_deadline", "Read a deadline",
                      derived.Named, derived.Deadline, "read")
 LIST_DEADLINES = _call("GET ~/deadlines", "list_deadlines", "List deadlines, by time",
-                       requests.Period, derived.DeadlinePage, "read")
+                       derived.ListDeadlines, derived.DeadlinePage, "read")
+MOVE_DEADLINES = _call("POST ~/move-deadlines", "move_deadlines", "Move the deadlines that have a tag",
+                       derived.MoveDeadlines, answers.Results, "schedule")
+DELETE_DEADLINES = _call("POST ~/delete-deadlines", "delete_deadlines", "Remove deadlines, by id or by tag",
+                         derived.DeleteDeadlines, answers.Results, "schedule")
 SET_RECURRING = _call("PUT ~/recurring/{id}", "set_recurring", "Set a recurring event",
                       derived.NewRecurring, derived.RecurringResult, "schedule")
 DELETE_RECURRING = _call("DELETE ~/recurring/{id}", "delete_recurring", "End a recurring event",

@@ -32,6 +32,8 @@ class Record(Struct, Generic[T], frozen=True):
     keep_until_ms: int = MAX_TIME_MS
     """It is purged one retention after this."""
     revision: int | None = None
+    tags: tuple[str, ...] = ()
+    """A page can select by these."""
 
 
 class Table(Generic[T]):
@@ -66,14 +68,14 @@ class Table(Generic[T]):
         return await self._records(turn, rows[:count]), {row.id for row in rows[count:]}
 
     async def page(
-        self, turn: Turn, queue: str, period: requests.Period
+        self, turn: Turn, queue: str, period: requests.Period, *, tag: str | None = None
     ) -> tuple[list[Record[T]], str | None]:
         """The records are not locked."""
         if await self._is_absent(turn, queue):
             return [], None
         start = max((period.from_ms, ""), read_cursor(period.cursor))
         limit = requests.capped(period.limit)
-        query = Query(states=[State.DONE], start=start, until_ms=period.to_ms, limit=limit)
+        query = Query(states=[State.DONE], tag=tag, start=start, until_ms=period.to_ms, limit=limit)
         rows, following = await turn.page(hidden_name(queue, self._name), query)
         return list(map(self._record, rows)), write_cursor(following)
 
@@ -119,6 +121,7 @@ class Table(Generic[T]):
             value=self._decode(text_of(row.payload)),
             keep_until_ms=row.finished_ms or 0,
             revision=row.revision,
+            tags=row.tags,
         )
 
 
@@ -129,6 +132,7 @@ def _row(record: Record[Any]) -> Event:
         due_ms=record.time_ms,
         key="",
         payload=msgspec.json.encode(record.value).decode(),
+        tags=record.tags,
         revision=record.revision,
         finished_ms=record.keep_until_ms,
     )

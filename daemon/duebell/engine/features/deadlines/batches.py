@@ -16,7 +16,14 @@ from duebell.engine.core.call import Call
 from duebell.engine.core.records import Record, Table
 from duebell.engine.core.turn import ALLOWANCE_BYTES, ANSWER_BYTES, Turn
 from duebell.engine.features.deadlines import changes
-from duebell.engine.features.deadlines.intake import Asked, check_limits, read_deadline, reminder_bytes
+from duebell.engine.features.deadlines.intake import (
+    Asked,
+    check_limits,
+    planning_rows,
+    read_deadline,
+    reminder_bytes,
+)
+from duebell.engine.features.deadlines.table import DEADLINES
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.wire import requests
 from duebell.wire.derived import DeadlineResult, NewDeadline
@@ -48,7 +55,7 @@ async def set_all(
     async def begin(turn: Turn) -> list[DeadlineResult] | None:
         changes.refuse_once_queue(turn, queue)
         if is_small:
-            stored, left_out = await changes.DEADLINES.load_some(turn, queue, [each.id for each in asked])
+            stored, left_out = await DEADLINES.load_some(turn, queue, [each.id for each in asked])
             if not left_out and len(asked) + len(changes.reminder_ids(asked, stored)) <= _MOST_ROWS_AT_ONCE:
                 return await changes.set_all(turn, queue, asked, stored, dry_run=dry_run)
         if not dry_run:
@@ -87,9 +94,9 @@ async def apply_next_parts(turn: Turn, queue: str) -> None:
 
 async def _read(call: Call, new: Sequence[NewDeadline], where: str) -> list[Asked]:
     asked: list[Asked] = []
-    pacer = call.pacer(_REMINDER_WORK * sum(len(deadline.before) for deadline in new))
+    pacer = call.pacer(_REMINDER_WORK * sum(map(planning_rows, new)))
     for index, deadline in enumerate(new):
-        if pacer.is_due(len(deadline.payload) + _REMINDER_WORK * len(deadline.before)) and len(new) > 1:
+        if pacer.is_due(len(deadline.payload) + _REMINDER_WORK * planning_rows(deadline)) and len(new) > 1:
             await pacer.pause()
         try:
             asked.append(read_deadline(deadline, call.policy, call.actor.random))
@@ -119,8 +126,8 @@ def _split(new: Sequence[NewDeadline]) -> Iterator[list[int]]:
 
 async def _apply(turn: Turn, *, queue: str, part: list[NewDeadline], dry_run: bool) -> list[DeadlineResult]:
     asked = [read_deadline(deadline, turn.policy(queue), turn.random) for deadline in part]
-    turn.charge(sum(len(deadline.before) for deadline in part))  # Planning a reminder takes as long as a row.
-    stored = await changes.DEADLINES.load(turn, queue, [deadline.id for deadline in part])
+    turn.charge(sum(map(planning_rows, part)))
+    stored = await DEADLINES.load(turn, queue, [deadline.id for deadline in part])
     return await changes.set_all(turn, queue, asked, stored, dry_run=dry_run)
 
 

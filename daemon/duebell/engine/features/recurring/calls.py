@@ -19,6 +19,7 @@ from duebell.engine.features.recurring.series import (
     skip_to_latest,
     store,
 )
+from duebell.engine.features.states import read_with_states
 from duebell.errors import NotFound
 from duebell.rules import once, scheduling
 from duebell.rules.spread import delay_ms
@@ -26,11 +27,13 @@ from duebell.wire import derived, requests
 from duebell.wire.answers import Outcome
 from duebell.wire.derived import RecurringResult
 from duebell.wire.payments import read_order
-from duebell_storage.records import Event
+from duebell_storage.records import Event, State
 
 
 async def put(call: Call, request: derived.NewRecurring) -> RecurringResult:
     queue, id, asked = call.queue, request.id, read_series(request, call.actor.clock.now_ms())
+    # Months are counted from now by default. That start is no occurrence, even if the turn's clock is behind.
+    after_ms = asked.created_ms if request.start is None and asked.timing.start_ms == asked.created_ms else 0
 
     async def step(turn: Turn) -> RecurringResult | None:
         """None if it must be run again, because the old series has more of a backlog to store."""
@@ -38,14 +41,13 @@ async def put(call: Call, request: derived.NewRecurring) -> RecurringResult:
             read_order(asked.payload)
         if (record := await SERIES.get(turn, queue, id)) is None:
             new = replace(asked, generation=turn.random.randrange(1, 2**31))
-            return RecurringResult(
-                Outcome.CREATED, (await extend(turn, queue, id, new, [], turn.now.wall_ms)).head_ms
-            )
+            new = await extend(turn, queue, id, new, [], max(after_ms, turn.now.wall_ms))
+            return RecurringResult(Outcome.CREATED, new.head_ms)
         old, timing = record.value, asked.timing
         if request.start is None and replace(timing, start_ms=old.timing.start_ms) == old.timing:
             timing = old.timing
         new = replace(old, timing=timing, catch_up=asked.catch_up, payload=asked.payload)
-        return await _change(turn, queue, id, old, _with_options_of(asked, new))
+        return await _change(turn, queue, id, old, _with_options_of(asked, new), after_ms)
 
     async with call.actor.locks.hold((queue, id)):
         while (result := await call.run(step, creates_queue=True, can_wait=True)) is None:
@@ -72,17 +74,30 @@ async def delete(call: Call, request: derived.Named) -> derived.Removed:
 
 
 async def get(call: Call, request: derived.Named) -> derived.Recurring:
-    if (record := await call.run(lambda turn: SERIES.get(turn, call.queue, request.id))) is None:
+    async def read(turn: Turn) -> tuple[Record[Series] | None, list[str]]:
+        record = await SERIES.get(turn, call.queue, request.id)
+        return record, _latest_ids([record] if record else [])
+
+    record, states = await read_with_states(call, read)
+    if record is None:
         raise NotFound(f"queue {call.queue} has no recurring event {request.id}")
-    return _view(record)
+    return _view(record, states)
 
 
 async def page(call: Call, request: requests.Period) -> derived.RecurringPage:
-    records, cursor = await SERIES.read_page(call, request)
-    return derived.RecurringPage(list(map(_view, records)), cursor)
+    async def read(turn: Turn) -> tuple[tuple[list[Record[Series]], str | None], list[str]]:
+        records, cursor = await SERIES.page(turn, call.queue, request)
+        return (records, cursor), _latest_ids(records)
+
+    (records, cursor), states = await read_with_states(
+        call, read, expected_rows=requests.capped(request.limit)
+    )
+    return derived.RecurringPage([_view(record, states) for record in records], cursor)
 
 
-async def _change(turn: Turn, queue: str, id: str, old: Series, new: Series) -> RecurringResult | None:
+async def _change(
+    turn: Turn, queue: str, id: str, old: Series, new: Series, after_ms: int
+) -> RecurringResult | None:
     head, now_ms = await _head(turn, queue, id, old), turn.now.wall_ms
     if head is not None and new == old:
         return RecurringResult(Outcome.EXISTS, old.head_ms)
@@ -116,10 +131,10 @@ async def _change(turn: Turn, queue: str, id: str, old: Series, new: Series) -> 
         return RecurringResult(Outcome.REPLACED, old.head_ms, warning)
     if head is not None:
         _withdraw(turn, queue, head)
-    new = replace(
-        new, created_ms=min(new.created_ms, now_ms), owed_until_ms=0
-    )  # The clock may have stepped back.
-    return RecurringResult(Outcome.REPLACED, (await extend(turn, queue, id, new, [], now_ms)).head_ms)
+    # The clock may have stepped back.
+    new = replace(new, created_ms=min(new.created_ms, now_ms), owed_until_ms=0, latest_ms=old.latest_ms)
+    new = await extend(turn, queue, id, new, [], max(after_ms, now_ms))
+    return RecurringResult(Outcome.REPLACED, new.head_ms)
 
 
 def _with_options_of(source: Series, series: Series) -> Series:
@@ -139,8 +154,15 @@ def _withdraw(turn: Turn, queue: str, head: Event) -> None:
     turn.put(queue, {head.id: once.skip(head, "its series was changed", turn.now) if is_unsure else None})
 
 
-def _view(record: Record[Series]) -> derived.Recurring:
-    series = record.value
+def _latest_ids(records: list[Record[Series]]) -> list[str]:
+    return [f"{each.id}.{each.value.latest_ms}" for each in records if each.value.latest_ms is not None]
+
+
+def _view(record: Record[Series], states: dict[str, State]) -> derived.Recurring:
+    series, latest = record.value, None
+    if series.latest_ms is not None:
+        [id] = _latest_ids([record])
+        latest = derived.LatestOccurrence(id, series.latest_ms, states.get(id))
     return derived.Recurring(
         id=record.id,
         **asdict(series.timing),
@@ -149,4 +171,5 @@ def _view(record: Record[Series]) -> derived.Recurring:
         next_due_ms=series.head_ms,
         max_attempts=series.max_attempts,
         overlap=series.overlap,
+        latest=latest,
     )

@@ -8,7 +8,7 @@ from msgspec import Raw
 from duebell.engine.features.recurring.cron import read_cron
 from duebell.engine.features.recurring.series import Series
 from duebell.errors import InvalidRequest
-from duebell.localtime import days_later, read_span, read_zone
+from duebell.localtime import days_later, read_months, read_span, read_zone
 from duebell.rules.recurrence import Timing, occurrences
 from duebell.times import instant_ms
 from duebell.wire import derived
@@ -29,6 +29,10 @@ def read_series(new: derived.NewRecurring, now_ms: int) -> Series:
         if own_zone is not None and zone is not UTC and str(own_zone) != str(zone):
             raise InvalidRequest(f"cron: its zone is {own_zone}, but `zone` is {zone}: give only one")
         zone = own_zone or zone
+    elif in_field("every", read_months, every or ""):
+        every = (every or "").replace(" ", "")
+        # A start one month from now could fall in a short month, and would then lose today's day for good.
+        start_ms = now_ms if start_ms is None else start_ms
     else:
         every, days, rest_ms = in_field("every", read_span, every or "")
         if not days and rest_ms < _SHORTEST_INTERVAL_MS:

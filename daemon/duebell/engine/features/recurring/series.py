@@ -45,6 +45,8 @@ class Series(Struct, frozen=True):
     """A random number that its occurrences carry. Times alone mislead once the clock steps back."""
     max_attempts: int | None = None
     overlap: bool = True
+    latest_ms: int | None = None
+    """The latest occurrence that has fallen due and is no longer the head."""
 
 
 SERIES: Table[Series] = Table("recurring", Series)
@@ -112,6 +114,10 @@ async def extend(
             # An occurrence whose time has come may have been stored, and paid, after the backup.
             events[event.id] = once.restored(event) if is_restored and time_ms <= turn.now.wall_ms else event
     turn.put(queue, events)
+    if times:
+        series = replace(series, latest_ms=times[-1])
+    elif parent is not None and parent.first_due_ms <= turn.now.wall_ms:
+        series = replace(series, latest_ms=parent.first_due_ms)
     store(turn, queue, id, series := replace(series, head_ms=head_ms))
     return series
 

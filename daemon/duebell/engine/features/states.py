@@ -1,0 +1,39 @@
+"""Reading deadlines or series together with the states of the events that they have made."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+from duebell.engine.core.call import Call
+from duebell.engine.core.turn import ROWS_PER_READ, Turn
+from duebell.engine.core.views import state_of
+from duebell_storage.records import State
+
+T = TypeVar("T")
+
+
+async def read_with_states(
+    call: Call, read: Callable[[Turn], Awaitable[tuple[T, list[str]]]], *, expected_rows: int = 0
+) -> tuple[T, dict[str, State]]:
+    """`read` gives a value and the ids of events. Those that its own turn has no room for are read later."""
+
+    async def load(ids: list[str], done: int, turn: Turn) -> tuple[int, dict[str, State]]:
+        found: dict[str, State] = {}
+        while done < len(ids):
+            await turn.load(call.queue, part := ids[done : done + ROWS_PER_READ])
+            found.update((event.id, state_of(event)) for event in turn.events(call.queue, part))
+            done += len(part)
+            if turn.is_full:
+                break
+        return done, found
+
+    async def begin(turn: Turn) -> tuple[T, list[str], int, dict[str, State]]:
+        value, ids = await read(turn)
+        done, found = await load(ids, 0, turn)
+        return value, ids, done, found
+
+    value, ids, done, states = await call.run(begin, expected_rows=expected_rows)
+    while done < len(ids):
+        done, more = await call.run(partial(load, ids, done), expected_rows=ROWS_PER_READ)
+        states |= more
+    return value, states
