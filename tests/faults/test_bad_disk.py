@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from duebell.backups.repair import repair
 from tests.support.daemon import Daemon
 from tests.support.waiting import needed, wait_until
 
@@ -75,7 +76,7 @@ def test_what_a_killed_daemon_wrote_is_synced_before_the_next_one_shows_it(daemo
 
 
 @pytest.mark.parametrize("share_kept", [0, 0.5])
-def test_a_journal_that_has_lost_its_end_stops_the_start_until_the_loss_is_accepted(daemon, share_kept):
+def test_a_journal_that_has_lost_its_end_stops_the_start_until_it_is_repaired(daemon, share_kept):
     for id in "abcdef":
         put(daemon, id)
     daemon.kill()
@@ -83,7 +84,9 @@ def test_a_journal_that_has_lost_its_end_stops_the_start_until_the_loss_is_accep
     wal.write_bytes(wal.read_bytes()[: int(share_kept * wal.stat().st_size)])
     for _ in range(2):
         (daemon.folder / "log").write_text("")
-        with pytest.raises(RuntimeError, match=r"had reached 6.*journal\.mark"):
+        with pytest.raises(RuntimeError, match=r"had reached 6.*duebell repair"):
             daemon.start()
-    (daemon.data / "journal.mark").unlink()
+    result = repair(daemon.data.rename(daemon.folder / "old"), daemon.data)
+    assert "had reached 6" in result.warnings[0]
+    assert bool(result.events) == bool(share_kept)
     assert daemon.start().request("GET", "/v1/queues/q/events/f").status == 404

@@ -6,9 +6,9 @@ import anyio
 import pytest
 
 import duebell
-from duebell.backups.repair import repair
+from duebell.backups.repair import describe_loss, repair
 from duebell.engine.export import export_lines
-from duebell_storage.embedded.checks import check_folder
+from duebell_storage.embedded.checks import check_folder, check_table
 from duebell_storage.embedded.copies import read_table_file
 from duebell_storage.protocol import StoreError
 from tests.storage.test_files import refusal, run_sql
@@ -247,7 +247,7 @@ async def test_a_changed_digit_in_the_journal_stops_the_start_until_it_is_repair
     for message in (await refusal(folder), await faults(folder)):
         assert "journal.db is damaged: entry" in message
     result, new = await repaired(folder)
-    assert "the journal cannot be read after entry" in result.warnings[0]
+    assert "journal.db is damaged: entry" in result.warnings[0]
     assert result.in_doubt == {"pay": 6}
     async with open_bell(new, clock, CONFIG) as bell:
         await bell.advance("2m")
@@ -275,6 +275,80 @@ async def test_a_damaged_series_stops_no_other_queue_and_a_repair_frees_its_own(
     assert list(result.lost.values()) == [["series"]]
     async with open_bell(new, clock, CONFIG) as bell:
         assert set(ids(await bell.queue("q").claim())) >= set(NAMES)
+
+
+async def test_a_lost_series_that_is_set_again_misses_no_run(folder, clock):
+    async with open_bell(folder, clock, CONFIG) as bell:
+        await bell.queue("r").set_recurring("series", cron="0 * * * *")
+        [first] = (await bell.queue("r").list_events()).events
+    run_sql(folder / "events.db", "UPDATE events SET checksum = 0 WHERE id = 'series'")
+    result, new = await repaired(folder)
+    [(queue, [id])] = result.lost.items()
+    assert describe_loss(queue, id) == "recurring event series of queue r: set it again"
+    async with open_bell(new, clock, CONFIG) as bell:
+        await bell.queue("r").set_recurring("series", cron="0 * * * *")
+        await bell.advance("1h")
+        assert ids(await bell.queue("r").claim()) == [first.id]
+
+
+@pytest.mark.parametrize(
+    ("queue", "id", "words"),
+    [
+        ("q", "order.paid", "event order.paid of queue q"),
+        ("q", "a.refund", "event a.refund of queue q"),
+        (
+            "q",
+            "essay.24h",
+            "event essay.24h of queue q: to get it back, delete deadline essay and set it again",
+        ),
+        (
+            "q",
+            "s.1798275600000",
+            "event s.1798275600000 of queue q: set recurring event s again, or it may stay stopped",
+        ),
+        ("q.deadlines", "essay", "deadline essay of queue q: set it again"),
+        ("q.ledger", "7", "record 7 of the ledger of queue q"),
+    ],
+)
+def test_a_loss_is_described_as_the_user_knows_it(queue, id, words):
+    assert describe_loss(queue, id) == words
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda journal: journal.unlink(),
+        lambda journal: journal.write_bytes(bytes(100) + journal.read_bytes()[100:]),
+        lambda journal: journal.write_bytes(journal.read_bytes()[:-100]),
+        lambda journal: run_sql(journal, "UPDATE store SET id = 'other'"),
+        lambda journal: run_sql(journal, "DELETE FROM entries"),
+    ],
+    ids=["missing", "no header", "cut short", "of another store", "older"],
+)
+async def test_a_repair_goes_on_without_the_journal(folder, harm):
+    harm(folder / "journal.db")
+    assert "`duebell repair`" in await refusal(folder)
+    result, _ = await repaired(folder)
+    assert (result.events, result.lost, result.in_doubt) == (18, {}, {"pay": 6})
+    assert "journal.db" in result.warnings[0]
+    assert "repair" not in result.warnings[0].replace(str(folder), "")
+
+
+@pytest.mark.parametrize("cut", [100, 8192 * 2])
+async def test_a_repair_saves_the_start_of_a_table_that_is_cut_short(folder, clock, cut):
+    async with open_bell(folder, clock, CONFIG) as bell:
+        await bell.queue("big").schedule_many([{"id": f"e{n:04}", "due_ms": 0} for n in range(2000)])
+    (folder / "events.db").write_bytes((folder / "events.db").read_bytes()[:-cut])
+    assert "`duebell repair`" in await faults(folder)
+    result, _ = await repaired(folder)
+    assert result.events > 1500
+    assert result.events == 2018 or result.lost or result.warnings
+    assert not result.in_doubt
+
+
+def test_a_backup_that_is_not_there_is_said_to_be_missing(tmp_path):
+    with pytest.raises(StoreError, match=r"cannot read .*none\.db: No such file"):
+        check_table(tmp_path / "none.db")
 
 
 async def test_a_stream_goes_on_past_a_damaged_payload(folder, clock):

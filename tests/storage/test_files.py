@@ -75,7 +75,7 @@ class TestEitherFile:
         run_sql(tmp_path / name, "CREATE TABLE customers (name)")
         assert f"{name} is not a Duebell file" in await refusal(tmp_path)
         (tmp_path / name).write_text("not a database, " * 100)
-        assert f"{name}: file is not a database" in await refusal(tmp_path)
+        assert f"{name} is damaged: file is not a database" in await refusal(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,15 @@ import anyio
 
 from duebell.backups.migration import next_step
 from duebell.engine.clock import LeaseClock, SystemClock
+from duebell.engine.features.deadlines.table import DEADLINES
 from duebell.engine.features.once.restoring import doubt_everything
-from duebell.wire.names import is_hidden
+from duebell.engine.features.recurring.series import SERIES
+from duebell.wire.names import is_derived, is_hidden, owner_of, parent_of
 from duebell_storage.embedded import Sizes, open_store
 from duebell_storage.embedded.copies import require_store, restoring
 from duebell_storage.embedded.salvage import Salvage, salvage
 from duebell_storage.protocol import Store
-from duebell_storage.records import Event, Gate, State
+from duebell_storage.records import Event, Gate, Occurrence, State
 
 _STEP_EVENTS = 5000
 
@@ -39,6 +41,29 @@ def repair(source: Path, folder: Path) -> Repaired:
         return anyio.run(_rebuild, damaged, draft, source.is_file())
 
 
+def describe_loss(queue: str, id: str) -> str:
+    """What an entry of `Repaired.lost` was, and what to do about it."""
+    owner, parent = owner_of(queue), parent_of(id)
+    if queue == SERIES.stored_as(owner):
+        return f"recurring event {id} of queue {owner}: set it again"
+    if queue == DEADLINES.stored_as(owner):
+        return f"deadline {id} of queue {owner}: set it again"
+    if is_hidden(queue):
+        return f"record {id} of the {queue.partition('.')[2].replace('_', ' ')} of queue {owner}"
+    if is_derived(id) and (ending := id.rpartition(".")[2])[0].isdigit():
+        if ending.isdigit():
+            return f"event {id} of queue {queue}: set recurring event {parent} again, or it may stay stopped"
+        return f"event {id} of queue {queue}: to get it back, delete deadline {parent} and set it again"
+    return f"event {id} of queue {queue}"
+
+
+def _is_untried_occurrence(event: Event) -> bool:
+    is_untried = (
+        event.state is State.SCHEDULED and not event.lease and not (event.gate and event.gate.dispatch)
+    )
+    return is_untried and isinstance(event.origin, Occurrence)
+
+
 async def _rebuild(damaged: Salvage, draft: Path, is_backup: bool) -> Repaired:
     async with open_store(draft, Sizes()) as store:
         rebuild = _Rebuild(damaged, store, has_gone_back=is_backup)
@@ -53,11 +78,19 @@ class _Rebuild:
         self._store = store
         self._reading = damaged.reading or LeaseClock(SystemClock(), None).read()
         self._may_pay_again = has_gone_back or damaged.journal_damage is not None
-        self.result = Repaired(warnings=[damaged.journal_damage] if damaged.journal_damage else [])
+        self._left_over: list[str] = []
+        """Of the queue that is being copied: occurrences that a lost series had not begun."""
+        self.result = Repaired()
+        if damaged.journal_damage:
+            self.result.warnings.append(
+                f"{damaged.journal_damage}. The changes from there on are lost, so an event that was done "
+                "or cancelled by them is pending again, and one that was scheduled by them is gone"
+            )
 
     async def run(self) -> None:
         store = self._store
-        for queue, row in self._damaged.queues.items():
+        # Hidden queues go first, so that it is known which series are lost when their occurrences come.
+        for queue, row in sorted(self._damaged.queues.items(), key=lambda item: not is_hidden(item[0])):
             store.stage_queue(queue, row.settings)
             await self._copy_queue(queue, expected=sum(row.counts.values()))
         await store.commit(self._reading)
@@ -69,16 +102,24 @@ class _Rebuild:
     async def _copy_queue(self, queue: str, *, expected: int) -> None:
         await self._add(queue, self._damaged.events(queue))
         lost = await self._look_for_the_rest(queue) if self._count(queue) < expected else []
-        if not is_hidden(queue):
-            self.result.events += self._count(queue)
         if (unnamed := expected - self._count(queue) - len(lost)) > 0:
             self._warn(queue, f"queue {queue} has lost {unnamed:,} events whose ids cannot be read")
         if lost:
             self.result.lost[queue] = lost
+        await self._drop_left_over(queue)
+        if not is_hidden(queue):
+            self.result.events += self._count(queue)
         if self._store.queues[queue].once:
             # A lost event may have been paid, so its id must never be accepted again.
             gate, now_ms = Gate(fingerprint=None, last_state=State.DEAD), self._reading.wall_ms
             await self._add(queue, (Event(id, State.TOMBSTONE, now_ms, key="", gate=gate) for id in lost))
+
+    async def _drop_left_over(self, queue: str) -> None:
+        """Their ids would make the series skip those times, once it is set again."""
+        if ids := self._left_over:
+            self._left_over = []
+            self._store.stage(queue, await self._store.load(queue, ids), dict.fromkeys(ids))
+            await self._store.commit(self._reading)
 
     async def _look_for_the_rest(self, queue: str) -> list[str]:
         """Fetch by id what the scan did not reach, and return the ids that cannot be read."""
@@ -98,6 +139,7 @@ class _Rebuild:
         return lost
 
     async def _add(self, queue: str, events: Iterator[Event]) -> None:
+        lost_series = set(self.result.lost.get(SERIES.stored_as(queue), ()))
         while step := next_step(islice(events, _STEP_EVENTS)):
             new: dict[str, Event | None] = {}
             saved = await self._store.load(queue, [event.id for event in step])
@@ -106,6 +148,8 @@ class _Rebuild:
                     self._warn(queue, f"event {event.id} of queue {queue} was there twice, and one is kept")
                 else:
                     new[event.id] = event
+                    if _is_untried_occurrence(event) and parent_of(event.id) in lost_series:
+                        self._left_over.append(event.id)
             self._store.stage(queue, {}, new)
             await self._store.commit(self._reading)
             await self._store.prepare()

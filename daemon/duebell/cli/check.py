@@ -69,7 +69,7 @@ def repair(
     data
         The new data folder. It must hold no store.
     """
-    from duebell.backups.repair import repair
+    from duebell.backups.repair import describe_loss, repair
 
     folder = data_folder(data, load_config(config))
     try:
@@ -81,7 +81,7 @@ def repair(
         return
     print(f"Saved {result.events:,} events into {folder}.")
     for queue, ids in result.lost.items():
-        print(*(f"Lost: event {id} of queue {queue}" for id in ids), sep="\n")
+        print(*(f"Lost: {describe_loss(queue, id)}" for id in ids), sep="\n")
     for warning in result.warnings:
         print(f"Warning: {warning}")
     for queue, count in result.in_doubt.items():

@@ -50,6 +50,11 @@ def damaged(path: Path, what: str) -> Damaged:
     return Damaged(f"{path} is damaged: {what}. {ADVICE}")
 
 
+def mismatched(what: str) -> Damaged:
+    """For files that may each be sound, but do not belong together."""
+    return Damaged(f"{what}. Put the right file back, or go on without the lost changes by `duebell repair`")
+
+
 def checksum(data: bytes, place: int | str) -> int:
     total = crc32(place.encode()) if isinstance(place, str) else place % 2**32
     if len(data) <= _CHUNK_BYTES:

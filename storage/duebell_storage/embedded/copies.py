@@ -4,7 +4,7 @@ import secrets
 import shutil
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -34,6 +34,7 @@ from duebell_storage.protocol import StoreError
 from duebell_storage.records import Event
 
 _DRAFT_FOLDER = "restore.draft"
+_REPAIR_ADVICE = "`duebell repair` saves what can still be read; if it cannot either, restore a backup"
 
 
 def fold_everything(folder: Path, *, outdate_copies: bool = False) -> dict[str, QueueRow]:
@@ -167,11 +168,13 @@ def read_table_file(path: Path, *, live: bool = False) -> Iterator[TableFile]:
     """`live` is for a table in a data folder, part of which may be in its WAL."""
     check_sqlite()
     address = f"{path.absolute().as_uri()}?{'mode=rw' if live else 'immutable=1&mode=ro'}"
-    with suppress(OSError):
-        if not live and not is_backup(path):
-            raise StoreError(f"{path} is not a backup. An export is checked as it is restored")
-        if not live:
+    if not live:
+        try:
+            if not is_backup(path):
+                raise StoreError(f"{path} is not a backup. An export is checked as it is restored")
             check_length(path)
+        except OSError as error:
+            raise StoreError(f"cannot read {path}: {error.strerror}") from error
     with _errors_of(path), closing(sqlite3.connect(address, uri=True, isolation_level=None)) as database:
         database.executescript("PRAGMA query_only = ON; BEGIN")
         [identity] = database.execute(IDENTITY)
@@ -186,4 +189,4 @@ def _errors_of(path: Path) -> Iterator[None]:
     except sqlite3.OperationalError as error:
         raise StoreError(f"{path}: {error}") from error
     except sqlite3.Error as error:
-        raise StoreError(f"{path} is damaged or cut short: {error}") from error
+        raise StoreError(f"{path} is damaged or cut short: {error}. {_REPAIR_ADVICE}") from error

@@ -99,7 +99,7 @@ class Database:
             return await anyio.to_thread.run_sync(started.result, limiter=self._limiter)
         except (sqlite3.Error, OSError) as error:
             if getattr(error, "sqlite_errorname", "").startswith(
-                ("SQLITE_CORRUPT", "SQLITE_CONSTRAINT_PRIM")
+                ("SQLITE_CORRUPT", "SQLITE_CONSTRAINT_PRIM", "SQLITE_NOTADB")
             ):
                 raise damaged(self.path, str(error)) from error
             raise StoreError(f"{self.path}: {error}") from error

@@ -11,6 +11,7 @@ import anyio
 from anyio.from_thread import BlockingPortal
 
 from duebell_storage.embedded import journal, migrations, schema
+from duebell_storage.embedded.checksums import damaged, mismatched
 from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.journal import Journal
 from duebell_storage.embedded.mark import Mark
@@ -171,10 +172,10 @@ async def _pair(
     [(paired, folded)] = await table.run("SELECT paired, folded FROM store")
     if journal_id is None:
         if paired:
-            raise StoreError(f"{log.path} is missing or empty, and it holds the latest changes: restore it")
+            raise mismatched(f"{log.path} is missing or empty, and it holds the latest changes")
         await log.transact([*creation(journal.TABLES, table_id), *journal.continue_from(folded)])
     elif journal_id != table_id:
-        raise StoreError(f"{log.path} and {table.path} come from different stores")
+        raise mismatched(f"{log.path} and {table.path} come from different stores")
     if not paired:
         sync_folder(table.path.parent)
         sync_folder(table.path.parent.parent)
@@ -197,7 +198,7 @@ def check_length(path: Path) -> None:
         header, size = file.read(18), file.seek(0, os.SEEK_END)
     page_bytes = int.from_bytes(header[16:]) if header.startswith(SIGNATURE) else 0
     if page_bytes and size % page_bytes and not Path(f"{path}-wal").exists():
-        raise StoreError(f"{path} is damaged or cut short: its last page is not whole")
+        raise damaged(path, "it is cut short, and its last page is not whole")
 
 
 def creation(tables: tuple[str, ...], store_id: str) -> Iterator[Statement]:

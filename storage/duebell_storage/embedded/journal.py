@@ -5,11 +5,10 @@ from collections.abc import AsyncIterator
 import msgspec
 from msgspec import Struct
 
-from duebell_storage.embedded.checksums import checksum, damaged, matches
+from duebell_storage.embedded.checksums import checksum, damaged, matches, mismatched
 from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.mark import Mark
 from duebell_storage.embedded.schema import QueueRow
-from duebell_storage.protocol import StoreError
 from duebell_storage.records import ClockReading, Event, State
 
 TABLES = (
@@ -83,20 +82,14 @@ class Journal:
         path = self._database.path
         [(newest,)] = await self._database.run("SELECT coalesce(max(number), 0) FROM entries")
         if newest < folded:
-            raise StoreError(f"{path} ends at entry {newest} but the table has {folded}: it is an older copy")
-        if newest < self._mark.number:
-            raise StoreError(
-                f"{path} ends at entry {newest} but had reached {self._mark.number}: it is an older copy, "
-                f"or its WAL is missing or cut short. To go on without them, delete {self._mark.path}. "
-                "Then run `duebell backup --data` and `duebell restore`, or a once queue may pay again"
-            )
+            raise mismatched(f"{path} ends at entry {newest} but the table has {folded}: it is an older copy")
         self.last = folded
         while self.last < newest:
             if not (rows := await self._database.run(_READ, (self.last, _REPLAY_ROWS))):
                 raise damaged(path, f"entry {self.last + 1} cannot be found")
             for number, data, stored in rows:
                 if number != self.last + 1:
-                    raise StoreError(
+                    raise mismatched(
                         f"{path} lacks entries {self.last + 1} to {number - 1}: "
                         "it is damaged, or the table is an older copy"
                     )
@@ -104,6 +97,11 @@ class Journal:
                     raise damaged(path, f"entry {number} is not as it was written")
                 self.last = number
                 yield entry, len(data)
+        if newest < self._mark.number:  # This comes last, so that a repair gets the entries that are there.
+            raise mismatched(
+                f"{path} ends at entry {newest} but had reached {self._mark.number}: it is an older copy, "
+                "or its WAL is missing or cut short"
+            )
 
     async def trim(self, *, folded: int) -> None:
         # The last folded entry stays as proof of how far this file got, so numbers never repeat.

@@ -1,5 +1,6 @@
 """Reading all that is still sound in a damaged store. It needs no fold, which the damage could stop."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,9 +12,10 @@ import anyio
 from duebell_storage.embedded import checksums
 from duebell_storage.embedded.copies import TableFile, read_table_file
 from duebell_storage.embedded.disk import Disk
-from duebell_storage.embedded.files import TABLE_FILE, locked, open_files
+from duebell_storage.embedded.files import SIGNATURE, TABLE_FILE, locked, open_files
 from duebell_storage.embedded.overlay import Layer
 from duebell_storage.embedded.schema import existing
+from duebell_storage.embedded.wal import check_wal
 from duebell_storage.protocol import Damaged
 from duebell_storage.records import STATE_CODE, Event
 
@@ -76,24 +78,39 @@ class Salvage:
         return None
 
 
+def _fill_out(table: Path) -> None:
+    """Add zeros to a file that is cut short. SQLite reads none of one that is shorter than its header says."""
+    with table.open("rb") as file:
+        header, size = file.read(32), file.seek(0, os.SEEK_END)
+    if len(header) == 32 and header.startswith(SIGNATURE):
+        whole = int.from_bytes(header[16:18]) * int.from_bytes(header[28:])
+        if size < whole <= 100 * size:  # Any more is a damaged header.
+            os.truncate(table, whole)
+
+
 @contextmanager
 def salvage(source: Path) -> Iterator[Salvage]:
     """`source` is a data folder whose daemon is stopped, or a backup."""
 
     async def replay() -> tuple[Layer, str | None]:
-        async with open_files(source, None) as (journal, table):
-            disk = Disk(journal, table, fold_bytes=0)
-            try:
+        layer = Layer()
+        try:
+            async with open_files(source, None) as (journal, table):
+                layer = (disk := Disk(journal, table, fold_bytes=0)).layer
                 await disk.recover()
-            except Damaged:
-                return disk.layer, f"the journal cannot be read after entry {journal.last}"
-            return disk.layer, None
+        except Damaged as error:
+            return layer, str(error).rpartition(". ")[0]  # Without its advice, which is to repair.
+        return layer, None
 
     if not source.is_dir():
         with read_table_file(source) as table:
             yield Salvage(table, Layer(), None)
         return
     with locked(source):
+        # With the wrong WAL the table is a mixture of two times, and nothing that it says can be trusted.
+        with suppress(FileNotFoundError):  # Opening the files says it better.
+            check_wal(source / TABLE_FILE)
+            _fill_out(source / TABLE_FILE)
         layer, damage = anyio.run(replay)
         with read_table_file(source / TABLE_FILE, live=True) as table:
             yield Salvage(table, layer, damage)

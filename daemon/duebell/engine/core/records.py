@@ -43,13 +43,14 @@ class Table(Generic[T]):
         self._name = name
         self._decode = msgspec.json.Decoder(value_type).decode
 
+    def stored_as(self, queue: str) -> str:
+        return hidden_name(queue, self._name)
+
     def exists(self, turn: Turn, queue: str) -> bool:
-        return hidden_name(queue, self._name) in turn.store.queues
+        return self.stored_as(queue) in turn.store.queues
 
     def count(self, turn: Turn, queue: str) -> int:
-        return (
-            turn.store.counts(hidden_name(queue, self._name))[State.DONE] if self.exists(turn, queue) else 0
-        )
+        return turn.store.counts(self.stored_as(queue))[State.DONE] if self.exists(turn, queue) else 0
 
     async def get(self, turn: Turn, queue: str, id: str) -> Record[T] | None:
         """Like `load`, this locks the record against other daemons."""
@@ -76,7 +77,7 @@ class Table(Generic[T]):
         start = max((period.from_ms, ""), read_cursor(period.cursor))
         limit = requests.capped(period.limit)
         query = Query(states=[State.DONE], tag=tag, start=start, until_ms=period.to_ms, limit=limit)
-        rows, following = await turn.page(hidden_name(queue, self._name), query)
+        rows, following = await turn.page(self.stored_as(queue), query)
         return list(map(self._record, rows)), write_cursor(following)
 
     async def read_page(self, call: Call, period: requests.Period) -> tuple[list[Record[T]], str | None]:
@@ -94,21 +95,21 @@ class Table(Generic[T]):
 
     def _stage(self, turn: Turn, queue: str, rows: Mapping[str, Event | None]) -> None:
         if rows and not self.exists(turn, queue):
-            turn.store.stage_queue(hidden_name(queue, self._name), QueueSettings())
-        turn.put(hidden_name(queue, self._name), dict(rows))
+            turn.store.stage_queue(self.stored_as(queue), QueueSettings())
+        turn.put(self.stored_as(queue), dict(rows))
 
     async def _is_absent(self, turn: Turn, queue: str) -> bool:
         """A turn lists the queues once, but reads rows as they are now, which may refer to a newer table."""
         if self.exists(turn, queue):
             return False
         if (shared := turn.store.shared) is not None:
-            await shared.confirm_absent(hidden_name(queue, self._name))
+            await shared.confirm_absent(self.stored_as(queue))
         return True
 
     async def _rows(self, turn: Turn, queue: str, ids: Sequence[str]) -> list[Event]:
         if await self._is_absent(turn, queue):
             return []
-        await turn.load(name := hidden_name(queue, self._name), unique := list(dict.fromkeys(ids)))
+        await turn.load(name := self.stored_as(queue), unique := list(dict.fromkeys(ids)))
         return turn.events(name, unique)
 
     async def _records(self, turn: Turn, rows: list[Event]) -> dict[str, Record[T]]:
