@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duebell
-from duebell.client.remote import RemoteBackend
+from duebell.client.bell import backends
+from duebell.client.http import AsyncConnection
 from duebell.config import load_config
 from duebell.engine.features.recurring.cron import read_cron, warnings_about
 from duebell.engine.features.recurring.intake import read_series
@@ -90,10 +91,7 @@ def read_stream(chunks):
 
     async def read():
         connection = SimpleNamespace(read_some=read_some, origin=SimpleNamespace(url="it"))
-        return [
-            batch
-            async for batch in RemoteBackend(None, None, timeout_s=1, reconnect_s=0)._batches(connection)
-        ]
+        return [batch async for batch in backends(None, None, 1, 0)(AsyncConnection)._batches(connection)]
 
     return anyio.run(read)
 

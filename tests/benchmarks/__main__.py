@@ -8,7 +8,7 @@ from functools import partial
 
 import anyio
 
-from tests.benchmarks import alone, cluster, parsers, peers, scale, worst_calls
+from tests.benchmarks import alone, cluster, parsers, peers, scale, task_queues, worst_calls
 from tests.benchmarks.measures import OUTPUT
 from tests.support.daemon import ROOT
 
@@ -23,6 +23,7 @@ def run(function, *arguments):
 
 def main():
     parts = {
+        **{name: lambda work=work: work(options.runs) for name, work in task_queues.WORK.items()},
         **{name: lambda name=name: run(peers.compare, name, options.runs) for name in peers.WORK},
         "core": alone.core,
         "parsers": parsers.measure,
@@ -61,7 +62,9 @@ def main():
     if options.case and not any(worst_calls.cases(options.case)):
         names = [name for _, _, calls in worst_calls.cases(["*"]) for name in calls]
         parser.error(f"no case matches. There are: {', '.join(names)}")
-    if set(chosen) & set(peers.WORK) and not all(map(shutil.which, ("redis-server", "beanstalkd"))):
+    if set(chosen) & {*peers.WORK, *task_queues.WORK} and not all(
+        map(shutil.which, ("redis-server", "beanstalkd"))
+    ):
         parser.error("the peers are missing: apt-get install redis-server beanstalkd")
     OUTPUT.mkdir(exist_ok=True)
     for folder in ("daemon", "storage"):  # As pip does when it installs the wheel.

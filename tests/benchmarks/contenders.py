@@ -57,6 +57,12 @@ def server(command):
         yield port
 
 
+def redis_server(folder):
+    options = ["--bind", "127.0.0.1", "--dir", folder, "--save", "", "--appendonly", "yes"]
+    options += ["--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"]
+    return server(lambda port: ["redis-server", "--port", port, *options])
+
+
 class Duebell:
     name = "Duebell"
 
@@ -131,9 +137,7 @@ class Redis:
     @classmethod
     @asynccontextmanager
     async def start(cls, folder):
-        options = ["--bind", "127.0.0.1", "--dir", folder, "--save", "", "--appendonly", "yes"]
-        options += ["--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"]
-        with server(lambda port: ["redis-server", "--port", port, *options]) as port:
+        with redis_server(folder) as port:
             async with redis.asyncio.Redis(host="127.0.0.1", port=port) as client:
                 with redis.Redis(host="127.0.0.1", port=port) as blocking:
                     yield cls(client, blocking)

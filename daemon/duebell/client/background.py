@@ -12,10 +12,11 @@ from duebell_storage.tasks import task_group
 class Background:
     """A consumer that is told to stop still has acks to send and leases to keep, and these tasks do that."""
 
-    def __init__(self, tasks: TaskGroup) -> None:
+    def __init__(self, tasks: TaskGroup | None) -> None:
+        """Without a task group it is closed from the start."""
         self._tasks = tasks
         self._scopes: set[anyio.CancelScope] = set()
-        self.closed = False
+        self.closed = tasks is None
 
     def start(self, function: Callable[..., Awaitable[object]], *arguments: object) -> None:
         async def run() -> None:
@@ -25,6 +26,7 @@ class Background:
                 finally:
                     self._scopes.discard(scope)
 
+        assert self._tasks is not None
         scope = anyio.CancelScope(shield=True)
         self._scopes.add(scope)
         self._tasks.start_soon(run)

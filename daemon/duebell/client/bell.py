@@ -1,8 +1,9 @@
 """Opening an engine, or connecting to a daemon."""
 
 import os
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 from weakref import WeakValueDictionary
@@ -14,8 +15,10 @@ from duebell.client.backend import Backend
 from duebell.client.background import Background, background
 from duebell.client.calls import Calls, read_answer
 from duebell.client.consumer import Consumer
+from duebell.client.daemons import Daemons
 from duebell.client.embedded import EmbeddedBackend
 from duebell.client.encoding import Duration, given, seconds
+from duebell.client.http import AsyncConnection, Connection
 from duebell.client.queue import Queue
 from duebell.client.remote import RemoteBackend
 from duebell.config import load_config
@@ -126,12 +129,27 @@ async def connect(
     A call waits `timeout` seconds for its answer. While the daemon cannot be reached, it keeps trying for
     `reconnect_for` seconds.
     """
-    backend = RemoteBackend(
-        url if url is None or isinstance(url, str) else ",".join(url),
-        token,
+    async with on_backend(backends(url, token, timeout, reconnect_for)(AsyncConnection)) as bell:
+        yield bell
+
+
+def backends(
+    url: str | Sequence[str] | None,
+    token: str | None,
+    timeout: float | Duration,
+    reconnect_for: float | Duration,
+) -> Callable[[type[Connection]], RemoteBackend]:
+    """Takes the arguments of `connect`. Its backends move from one daemon to the next together."""
+    return partial(
+        RemoteBackend,
+        Daemons(url if url is None or isinstance(url, str) else ",".join(url), token),
         timeout_s=seconds("timeout", timeout),
         reconnect_s=seconds("reconnect_for", reconnect_for) if reconnect_for else 0,
     )
+
+
+@asynccontextmanager
+async def on_backend(backend: RemoteBackend) -> AsyncIterator[Bell]:
     try:
         async with background() as tasks:
             yield Bell(backend, tasks)

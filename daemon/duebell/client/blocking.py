@@ -1,4 +1,4 @@
-"""The same interface for code that blocks. Each method is its async twin, run on the client's thread."""
+"""The same interface for code that blocks. Each method runs its async twin."""
 
 import os
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
@@ -8,9 +8,11 @@ from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overloa
 
 from msgspec.structs import astuple
 
-from duebell.client.bell import CALL_TIMEOUT_S, RECONNECT_S, Bell, connect
+from duebell.client.bell import CALL_TIMEOUT_S, RECONNECT_S, Bell, backends, on_backend
 from duebell.client.deliveries import Batch, Delivery
+from duebell.client.direct import BlockingConnection, Direct
 from duebell.client.encoding import Duration
+from duebell.client.http import AsyncConnection
 from duebell.client.portal import Loop, Loops
 from duebell.client.queue import HANDLER_TIMEOUT_S, Queue
 from duebell.errors import Unavailable
@@ -95,7 +97,7 @@ class SyncQueue:
         self._loops = loops
 
     def _run(self, function: Callable[[Queue], Awaitable[T]]) -> T:
-        return self._loops.here.run(lambda bell: function(bell.queue(self.name)))
+        return self._loops.here.run_briefly(self.name, function)
 
     def _run_until_closed(self, function: Callable[[Queue], Awaitable[None]]) -> None:
         with _until_closed(loop := self._loops.here):
@@ -133,9 +135,9 @@ class SyncQueue:
 
     def get(self, id: IdLike, *, wait: Duration | None = None) -> Event | None:
         """As `Queue.get`. Closing the client ends a wait."""
-        return self._loops.here.run(
-            lambda bell: bell.queue(self.name).get(id, wait=wait), endless=wait is not None
-        )
+        if wait is None:
+            return self._run(lambda queue: queue.get(id))
+        return self._loops.here.run(lambda bell: bell.queue(self.name).get(id, wait=wait), endless=True)
 
     def claim(
         self, limit: int = 100, *, lease: Duration | None = None, wait: Duration | None = None
@@ -270,4 +272,9 @@ def connect_sync(
     reconnect_for: float | Duration = RECONNECT_S,
 ) -> SyncBell:
     """`connect`, for code that blocks."""
-    return SyncBell(Loops(lambda: connect(url, token=token, timeout=timeout, reconnect_for=reconnect_for)))
+
+    def new_loop() -> Loop:
+        backend = backends(url, token, timeout, reconnect_for)
+        return Loop(lambda: on_backend(backend(AsyncConnection)), Direct(backend(BlockingConnection)))
+
+    return SyncBell(Loops(new_loop))

@@ -1,7 +1,9 @@
 """HTTP/1.1 on anyio's sockets and httptools' parser: as much as talking to Duebell needs."""
 
 import select
+import socket
 import ssl
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -24,7 +26,7 @@ LOST = (
 )
 """What a connection can raise."""
 
-_READ_BYTES = 2**18
+READ_BYTES = 2**18
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,12 @@ class Origin:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-class Connection:
+class Connection(ABC):
     """One request at a time. After an error or a cancellation it can only be closed."""
 
-    def __init__(self, stream: ByteStream, origin: Origin) -> None:
+    def __init__(self, channel: socket.socket, origin: Origin) -> None:
         self.origin = origin
-        self._stream = stream
-        self._socket = stream.extra(SocketAttribute.raw_socket)
+        self._socket = channel
         self._parser = httptools.HttpResponseParser(self)
         self._chunks: list[bytes] = []
         self._status = 0
@@ -77,22 +78,28 @@ class Connection:
         return self._socket.fileno()
 
     @classmethod
-    async def open(cls, origin: Origin, trust: Callable[[], ssl.SSLContext]) -> Self:
+    @abstractmethod
+    async def open(cls, origin: Origin, trust: Callable[[], ssl.SSLContext], timeout_s: float) -> Self:
         """`trust` is called only for TLS."""
-        if origin.socket_path is not None:
-            return cls(await anyio.connect_unix(origin.socket_path), origin)
-        if not origin.tls:
-            return cls(await anyio.connect_tcp(origin.host, origin.port), origin)
-        return cls(
-            await anyio.connect_tcp(
-                origin.host, origin.port, ssl_context=trust(), tls_standard_compatible=False
-            ),
-            origin,
-        )
 
-    async def close(self) -> None:
-        with anyio.CancelScope(shield=True):
-            await anyio.aclose_forcefully(self._stream)
+    @staticmethod
+    @abstractmethod
+    async def pause(seconds: float) -> None:
+        """Wait, in the way that this kind of connection does."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def exchange(self, message: bytes, timeout_s: float) -> tuple[int, bytes]:
+        """Send a whole request, and return the response's status and body."""
+
+    @abstractmethod
+    async def _send(self, message: bytes) -> None: ...
+
+    @abstractmethod
+    async def _next_bytes(self) -> bytes:
+        """Raises `EndOfStream` at the end."""
 
     def is_reusable(self) -> bool:
         """An idle connection has something to read only if the server has closed it."""
@@ -109,7 +116,7 @@ class Connection:
         """Send a whole request, and return the status of the response."""
         self._status = 0
         self._is_complete = self._keep_alive = False
-        await self._stream.send(message)
+        await self._send(message)
         while not self._status:
             await self._receive()
         return self._status
@@ -136,7 +143,7 @@ class Connection:
 
     async def _receive(self) -> None:
         try:
-            self._parser.feed_data(await self._stream.receive(_READ_BYTES))
+            self._parser.feed_data(await self._next_bytes())
         except anyio.EndOfStream:
             if not (self._status and self.ends_by_closing):
                 raise
@@ -162,3 +169,42 @@ class Connection:
         if self._status:
             self._is_complete = True
             self._keep_alive = self._parser.should_keep_alive()
+
+
+class AsyncConnection(Connection):
+    def __init__(self, stream: ByteStream, origin: Origin) -> None:
+        super().__init__(stream.extra(SocketAttribute.raw_socket), origin)
+        self._stream = stream
+
+    @classmethod
+    async def open(cls, origin: Origin, trust: Callable[[], ssl.SSLContext], timeout_s: float) -> Self:
+        with anyio.fail_after(timeout_s):
+            if origin.socket_path is not None:
+                return cls(await anyio.connect_unix(origin.socket_path), origin)
+            if not origin.tls:
+                return cls(await anyio.connect_tcp(origin.host, origin.port), origin)
+            return cls(
+                await anyio.connect_tcp(
+                    origin.host, origin.port, ssl_context=trust(), tls_standard_compatible=False
+                ),
+                origin,
+            )
+
+    @staticmethod
+    async def pause(seconds: float) -> None:
+        await anyio.sleep(seconds)
+
+    async def close(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await anyio.aclose_forcefully(self._stream)
+
+    async def exchange(self, message: bytes, timeout_s: float) -> tuple[int, bytes]:
+        with anyio.move_on_after(timeout_s):
+            return await self.request(message), await self.read()
+        raise TimeoutError
+
+    async def _send(self, message: bytes) -> None:
+        await self._stream.send(message)
+
+    async def _next_bytes(self) -> bytes:
+        return await self._stream.receive(READ_BYTES)

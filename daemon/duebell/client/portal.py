@@ -12,6 +12,8 @@ import anyio
 from anyio.from_thread import BlockingPortal
 
 from duebell.client.bell import Bell
+from duebell.client.direct import Direct
+from duebell.client.queue import Queue
 from duebell.errors import Unavailable
 
 T = TypeVar("T")
@@ -25,8 +27,12 @@ _nested = ContextVar("nested", default=False)
 class Loop:
     """The thread starts on first use."""
 
-    def __init__(self, connect: Callable[[], AbstractAsyncContextManager[Bell]]) -> None:
+    def __init__(
+        self, connect: Callable[[], AbstractAsyncContextManager[Bell]], direct: Direct | None = None
+    ) -> None:
         self._connect = connect
+        self._direct = direct
+        self._direct_lock = threading.Lock()
         self._process = os.getpid()
         self._lock = threading.Lock()
         self._started: tuple[BlockingPortal, Bell] | None = None
@@ -38,6 +44,16 @@ class Loop:
         """Closing waits for a call, unless it is `endless`: then it is cancelled."""
         with self._running(function, endless) as future:
             return future.result()
+
+    def run_briefly(self, queue: str, function: Callable[[Queue], Awaitable[T]]) -> T:
+        """A lone caller needs no thread but its own. Those who come meanwhile share requests on the loop."""
+        with _within_a_call():
+            if self._direct is not None and not self.closing and self._direct_lock.acquire(blocking=False):
+                try:
+                    return self._direct.run(queue, function)
+                finally:
+                    self._direct_lock.release()
+        return self.run(lambda bell: function(bell.queue(queue)))
 
     @contextmanager
     def enter(self, make: Callable[[Bell], AbstractAsyncContextManager[T]]) -> Iterator[T]:
@@ -70,6 +86,9 @@ class Loop:
             if call.endless:
                 call.cancel()
         wait([call.future for call in calls])
+        if self._direct is not None:
+            with self._direct_lock:
+                self._direct.close()
         with self._lock:
             if self._started is not None and not self._closed:
                 portal, _ = self._started
@@ -156,11 +175,11 @@ class _Call:
 class Loops:
     """A fork leaves the thread behind, so a child starts its own, and never touches its parent's sockets."""
 
-    def __init__(self, connect: Callable[[], AbstractAsyncContextManager[Bell]]) -> None:
-        self._connect = connect
+    def __init__(self, make: Callable[[], Loop]) -> None:
+        self._make = make
         self._by_process: dict[int, Loop] = {}
 
     @property
     def here(self) -> Loop:
         process = os.getpid()
-        return self._by_process.get(process) or self._by_process.setdefault(process, Loop(self._connect))
+        return self._by_process.get(process) or self._by_process.setdefault(process, self._make())

@@ -1,12 +1,9 @@
 """The backend for a daemon."""
 
-import re
 import ssl
 import time
-from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from functools import cache
 from urllib.parse import quote, urlencode
 
 import anyio
@@ -14,9 +11,9 @@ import msgspec
 
 from duebell import errors
 from duebell.client.backend import Feed, Fields
+from duebell.client.daemons import Daemons
 from duebell.client.encoding import to_json
 from duebell.client.http import LOST, Connection, Origin
-from duebell.discovery import locate
 from duebell.errors import DuebellError, InvalidRequest, NotStarted, Unavailable
 from duebell.wire import operations
 from duebell.wire.answers import Problem
@@ -43,17 +40,14 @@ _ERROR_OF: dict[int | str, type[DuebellError]] = {
 
 
 class RemoteBackend:
-    def __init__(self, url: str | None, token: str | None, *, timeout_s: float, reconnect_s: float) -> None:
-        self._url = url
-        self._token = token
+    def __init__(
+        self, daemons: Daemons, kind: type[Connection], *, timeout_s: float, reconnect_s: float
+    ) -> None:
+        self._daemons = daemons
+        self._kind = kind
         self._timeout_s = timeout_s
         self._reconnect_s = reconnect_s
-        self._origins = deque(_parse_all(url) if url else ())
-        """The one in use comes first."""
-        self._headers = ""
         self._idle: list[tuple[Connection, float]] = []
-        self._trust = cache(ssl.create_default_context)
-        """Loading the authorities takes far longer than a handshake, and blocks the event loop."""
         self._closed = False
 
     async def close(self) -> None:
@@ -70,11 +64,11 @@ class RemoteBackend:
             except Unavailable as error:
                 may_repeat = not self._closed and (operation.repeatable or isinstance(error, NotStarted))
                 may_have_landed |= not isinstance(error, NotStarted)
-                if may_repeat and (tries := tries + 1) % (len(self._origins) or 1):
+                if may_repeat and (tries := tries + 1) % (len(self._daemons.origins) or 1):
                     continue
                 if not may_repeat or time.monotonic() + pause_s > give_up_at:
                     raise (Unavailable if may_have_landed else NotStarted)(str(error)) from None
-            await anyio.sleep(pause_s)
+            await self._kind.pause(pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
     @asynccontextmanager
@@ -120,11 +114,10 @@ class RemoteBackend:
     async def _call_once(self, operation: AnyOperation, queue: str, fields: Fields) -> bytes:
         connection = await self._connection()
         try:
-            with anyio.move_on_after(self._timeout_s + fields.get("wait_ms", 0) / 1000) as limit:
-                status = await connection.request(self._message(connection, operation, queue, fields))
-                body = await connection.read()
-            if limit.cancelled_caught:
-                raise TimeoutError
+            message = self._message(connection, operation, queue, fields)
+            status, body = await connection.exchange(
+                message, self._timeout_s + fields.get("wait_ms", 0) / 1000
+            )
             if status == 200 and connection.ends_by_closing and _is_cut_short(body):
                 raise anyio.EndOfStream
         except BaseException as error:
@@ -169,19 +162,18 @@ class RemoteBackend:
             raise Unavailable("this client is closed")
         while self._idle:
             connection, since = self._idle.pop()
-            is_fresh = connection.origin is self._origins[0] and time.monotonic() - since < _LONGEST_IDLE_S
+            is_fresh = (
+                connection.origin is self._daemons.origins[0] and time.monotonic() - since < _LONGEST_IDLE_S
+            )
             if is_fresh and connection.is_reusable():
                 return connection
             await connection.close()
         try:
-            origin = self._locate()
+            origin = self._daemons.locate()
         except Unavailable as error:
             raise NotStarted(str(error)) from None
         try:
-            with anyio.fail_after(
-                min(self._timeout_s, _CONNECT_S) if len(self._origins) > 1 else self._timeout_s
-            ):
-                return await self._open(origin)
+            return await self._open(origin)
         except ssl.SSLCertVerificationError as error:
             hint = (
                 "the URL must use a name that it has" if "mismatch" in error.verify_message else _TRUST_HINT
@@ -189,31 +181,18 @@ class RemoteBackend:
             cause = f"{error.verify_message.rstrip('.')}; {hint}"
             raise DuebellError(f"cannot trust the certificate of {origin.url}: {cause}") from None
         except LOST as error:
-            self._leave(origin)
+            self._daemons.leave(origin)
             hint = "start it with `duebell serve`, or check the address"
             raise NotStarted(f"cannot reach Duebell at {origin.url}: {_cause(error)}; {hint}") from None
 
     async def _open(self, origin: Origin) -> Connection:
+        trust, has_others = self._daemons.trust, len(self._daemons.origins) > 1
+        timeout_s = min(self._timeout_s, _CONNECT_S) if has_others else self._timeout_s
         try:
-            return await Connection.open(origin, self._trust)
+            return await self._kind.open(origin, trust, timeout_s)
         except ssl.SSLCertVerificationError:
-            self._trust.cache_clear()  # The authorities may have changed since they were loaded.
-            return await Connection.open(origin, self._trust)
-
-    def _locate(self) -> Origin:
-        """Once a daemon is found the client stays with it, for another would hold other events."""
-        self._url, self._token = locate(self._url, self._token)
-        self._origins = self._origins or deque(_parse_all(self._url))
-        self._headers = "content-type: application/json\r\n"
-        if self._token:
-            if not (self._token.isascii() and self._token.isprintable()):
-                raise InvalidRequest("token: expected printable ASCII characters")
-            self._headers += f"authorization: Bearer {self._token}\r\n"
-        return self._origins[0]
-
-    def _leave(self, origin: Origin) -> None:
-        if origin is self._origins[0]:
-            self._origins.rotate(-1)
+            trust.cache_clear()  # The authorities may have changed since they were loaded.
+            return await self._kind.open(origin, trust, timeout_s)
 
     def _message(self, connection: Connection, operation: AnyOperation, queue: str, fields: Fields) -> bytes:
         names_id = "{id}" in operation.path
@@ -228,14 +207,14 @@ class RemoteBackend:
             path += f"?{urlencode(rest)}"
         origin = connection.origin
         head = f"{operation.method} {origin.prefix}{path} HTTP/1.1\r\nhost: {origin.authority}\r\n"
-        return f"{head}{self._headers}content-length: {len(body)}\r\n\r\n".encode() + body
+        return f"{head}{self._daemons.headers}content-length: {len(body)}\r\n\r\n".encode() + body
 
     def _refusal(self, connection: Connection, status: int, body: bytes) -> DuebellError:
         url = connection.origin.url
         if status in (502, 503, 504):
-            self._leave(connection.origin)
+            self._daemons.leave(connection.origin)
         if status == 401:
-            cause = "does not accept this token" if self._token else "needs a token"
+            cause = "does not accept this token" if self._daemons.token else "needs a token"
             return errors.Unauthorized(f"{url} {cause}: {_TOKEN_HINT}")
         try:
             problem = msgspec.json.decode(body, type=Problem)
@@ -246,12 +225,8 @@ class RemoteBackend:
             return kind(f"{url} answered with status {status}, and not as Duebell does")
 
     def _lost(self, connection: Connection, error: BaseException) -> Unavailable:
-        self._leave(connection.origin)
+        self._daemons.leave(connection.origin)
         return Unavailable(f"no answer from Duebell at {connection.origin.url}: {_cause(error)}")
-
-
-def _parse_all(urls: str) -> list[Origin]:
-    return [Origin.parse(url.strip()) for url in re.split(r",(?=\s*(?:https?://|unix:|[\w.-]+:\d))", urls)]
 
 
 def _is_cut_short(body: bytes) -> bool:

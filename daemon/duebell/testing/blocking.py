@@ -11,7 +11,7 @@ from duebell.client.bell import ConfigSource
 from duebell.client.blocking import SyncBell
 from duebell.client.deliveries import Delivery
 from duebell.client.encoding import Duration
-from duebell.client.portal import Loops
+from duebell.client.portal import Loop, Loops
 from duebell.errors import InvalidRequest, NotFound, Permanent
 from duebell.outbox import Relay
 from duebell.tasks.recurring import Recurrences
@@ -144,7 +144,7 @@ def open_sync(
 
     `advance` runs those of `tasks`, or else of every `Tasks` object that exists.
     """
-    loops = Loops(lambda: manual.open(config=config, now_ms=now_ms))
+    loops = Loops(lambda: Loop(lambda: manual.open(config=config, now_ms=now_ms)))
     with SyncManualBell(loops, [tasks] if isinstance(tasks, Tasks) else tasks) as bell:
         outer, under_test.engine = under_test.engine, under_test.Engine(bell, bell.now_ms, bell._used_queues)
         try:
