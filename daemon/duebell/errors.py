@@ -77,6 +77,8 @@ class TaskFailed(DuebellError):
 class Retry(Exception):
     """Raise in a handler to fail the attempt and choose when the next one comes."""
 
+    after: timedelta | str | None = None
+
     def __init__(self, message: str = "", *, after: timedelta | str | None = None) -> None:
         super().__init__(message)
         self.after = after

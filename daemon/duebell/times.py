@@ -24,7 +24,7 @@ LOOKS_LIKE_SECONDS = range(10**9, 10**11)
 def duration_ms(value: timedelta | str) -> int:
     """A timedelta, or text such as "90s" or "1h30m". Part of a millisecond rounds up, never to be early."""
     if isinstance(value, timedelta):
-        total_ms = -(-value // MILLISECOND)
+        total_ms = -(value // -MILLISECOND)
     elif isinstance(value, str) and _DURATION.fullmatch(value.strip()):
         total_ms = sum(
             -(-int(whole + fraction) * UNIT_MS[unit] // 10 ** len(fraction))

@@ -38,7 +38,7 @@ ALLOWED = {
         "delete_deadline",
     }
     | {"set_recurring", "delete_recurring"},
-    "consume": {"ready", "claim", "stream", "unsubscribe", "ack", "fail", "extend", "release"}
+    "consume": {"ready", "claim", "stream", "unsubscribe", "resize", "ack", "fail", "extend", "release"}
     | {"begin", "doubts", "resolve", "set_reconciliation"},
     "admin": {operation.name for operation in OPERATIONS},
 }

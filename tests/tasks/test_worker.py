@@ -11,7 +11,7 @@ from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.workers import Worker
 
 JOBS = """
-import asyncio, os, pathlib, subprocess, sys, time
+import asyncio, datetime, multiprocessing, os, pathlib, subprocess, sys, time
 import duebell
 
 tasks = duebell.Tasks()
@@ -40,6 +40,42 @@ async def divide(a: int, b: int):
 def crash():
     pathlib.Path("grandchild").write_text(str(subprocess.Popen(["sleep", "600"]).pid))
     os.kill(os.getpid(), 9)
+
+@tasks.task(name="tidy", queue=QUEUE, timeout="50ms", max_attempts=1)
+async def tidy():
+    try:
+        await asyncio.Event().wait()
+    finally:
+        await asyncio.sleep(0.01)
+        pathlib.Path("tidied").touch()
+
+@tasks.task(name="delegate", queue=QUEUE)
+async def delegate(name):
+    await asyncio.to_thread(hold, name)
+
+@tasks.task(name="fork", queue=QUEUE)
+def fork():
+    started = multiprocessing.Event()
+    (child := multiprocessing.Process(target=lambda: (started.set(), time.sleep(600)))).start()
+    started.wait()
+    child.terminate()
+    child.join()
+    return child.exitcode
+
+class Bare(duebell.Retry):
+    def __init__(self): pass
+
+class Mute(duebell.Permanent):
+    def __str__(self): raise ValueError("no words")
+
+@tasks.task(name="odd", queue=QUEUE, max_attempts=1)
+def odd(kind):
+    raise {
+        "bare": Bare(), "mute": Mute(), "no unit": duebell.Snooze(30), "none": duebell.Snooze(None),
+        "interrupt": KeyboardInterrupt(), "for ever": duebell.Snooze(datetime.timedelta.max),
+    }[kind]
+
+tasks.task(name="nothing", queue=QUEUE)(lambda: None)
 
 if every := os.environ.get("RECURRING"):
     for name in every.split():
@@ -133,9 +169,10 @@ def test_sigterm_lets_tasks_end_within_the_grace_and_gives_back_the_rest(shop, m
     assert (shop.runs("late"), any(map(is_alive, pids))) == ([], False)
 
 
-def test_the_grace_ends_by_itself(shop):
+@pytest.mark.parametrize("task", ["hold", pytest.param("delegate", marks=pytest.mark.long)])
+def test_the_grace_ends_by_itself(shop, task):
     with shop.worker("--grace", "100ms") as worker:
-        shop.begin("a")
+        shop.begin("a", task)
         worker.process.terminate()
         assert worker.wait() == 0
     assert (shop.queue.get("a").state, shop.queue.get("a").attempt) == ("scheduled", 0)
@@ -188,9 +225,74 @@ def test_a_busy_worker_leaves_another_queues_task_to_an_idle_one(shop):
     with shop.worker("--concurrency", "1"):
         shop.begin("slow")
         shop.send("quick", "divide", 4, 2, queue=other)
-        wait_until(lambda: shop.bell.queue(other).get("quick").state == "leased")
+        wait_until(lambda: shop.bell.queue(other).status().delivered)
+        wait_until(lambda: shop.bell.queue(other).get("quick").state == "scheduled")
         with shop.worker("--queue", other):
             assert (shop.ended("quick", other).result, shop.ended("quick", other).attempt) == (2, 1)
+
+
+@pytest.mark.long
+def test_a_worker_that_was_full_serves_all_its_queues_again(shop):
+    other = f"{shop.name}-2"
+    with shop.worker("--concurrency", "1"):
+        shop.begin("slow")
+        shop.send("quick", "divide", 4, 2, queue=other)
+        wait_until(lambda: shop.bell.queue(other).status().delivered)
+        wait_until(lambda: shop.bell.queue(other).get("quick").state == "scheduled")
+        shop.let_go("slow")
+        assert (shop.ended("quick", other).result, shop.ended("quick", other).attempt) == (2, 1)
+        shop.send("next", "nothing")
+        assert shop.ended("next").state == "done"
+
+
+@pytest.mark.long
+def test_what_was_fetched_ahead_of_a_slow_task_goes_to_an_idle_worker_at_no_cost(shop):
+    def tasks(prefix, count, task="nothing", *args):
+        payload = {"task": task, "args": args}
+        return [{"id": f"{prefix}{n}", "due_ms": 0, "payload": payload} for n in range(count)]
+
+    shop.queue.schedule_many([*tasks("a", 3000), *tasks("b", 1, "hold", "slow"), *tasks("c", 1000)])
+    with shop.worker("--concurrency", "1"):
+        wait_until(lambda: shop.runs("slow"))
+        wait_until(lambda: shop.queue.status().counts["scheduled"] == 1000)
+        assert shop.queue.status().delivered > 3001, "nothing was fetched ahead"
+        with shop.worker():
+            wait_until(lambda: shop.queue.status().counts["done"] == 4000)
+    assert {event.attempt for event in shop.queue.list_events(state="done", limit=10_000).events} == {1}
+
+
+@pytest.mark.long
+def test_a_job_that_is_cancelled_and_enqueued_again_waits_for_its_earlier_run(shop):
+    with shop.worker():
+        shop.begin("a")
+        shop.queue.cancel("a")
+        shop.send("a", "hold", "a")
+        wait_until(lambda: shop.queue.status().delivered > 1 and shop.queue.get("a").state == "scheduled")
+        assert len(shop.runs("a")) == 1
+        shop.let_go("a")
+        assert (shop.ended("a").attempt, len(shop.runs("a"))) == (1, 2)
+
+
+@pytest.mark.long
+@both_modes
+def test_tasks_that_do_unusual_things_end_as_they_should(shop, mode):
+    errors = {
+        "bare": "Bare",
+        "mute": "Mute: no words",
+        "no unit": "Snooze: expected a duration",
+        "none": "Snooze: expected a duration",
+        "interrupt": "KeyboardInterrupt",
+    }
+    with shop.worker(*mode):
+        for kind in [*errors, "for ever"]:
+            shop.queue.schedule(kind, delay="0s", payload={"task": "odd", "args": [kind]}, max_attempts=1)
+        shop.send("tidy", "tidy")
+        shop.send("fork", "fork")
+        assert [kind for kind, words in errors.items() if words not in shop.ended(kind).error] == []
+        assert shop.ended("tidy").error.startswith("TimeoutError: the task took longer than 0.05 s")
+        assert (shop.folder / "tidied").exists()
+        assert shop.ended("fork").result == -15
+        wait_until(lambda: shop.queue.get("for ever").due_ms > 10**16)
 
 
 @pytest.mark.long

@@ -5,17 +5,18 @@ import logging
 import math
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 import anyio
 
 from duebell.client.backend import Fields
 from duebell.client.deliveries import Batch, Delivery, Hold, failure
-from duebell.client.encoding import milliseconds
+from duebell.client.encoding import Duration
 from duebell.client.subscription import FAREWELL_S, Subscription
 from duebell.errors import DuebellError, InvalidRequest, Permanent, Retry, Snooze, Unavailable
 from duebell.logs import log
+from duebell.times import MILLISECOND, duration_ms
 from duebell.wire import operations
 from duebell.wire.operations import AnyOperation
 from duebell_storage.tasks import task_group
@@ -114,8 +115,11 @@ class Consumer:
             return self._verdict(work, error)  # It awaited an asyncio task that was cancelled.
 
     def _verdict(self, work: Delivery | Batch, error: BaseException) -> Verdict:
-        if (verdict := asked_for(error)) is not None:
-            return verdict
+        try:
+            if (verdict := asked_for(error)) is not None:
+                return verdict
+        except InvalidRequest as mistake:
+            error = mistake.with_traceback(error.__traceback__)
         if self._tracebacks:
             what = repr(work)[:200] if isinstance(work, Batch) else f"{work.id}, attempt {work.attempt}"
             _logger.error("a handler failed: queue %s, %s", self.queue, what, exc_info=error)
@@ -148,15 +152,26 @@ class Consumer:
 
 
 def asked_for(error: BaseException) -> Verdict | None:
-    """What a handler meant by raising this. None if it simply failed."""
-    with suppress(InvalidRequest):  # A bad duration is a failure like any other.
+    """What a handler meant by raising this. None if it simply failed.
+
+    Raises `InvalidRequest` if what it asks for makes no sense, which is then a failure like any other.
+    """
+    try:
         if isinstance(error, Permanent):
             return operations.FAIL, failure(str(error) or None, None, permanent=True)
         if isinstance(error, Retry):
-            return operations.FAIL, failure(str(error) or None, error.after, permanent=False)
+            wait = {} if error.after is None else {"retry_in_ms": _wait_ms(error.after)}
+            return operations.FAIL, {**failure(str(error) or None, None, permanent=False), **wait}
         if isinstance(error, Snooze):
-            return operations.RELEASE, {"delay_ms": milliseconds("delay", error.delay) or 0}
+            # With no delay at all it would stay first in its queue, and hold up the others.
+            return operations.RELEASE, {"delay_ms": max(1, _wait_ms(error.delay))}
+    except Exception as mistake:
+        raise InvalidRequest(f"{type(error).__name__}: {mistake}") from None
     return None
+
+
+def _wait_ms(duration: Duration) -> int:
+    return min(duration_ms(duration), timedelta.max // MILLISECOND)
 
 
 def describe(error: BaseException) -> str:

@@ -37,6 +37,9 @@ class Subscription:
         self._calls = calls
         self._fields = fields
         self._timeout_s = timeout_s
+        self._id = ""
+        self._size: tuple[int | None, int] = (None, 0)
+        """The stream's `max_in_flight` and `ahead`."""
         self._wanted = True
         self._parked = False
         self._connected = False
@@ -78,6 +81,14 @@ class Subscription:
         """End the stream, and release the events that nobody took. `take` starts it again."""
         self._wanted = False
         self._changed.set()
+
+    async def resize(self, max_in_flight: int, ahead: int) -> None:
+        """A stream that has reconnected has its first size again, until the next call."""
+        if self._connected and self._size != (max_in_flight, ahead):
+            id, fields = self._id, {"max_in_flight": max_in_flight, "ahead": ahead}
+            await self._calls.call(operations.RESIZE, {"subscription": id, **fields}, Empty)
+            if id == self._id:
+                self._size = max_in_flight, ahead
 
     def __aiter__(self) -> Self:
         return self
@@ -154,7 +165,7 @@ class Subscription:
         stream = self._calls.backend.stream(self._calls.queue, self._fields)
         async with stream as (id, batches), background() as tasks:
             tasks.start(self._unsubscribe_when_unwanted, id)
-            self._connected = True
+            self._id, self._size, self._connected = id, (self._fields.get("max_in_flight"), 0), True
             self._changed.set()
             async for json in batches:
                 self._receive(json)

@@ -119,7 +119,11 @@ def is_suspect(due: Event, policy: Policy) -> bool:
     beside it, each in its own batch, until all were dead.
     """
     twice = len(due.history) > 1 and due.history[-2].ending is Ending.EXPIRED
-    return needs_own_batch(due) and (twice or due.attempt + 1 >= _max_attempts(due, policy))
+    return needs_own_batch(due) and (twice or is_on_last_attempt(due, policy))
+
+
+def is_on_last_attempt(due: Event, policy: Policy) -> bool:
+    return due.attempt + 1 >= _max_attempts(due, policy)
 
 
 def close_attempt(

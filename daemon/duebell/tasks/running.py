@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 import anyio
 import msgspec
+import sniffio
 from msgspec import Raw, Struct
 
 from duebell.client.consumer import asked_for, describe, traceback_of
@@ -114,23 +115,35 @@ class Attempt:
         result = NULL
         try:
             with self._context() as function:
-                with anyio.move_on_after(self.task.timeout_s) as limit:
-                    result = _stored(await function())
-                if limit.cancelled_caught:
-                    raise self.timeout_error()
+                result = _stored(await (self._in_time(function) if self.task.timeout_s else function()))
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            if anyio.current_effective_deadline() == -math.inf:
+            if _is_being_cancelled():
                 raise  # The worker is stopping.
             return self.failed(error)
         return Report("ack", result)
+
+    async def _in_time(self, function: Callable[[], Awaitable[object]]) -> object:
+        if sniffio.current_async_library() != "asyncio":  # A test may run on trio.
+            with anyio.move_on_after(self.task.timeout_s):
+                return await function()
+            raise self.timeout_error()
+        try:
+            # This cancels once, as asyncio code expects, where anyio would cancel its `finally` blocks too.
+            async with asyncio.timeout(self.task.timeout_s) as limit:
+                return await function()
+        except TimeoutError as error:
+            raise (self.timeout_error() if limit.expired() else error) from error.__cause__
 
     def timeout_error(self) -> TimeoutError:
         return TimeoutError(f"the task took longer than {self.task.timeout_s:g} s")
 
     def failed(self, error: BaseException, *, was_called: bool = False) -> Report:
-        operation, asked = asked_for(error) or (None, {})
+        try:
+            operation, asked = asked_for(error) or (None, {})
+        except InvalidRequest as mistake:
+            error, operation, asked = mistake.with_traceback(error.__traceback__), None, {}
         if operation is operations.RELEASE:
             return Report("release", wait_ms=asked["delay_ms"])
         extra = {"duebell_task": self.task.name, "duebell_id": self.delivery.id}
@@ -170,6 +183,11 @@ class Attempt:
             args, kwargs = self.task.signature.read(self._message.args, self._message.kwargs)
             self._was_called = True
             yield partial(self.task.function, *args, **kwargs)
+
+
+def _is_being_cancelled() -> bool:
+    task = asyncio.current_task() if sniffio.current_async_library() == "asyncio" else None
+    return bool(task and task.cancelling()) or anyio.current_effective_deadline() == -math.inf
 
 
 async def _awaited(value: Awaitable[object]) -> object:

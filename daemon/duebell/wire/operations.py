@@ -103,6 +103,8 @@ STREAM: AnyOperation = _call("GET ~/stream", "stream", "Have batches pushed, as 
                              requests.Stream, "text/event-stream", "consume")
 UNSUBSCRIBE = _call("POST ~/unsubscribe", "unsubscribe", "End a stream without stranding a batch",
                     requests.Unsubscribe, answers.Empty, "consume")
+RESIZE = _call("POST ~/resize", "resize", "Change how many events a stream may hold",
+               requests.Resize, answers.Empty, "consume")
 
 PAUSE = _call("POST ~/pause", "pause", "Stop delivering events",
               requests.Nothing, answers.QueueStatus, "admin", repeatable=True)

@@ -148,6 +148,13 @@ class Unsubscribe(Request):
     subscription: str
 
 
+class Resize(Request):
+    subscription: str
+    max_in_flight: Annotated[int, Meta(ge=0, le=10 * MAX_ITEMS)]
+    ahead: Annotated[int, Meta(ge=0, le=MAX_ITEMS)] = 0
+    """So many more may be pushed, of events that are not on their last attempt."""
+
+
 class Held(Request):
     id: KnownId
     lease: str

@@ -10,6 +10,7 @@ from duebell.tasks.registry import Tasks
 from duebell.tasks.running import Attempt, Report, logger, message_of
 from duebell.worker.channel import Channel, Order, Reply, Setup
 from duebell.worker.loading import load
+from duebell.worker.signals import on_stop_signals
 from duebell.worker.threads import Threads
 
 _UNKNOWN_WAIT_MS = 5000
@@ -38,8 +39,7 @@ async def _serve(channel: Channel, tasks: Tasks, threads: Threads) -> None:
 
 def main() -> None:
     # A service manager may signal every process, and only the parent knows when the grace has ended.
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: None)
+    on_stop_signals(lambda: None)
     end = socket.socket(fileno=int(sys.argv[1]))
     end.set_inheritable(False)
     with asyncio.Runner() as runner:

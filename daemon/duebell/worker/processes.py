@@ -19,6 +19,7 @@ from duebell.worker.channel import Channel, Order, Reply, Setup
 from duebell_storage.tasks import task_group
 
 _RESTART_PAUSE_S = 1
+_WAIT_FOR_A_CHILD_S = 2
 _EXIT_S = 5
 """How long an idle child may take over its exit handlers."""
 _CANCEL_S = 1
@@ -68,7 +69,9 @@ class Processes:
             keepers.cancel_scope.cancel()
 
     async def run(self, attempt: Attempt) -> Report:
-        child, number = await self._child_with_room(), next(self._numbers)
+        if (child := await self._child_with_room()) is None:
+            return Report("release")  # No child can start, and another worker's may.
+        number = next(self._numbers)
         child.replies[number] = reply = asyncio.Future[Report | None]()
         child.channel.send(Order(number, attempt.delivery))
         timeout_s = attempt.task.timeout_s and attempt.task.timeout_s + _CANCEL_S * attempt.task.is_async
@@ -86,13 +89,16 @@ class Processes:
                 await self._kill(child)
         return attempt.failed(attempt.timeout_error(), was_called=True)
 
-    async def _child_with_room(self) -> _Child:
-        while True:
+    async def _child_with_room(self) -> _Child | None:
+        give_up_at = anyio.current_time() + _WAIT_FOR_A_CHILD_S
+        while anyio.current_time() < give_up_at:
             child = min(self._children, key=lambda child: len(child.replies), default=None)
             if child is not None and len(child.replies) < self._setup.concurrency:
                 return child
             self._changed.clear()
-            await self._changed.wait()
+            with anyio.CancelScope(deadline=give_up_at):
+                await self._changed.wait()
+        return None
 
     async def _kill(self, child: _Child) -> None:
         child.was_killed = True

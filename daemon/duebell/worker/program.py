@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -23,6 +22,7 @@ from duebell.wire.requests import MAX_ITEMS
 from duebell.worker.loading import load
 from duebell.worker.processes import Processes
 from duebell.worker.serving import Runner, Worker
+from duebell.worker.signals import on_stop_signals
 from duebell.worker.threads import Threads
 from duebell_storage.tasks import task_group
 
@@ -74,12 +74,13 @@ def run_worker(options: Options) -> None:
     if options.processes:
         runner = Processes(options.target, options.processes, concurrency).running()
     _print_tasks(tasks, queues)
-    asyncio.run(_serve(tasks, queues, runner, options.relays, grace_s))
-    if threads.has_abandoned:
-        # An ordinary exit would wait for those threads, while other workers run their tasks again.
-        sys.stdout.flush()
-        logging.shutdown()
-        os._exit(0)
+    with asyncio.Runner() as loop:
+        loop.run(_serve(tasks, queues, runner, options.relays, grace_s))
+        if threads.has_abandoned:
+            # An ordinary exit would wait for their threads, while other workers run those tasks again.
+            sys.stdout.flush()
+            logging.shutdown()
+            os._exit(0)
 
 
 async def _serve(
@@ -101,8 +102,7 @@ async def _serve(
                 group.cancel_scope.cancel()
                 loop.call_later(grace_s if stops == 1 else 0, worker.give_back)
 
-            for number in (signal.SIGTERM, signal.SIGINT):
-                signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(stop))
+            on_stop_signals(lambda: loop.is_closed() or loop.call_soon_threadsafe(stop))
             for relay in relays:
                 group.start_soon(_relay, relay, tasks._link.bell)
             await worker.serve(bell, lambda: print(f"Ready to run up to {runner.capacity} tasks at once."))

@@ -1,30 +1,41 @@
-"""Taking tasks from the queues, having them run, and answering for them."""
+"""Taking tasks from the queues, and having them run.
 
+A stream brings as many tasks as the worker can run at once. While tasks are short it also brings what the
+worker will get through in the next moment, which saves waiting for a commit between one task and the next.
+Whatever has waited for longer than that is given back, since another worker may be idle.
+"""
+
+import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable
-from datetime import timedelta
+from collections import deque
+from collections.abc import Callable
+from contextlib import AsyncExitStack
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import anyio
 
 from duebell.client.bell import Bell
 from duebell.client.deliveries import Delivery
-from duebell.errors import NotFound, Permanent, Snooze, Unavailable
+from duebell.errors import NotFound, Permanent
 from duebell.tasks.recurring import Recurrences
 from duebell.tasks.registry import Tasks
 from duebell.tasks.running import Attempt, Report, logger, message_of
 from duebell.wire.answers import Outcome
+from duebell.worker.feed import BATCH_EVENTS, Feed, patiently
 from duebell_storage.tasks import task_group
 
-T = TypeVar("T")
-
-_PAUSE_S = 0.25
-_WAIT_FOR_A_SLOT_S = 1
-"""After this long an event is given back, since another worker may be idle."""
+_TICK_S = 0.05
+_AHEAD_S = 0.04
+"""How much work is fetched ahead, at the rate of the latest tick."""
+_FEWEST_AHEAD = 8
+_MOST_AHEAD = 2 * BATCH_EVENTS
+_LONGEST_WAIT_S = 0.25
 _LONGEST_SNOOZE_S = 60
 _MOST_UNKNOWN_NAMES = 1000
+_GIVE_BACK = Report("release")
+_IS_RUNNING_HERE = Report("release", wait_ms=1000)
 
 
 class Runner(Protocol):
@@ -40,8 +51,17 @@ class Worker:
         self._tasks = tasks
         self._queues = queues
         self._runner = runner
-        self._slots = anyio.Semaphore(runner.capacity, fast_acquire=True)
-        self._running: set[anyio.CancelScope] = set()
+        self._feeds: deque[Feed] = deque()
+        self._waiting: deque[tuple[Delivery, Feed, float]] = deque()
+        """Each with the time of its arrival."""
+        self._running: set[tuple[str, str]] = set()
+        """By queue and id."""
+        self._idle: list[asyncio.Future[None]] = []
+        self._grace = anyio.CancelScope(shield=True)
+        self._stirred = asyncio.Event()
+        self._is_full = False
+        """Whether the streams bring nothing until a task has ended."""
+        self._is_stopping = False
         self._unknown: dict[str, tuple[float, float]] = {}
         """For each name that no task here has: when it was first met, and when it was last logged."""
 
@@ -50,51 +70,125 @@ class Worker:
         return len(self._running)
 
     async def serve(self, bell: Bell, on_ready: Callable[[], None]) -> None:
-        recurrences = Recurrences(bell, self._tasks)
-        await _patiently(recurrences.start)
-        are_once = {name: await _patiently(partial(_is_once, bell, name)) for name in self._queues}
-        async with task_group() as group:
-            group.start_soon(recurrences.keep, self._queues)
+        recurrences, capacity = Recurrences(bell, self._tasks), self._runner.capacity
+        await patiently(recurrences.start)
+        are_once = {name: await patiently(partial(_is_once, bell, name)) for name in self._queues}
+        async with AsyncExitStack() as stack:
             for name, is_once in are_once.items():
-                consume = partial(
-                    bell.queue(name).consume, concurrency=self._runner.capacity, timeout=math.inf
-                )
-                group.start_soon(consume, partial(self._handle, is_once=is_once))
-            on_ready()
+                feed = Feed(bell.queue(name), capacity, is_once=is_once)
+                self._feeds.append(await stack.enter_async_context(feed.running()))
+            async with task_group() as group:
+                group.start_soon(self._run_tasks)
+                group.start_soon(self._steer)
+                group.start_soon(recurrences.keep, self._queues)
+                for feed in self._feeds:
+                    group.start_soon(self._receive, feed)
+                try:
+                    on_ready()
+                    await anyio.sleep_forever()
+                finally:
+                    self._stop()
 
     def give_back(self) -> None:
-        for scope in self._running:
-            scope.cancel()
+        self._grace.cancel()
 
-    async def _handle(self, delivery: Delivery, *, is_once: bool) -> None:
-        attempt = self._attempt(delivery)
-        await self._take_a_slot()
-        scope = anyio.CancelScope(shield=True)
-        self._running.add(scope)
-        try:
-            with scope:
-                if not is_once or await _patiently(delivery.begin) is Outcome.OK:
-                    report = await self._runner.run(attempt)
-                    await _patiently(partial(report.send, delivery, is_once=is_once))
-                return
-        finally:
-            self._running.remove(scope)
-            self._slots.release()
-        logger.warning("%s did not end within the grace, and is given back", attempt)
-        await anyio.lowlevel.checkpoint()  # `consume` is cancelled by now, and releases the event.
+    def _stop(self) -> None:
+        self._is_stopping = True
+        for feed in self._feeds:
+            feed.subscription.suspend()
+        self._give_back_waiting()
+        self._wake(len(self._idle))
 
-    def _attempt(self, delivery: Delivery) -> Attempt:
+    async def _receive(self, feed: Feed) -> None:
+        while not self._is_stopping:
+            deliveries, _ = await feed.subscription.take()
+            now = time.monotonic()
+            self._waiting.extend([(delivery, feed, now) for delivery in deliveries])
+            self._wake(len(deliveries))
+            self._stirred.set()
+        self._stop()
+
+    def _wake(self, count: int) -> None:
+        for _ in range(min(count, len(self._idle))):
+            if not (slot := self._idle.pop()).done():
+                slot.set_result(None)
+
+    async def _run_tasks(self) -> None:
+        with self._grace:
+            async with task_group() as slots:
+                for _ in range(self._runner.capacity):
+                    slots.start_soon(self._run_one_after_another)
+
+    async def _run_one_after_another(self) -> None:
+        while not self._is_stopping:
+            if not self._waiting:
+                self._idle.append(woken := asyncio.Future[None]())
+                await woken
+                continue
+            delivery, feed, _ = self._waiting.popleft()
+            if not isinstance(attempt := self._attempt(delivery), Attempt):
+                feed.answer(delivery, attempt)
+                continue
+            self._running.add(key := (delivery.queue, delivery.id))
+            report: Report | None = _GIVE_BACK
+            try:
+                may_run = not feed.is_once or await patiently(delivery.begin) is Outcome.OK
+                report = await self._runner.run(attempt) if may_run else None
+            except asyncio.CancelledError:
+                logger.warning("%s did not end within the grace, and is given back", attempt)
+                raise
+            finally:
+                self._running.remove(key)
+                if report is not None:
+                    feed.answer(delivery, report)
+                self._stirred.set()
+
+    async def _steer(self) -> None:
+        """Set how much each stream brings. It sleeps while no task arrives, waits or ends."""
+        capacity, ticked_at = self._runner.capacity, time.monotonic()
+        while True:
+            self._stirred.clear()
+            now = time.monotonic()
+            if self._waiting and now > self._waiting[0][2] + _LONGEST_WAIT_S:
+                self._is_full = True
+                for feed in self._feeds:
+                    await feed.resize(0, 0)  # First, or what is given back would come straight back.
+                self._give_back_waiting()
+            if self._is_full and self.running + len(self._waiting) < capacity:
+                self._is_full = False
+                self._feeds.rotate()  # The first to be opened fills the place.
+            rates = {feed: feed.done / max(now - ticked_at, _TICK_S) for feed in self._feeds}
+            ticked_at = now
+            for feed, rate in rates.items():
+                feed.done = 0
+                await (feed.resize(0, 0) if self._is_full else feed.resize(capacity, _ahead(rate)))
+            if not self._is_full or self._waiting:
+                await asyncio.sleep(_TICK_S)
+            if not self._waiting and not any(rates.values()):
+                await self._stirred.wait()
+
+    def _give_back_waiting(self) -> None:
+        while self._waiting:
+            delivery, feed, _ = self._waiting.popleft()
+            feed.answer(delivery, _GIVE_BACK)
+
+    def _attempt(self, delivery: Delivery) -> Attempt | Report:
+        """A report, if it is not to run."""
+        if delivery._hold.may_have_lapsed or delivery.id not in delivery._hold.open:
+            return _GIVE_BACK  # Another worker may have it by now.
+        if (delivery.queue, delivery.id) in self._running:
+            return _IS_RUNNING_HERE  # Its earlier lease has ended, or it was cancelled and enqueued again.
         try:
             message = message_of(delivery)
         except Permanent as error:
             logger.error("event %s of queue %s is dead: %s", delivery.id, delivery.queue, error)
-            raise
+            return Report("fail", error=str(error), permanent=True, was_called=False)
         if (task := self._tasks._definitions.get(message.task)) is None:
-            raise Snooze(self._wait_for_unknown(message.task[:200], delivery))
+            return Report("release", wait_ms=self._wait_for_unknown(message.task[:200], delivery))
         return Attempt(task, self._tasks._hooks, delivery, message)
 
-    def _wait_for_unknown(self, name: str, delivery: Delivery) -> timedelta:
-        """It is short at first, since a newer worker is probably starting."""
+    def _wait_for_unknown(self, name: str, delivery: Delivery) -> int:
+        """In milliseconds. It is short at first, since a newer worker is probably starting."""
         now = time.monotonic()
         if len(self._unknown) >= _MOST_UNKNOWN_NAMES:
             self._unknown.clear()
@@ -106,15 +200,13 @@ class Worker:
             )
             logged_at = now
         self._unknown[name] = met_at, logged_at
-        return timedelta(seconds=min(max(1, (now - met_at) / 10), _LONGEST_SNOOZE_S))
+        return round(1000 * min(max(1, (now - met_at) / 10), _LONGEST_SNOOZE_S))
 
-    async def _take_a_slot(self) -> None:
-        try:
-            self._slots.acquire_nowait()
-        except anyio.WouldBlock:
-            with anyio.move_on_after(_WAIT_FOR_A_SLOT_S):
-                return await self._slots.acquire()
-            raise Snooze("0s") from None
+
+def _ahead(tasks_per_s: float) -> int:
+    """A power of two, so that it seldom changes."""
+    count = int(tasks_per_s * _AHEAD_S)
+    return 0 if count < _FEWEST_AHEAD else min(1 << (count.bit_length() - 1), _MOST_AHEAD)
 
 
 async def _is_once(bell: Bell, queue: str) -> bool:
@@ -122,16 +214,3 @@ async def _is_once(bell: Bell, queue: str) -> bool:
         return (await bell.queue(queue).status()).once
     except NotFound:
         return False
-
-
-async def _patiently(call: Callable[[], Awaitable[T]]) -> T:
-    """For as long as the daemon is away."""
-    has_warned = False
-    while True:
-        try:
-            return await call()
-        except Unavailable as error:
-            if not has_warned:
-                logger.warning("waiting for the daemon: %s", error)
-            has_warned = True
-            await anyio.sleep(_PAUSE_S)

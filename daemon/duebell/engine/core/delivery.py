@@ -38,7 +38,8 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
     if not (room := min(room, limits.room_in_rate(turn, queue), limits.room_in_flight(turn, queue))):
         return False
     due = await take_due(turn, queue, now_ms=turn.now.wall_ms, limit=1)
-    if not due:
+    if not _may_be_held(turn, subscriber, due[:1]):
+        turn.store.put_back(queue, due)
         return False
     token = turn.random.randbytes(12).hex()
     if leasing.needs_own_batch(due[0]):
@@ -50,7 +51,7 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
             subscriber.suspect = token
     elif room > 1:
         due += await take_due(turn, queue, now_ms=turn.now.wall_ms, limit=room - 1)
-    count = turn.fitting(due[:1] + list(takewhile(_may_share_a_batch, due[1:])))
+    count = turn.fitting(_may_be_held(turn, subscriber, [due[0], *takewhile(_may_share_a_batch, due[1:])]))
     turn.store.put_back(queue, due[count:])
     del due[count:]
     limits.spend(turn, queue, count)
@@ -61,6 +62,14 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
     events = views.deliveries(queue, await turn.load_documents(leased), token)
     turn.add_batch(subscriber, token, Leases(events, subscriber.lease_ms))
     return True
+
+
+def _may_be_held(turn: Turn, subscriber: Subscriber, due: list[Event]) -> list[Event]:
+    """The first of these, as far as the subscriber may have them."""
+    if len(due) <= (to_run := max(0, subscriber.max_in_flight - subscriber.in_flight)):
+        return due
+    policy = turn.policy(subscriber.queue)
+    return [*due[:to_run], *takewhile(lambda e: not leasing.is_on_last_attempt(e, policy), due[to_run:])]
 
 
 def _may_share_a_batch(event: Event) -> bool:

@@ -22,6 +22,8 @@ class Subscriber:
     batch_size: int
     max_in_flight: int
     lease_ms: int
+    ahead: int = 0
+    """It may hold so many more, which wait there. None is on its last attempt, which a crash would use up."""
     is_claim: bool = False
     """It leaves after one batch."""
     was_waiting: bool = False
@@ -43,7 +45,7 @@ class Subscriber:
     def room(self) -> int:
         if self.closed or len(self.outbox) + self.uncommitted >= _UNSENT_BATCHES:
             return 0
-        return min(self.batch_size, self.max_in_flight - self.in_flight)
+        return min(self.batch_size, self.max_in_flight + self.ahead - self.in_flight)
 
     def push(self, batch: Leases | None) -> None:
         """Deliver a committed batch. None frees its slot after a rollback."""

@@ -116,6 +116,14 @@ async def unsubscribe(call: Call, request: requests.Unsubscribe) -> answers.Empt
     return answers.Empty()
 
 
+async def resize(call: Call, request: requests.Resize) -> answers.Empty:
+    subscriber = call.actor.subscribers.of(call.queue).get(request.subscription)
+    if subscriber is not None and not subscriber.is_claim:
+        subscriber.max_in_flight, subscriber.ahead = request.max_in_flight, request.ahead
+        call.actor.offer(call.queue)
+    return answers.Empty()
+
+
 async def ack(call: Call, request: requests.Ack) -> Results:
     documents = await read_results(call, request.items)
 
