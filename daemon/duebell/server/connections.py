@@ -79,6 +79,7 @@ class HttpServer(uvicorn.Server):
         config = uvicorn.Config(
             app,
             http=type("Connection", (_Connection,), {"limits": limits, "has_peers": has_peers}),
+            interface="asgi3",  # Left to guess, uvicorn takes a bound method for an app of the older kind.
             ws="none",
             lifespan="off",
             log_config=None,
