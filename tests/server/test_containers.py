@@ -7,8 +7,10 @@ from socket import AF_UNIX, socket
 
 import pytest
 
+from duebell.cli.backups import export, migrate, restore
+from duebell.cli.load import load
 from duebell.cli.serve import serve
-from duebell.errors import ConfigError
+from duebell.errors import ConfigError, InvalidRequest
 from tests.support.daemon import DUEBELL, HANGS_ON_A_GET, PATIENCE_S, Daemon
 from tests.support.postgres import Postgres
 from tests.support.waiting import killed_at_the_end, wait_until
@@ -58,6 +60,28 @@ def test_a_bad_variable_is_named(monkeypatch, started, name, value):
     monkeypatch.setenv(f"DUEBELL_{name}", value)
     with pytest.raises(ConfigError, match=f"^DUEBELL_{name}: "):
         started()
+
+
+def test_commands_on_a_stopped_store_find_it_by_the_same_variables(tmp_path, monkeypatch):
+    (tmp_path / "file.toml").write_text("queues.charges.once = true")
+    (events := tmp_path / "events.jsonl").write_text('{"id": "a", "due_ms": 0}')
+    monkeypatch.setenv("DUEBELL_CONFIG", str(tmp_path / "file.toml"))
+    monkeypatch.setenv("DUEBELL_DATA", str(tmp_path / "loaded"))
+    load("charges", str(events))
+    export(exported := tmp_path / "export.jsonl", data=tmp_path / "loaded")
+    assert '"once":true' in exported.read_text()
+    monkeypatch.setenv("DUEBELL_DATA", str(tmp_path / "restored"))
+    restore(exported)
+    assert (tmp_path / "restored" / "events.db").exists()
+
+    monkeypatch.setenv("DUEBELL_STORE", "mysql:///a")
+    with pytest.raises(ConfigError, match="begins with postgresql://"):
+        migrate()
+    for command in (lambda: load("charges", str(events)), lambda: restore(exported)):
+        with pytest.raises(InvalidRequest, match="store is PostgreSQL"):
+            command()
+    restore(exported, data=tmp_path / "back")
+    assert (tmp_path / "back" / "events.db").exists()
 
 
 @pytest.mark.long

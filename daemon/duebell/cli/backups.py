@@ -11,7 +11,7 @@ import anyio
 
 from duebell.cli.connection import daemon
 from duebell.cli.output import Json, print_json, progress_bars
-from duebell.cli.serve import data_folder
+from duebell.cli.serve import daemon_config, data_folder
 from duebell.config import load_config
 from duebell.engine.export import SIGNATURE as EXPORT_SIGNATURE
 from duebell.engine.export import export_lines
@@ -95,8 +95,11 @@ def restore(
     """
     from duebell.backups.restore import restore
 
-    if (settings := load_config(config)).store or settings.store_env:
-        raise InvalidRequest("this config's store is PostgreSQL: restore with --data, and then use migrate")
+    # With --data the variables do not count, since they may still name the database that is being left.
+    if (settings := load_config(config) if data else daemon_config(config)).is_cluster:
+        raise InvalidRequest(
+            "the daemon's store is PostgreSQL: restore with --data alone, and then use migrate"
+        )
     folder = data_folder(data, settings)
     with _as_errors("; nothing was restored"):
         total, in_doubt = restore(file, folder)
@@ -126,8 +129,8 @@ def migrate(
     """
     from duebell.backups.migration import migrate
 
-    settings = load_config(config)
-    if not (url := store or address_of(settings)):
+    settings = daemon_config(config, store=store)
+    if not (url := address_of(settings)):
         raise InvalidRequest("say where to, with --store postgresql://...")
     with _as_errors(), progress_bars() as bars:
         bar = bars.add_task("Moving")

@@ -12,8 +12,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from duebell.cli.output import Json, print_json, progress_bars
-from duebell.cli.serve import data_folder
-from duebell.config import load_config
+from duebell.cli.serve import daemon_config, data_folder
 from duebell.engine.clock import SystemClock
 from duebell.engine.core.setup import settings_of
 from duebell.engine.features.intake import SECONDS_WARNING, under_policy
@@ -51,9 +50,9 @@ def load(
     data
         The daemon's data folder.
     """
-    settings = load_config(config)
+    settings = daemon_config(config)
     if settings.is_cluster:
-        raise InvalidRequest("this config's store is PostgreSQL: use `duebell import`")
+        raise InvalidRequest("the daemon's store is PostgreSQL: use `duebell import`")
     folder = data_folder(data, settings)
     may_create = settings.auto_create_queues or queue in settings.queues
     policy = settings.policy(check_queue_name(queue))

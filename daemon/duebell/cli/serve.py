@@ -48,19 +48,15 @@ def serve(
     # Only this command needs the web server, and the others start faster without it.
     from duebell.server import daemon
 
-    config = config or variables.path("DUEBELL_CONFIG")
-    data = data or variables.path("DUEBELL_DATA")
-    store = store or variables.store()
     addresses = tuple(read_address(text, base=Path()) for text in listen or ()) or variables.addresses()
     log_level = log_level or variables.log_level()
     plain_http = allow_plain_http or variables.allow_plain_http()
 
     def read_config() -> Config:
-        filed = load_config(config)
+        filed = daemon_config(config, store=store)
         return replace(
             filed,
             listen=addresses or filed.listen,
-            store=store or filed.store,
             log_level=log_level or filed.log_level,
             allow_plain_http=filed.allow_plain_http if plain_http is None else plain_http,
             start_paused=paused,
@@ -80,8 +76,14 @@ def serve(
     daemon.serve(folder, settings, read_config, greet)
 
 
+def daemon_config(file: Path | None, *, store: str | None = None) -> Config:
+    """Commands that work on a stopped daemon's store use this too, so that they find the same one."""
+    filed = load_config(file or variables.path("DUEBELL_CONFIG"))
+    return replace(filed, store=store or variables.store() or filed.store)
+
+
 def data_folder(option: Path | None, config: Config) -> Path:
-    return option or config.data or state_folder() / "data"
+    return option or variables.path("DUEBELL_DATA") or config.data or state_folder() / "data"
 
 
 def _greeting(urls: Sequence[str], data: Path, token_file: Path | None, config: Config) -> str:
