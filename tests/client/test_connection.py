@@ -100,6 +100,13 @@ async def test_get_ready_and_schedule_are_never_repeated_but_a_read_is(impostor)
         assert await bell.queues() == []
 
 
+async def test_a_proxy_that_refuses_a_large_body_is_named(impostor):
+    impostor.replies.append(reply(413, b"<html>"))
+    async with duebell.connect(impostor.url) as bell:
+        with pytest.raises(duebell.DuebellError, match=r"a proxy at .* 16 MiB"):
+            await bell.queue("q").schedule("a", due_ms=0)
+
+
 async def test_get_ready_returns_what_it_has_when_a_later_page_is_lost(impostor, daemon):
     daemon.request("POST", "/v1/queues/q/events", {"events": [{"id": id, "due_ms": 0} for id in "ab"]})
     impostor.replies.append(reply(200, daemon.request("POST", "/v1/queues/q/ready", {"limit": 1}).body))

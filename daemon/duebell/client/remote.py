@@ -242,6 +242,8 @@ class RemoteBackend:
             kind = _ERROR_OF.get(problem.type) or _ERROR_OF.get(status, DuebellError)
             return kind(problem.detail)
         except ValueError:
+            if status == 413:
+                return DuebellError(f"a proxy at {url} answered 413: let it pass bodies of up to 16 MiB")
             kind = Unavailable if status in (429, 502, 503, 504) else DuebellError
             return kind(f"{url} answered with status {status}, and not as Duebell does")
 
