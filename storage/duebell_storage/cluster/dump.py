@@ -61,7 +61,7 @@ class Dump:
         # On a cancellation the driver would call a database that may be unreachable.
         with anyio.CancelScope(shield=True):
             rows = await self._session.run(sql, parameters)
-        return rows
+        return rows  # noqa: RET504 (to mypy, a scope may swallow an exception and go on from here)
 
 
 @asynccontextmanager
