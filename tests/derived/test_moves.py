@@ -177,9 +177,9 @@ async def test_the_audit_trail_has_what_changed_by_tag(queue):
     for _ in range(2):
         await queue.move_deadlines(tag="essay", at="2040-01-01T00:00Z")
     await queue.delete_deadlines(tag="of:b")
-    assert sorted((e.action, e.finding, e.ids) for e in (await queue.audit()).entries) == [
-        ("delete_deadlines", "tag of:b", ["b"]),
-        ("move_deadlines", "tag essay, to 2040-01-01T00:00:00Z", ["a", "b"]),
+    assert sorted((e.action, e.selection, e.ids) for e in (await queue.audit()).entries) == [
+        ("delete_deadlines", "tag=of:b", ["b"]),
+        ("move_deadlines", "tag=essay, to=2040-01-01T00:00:00Z", ["a", "b"]),
     ]
 
 

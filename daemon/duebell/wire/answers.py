@@ -256,7 +256,7 @@ class AuditEntry(Struct, Plain):
     ids: list[str]
     finding: str | None
     selection: str | None = None
-    """How a cancel or a retry chose its events, unless it named them."""
+    """How the call chose its events or deadlines, unless it named them."""
 
 
 class AuditPage(Struct, Plain):

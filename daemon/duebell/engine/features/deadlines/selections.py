@@ -50,15 +50,15 @@ async def move_by_tag(call: Call, request: derived.MoveDeadlines) -> Results:
 
     # Those that are there already come first, so that none is met again after it has been moved.
     periods = [(due_ms, due_ms), (due_ms + 1, MAX_TIME_MS), *([(0, due_ms - 1)] if due_ms else [])]
-    detail = f"tag {request.tag}, to {show_instant(due_ms)}"
-    return await _Walk(call, request.tag, periods, act, "move_deadlines", detail).run(request.cursor)
+    selection = f"tag={request.tag}, to={show_instant(due_ms)}"
+    return await _Walk(call, request.tag, periods, act, "move_deadlines", selection).run(request.cursor)
 
 
 async def delete_by_tag(call: Call, tag: str, revision: int | None, cursor: str | None) -> Results:
     # The second pass finds those that a move has put behind the first.
     periods = [(0, MAX_TIME_MS)] * 2
     act = partial(_delete, call.queue, revision)
-    return await _Walk(call, tag, periods, act, "delete_deadlines", f"tag {tag}").run(cursor)
+    return await _Walk(call, tag, periods, act, "delete_deadlines", f"tag={tag}").run(cursor)
 
 
 async def delete_by_id(call: Call, ids: list[str], revision: int | None) -> list[Result]:
@@ -107,7 +107,7 @@ class _Walk:
     periods: Sequence[tuple[int, int]]
     act: _Act
     action: str
-    detail: str
+    selection: str
     """These two are for the audit trail."""
 
     async def run(self, cursor: str | None) -> Results:
@@ -138,7 +138,7 @@ class _Walk:
             if turn.is_full or place[0] == len(self.periods) or len(results) == room:
                 break
         if ids := [result.id for result in results if result.outcome in _CHANGES]:
-            audit.record(turn, queue, self.call.by, self.action, ids, self.detail)
+            audit.record(turn, queue, self.call.by, self.action, ids, selection=self.selection)
         return results, place
 
     async def _act_on_page(self, turn: Turn, place: _Place, limit: int) -> tuple[list[Result], _Place]:
