@@ -57,7 +57,7 @@ async def test_no_row_is_left(tmp_path, clock, store, request):
     if store:
         postgres = request.getfixturevalue("postgres")
         for rows in ("events", "tags", "documents", "counts", "queues WHERE settings != 'null'"):
-            assert not postgres.ask(f"SELECT EXISTS (SELECT FROM duebell.{rows})", store["store"]), rows
+            assert postgres.ask(f"SELECT count(*) FROM duebell.{rows}", store["store"]) == [(0,)], rows
     else:
         with closing(sqlite3.connect(tmp_path / "data/events.db")) as table:
             for name in ("events", "ids", "tags", "documents", "minutes", "queues", "unerased"):
