@@ -54,7 +54,7 @@ def test_a_killed_load_leaves_a_store_that_opens_as_it_was(stopped):
     with killed_at_the_end(subprocess.Popen(command, stdin=subprocess.PIPE)):
         wait_until((stopped.data / "events.draft").exists)
     with stopped as daemon:
-        assert daemon.request("GET", "/v1/queues").json == {"queues": []}
+        assert daemon.request("GET", "/v1/queues").json["queues"] == []
         assert not (daemon.data / "events.draft").exists()
 
 

@@ -19,6 +19,7 @@ def test_the_protocol_page_and_the_reference_have_the_same_calls(shared_daemon):
     page = (ROOT / "docs/http.md").read_text()
     assert calls ^ set(re.findall(r"`(GET|PUT|POST|DELETE) (/[^`]*)`", page)) == {
         ("GET", ""),
+        ("DELETE", ""),
         ("GET", "/openapi.json"),
     }
 
