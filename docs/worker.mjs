@@ -130,7 +130,8 @@ export class Queue {
     try {
       await handle(event);
     } catch (error) {
-      answer = ["fail", event, { error: (error instanceof Error ? String(error) : inspect(error)).slice(0, 500) }];
+      const text = error instanceof Error || typeof error === "string" ? String(error) : inspect(error);
+      answer = ["fail", event, { error: text.slice(0, 500) }];
     }
     done.abort();
     const outcome = await this.#tell(...answer, stop);

@@ -88,7 +88,7 @@ def test_recur_takes_max_attempts_and_no_overlap(cli, queue):
         (["schedule", "a"], "exactly one of --in, --at and --due-ms"),
         (["schedule", "a", "--in", "10"], "--in: expected a duration"),
         (["schedule", "a", "--in", "1s", "--payload", "hello"], "--payload: expected JSON"),
-        (["cancel"], "either ids or --tag"),
+        (["cancel"], "say which events, with one of ids"),
         (["pause"], "there is no queue named"),
         (["show", "a"], "there is no queue named"),
     ],

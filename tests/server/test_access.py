@@ -36,6 +36,8 @@ ALLOWED = {
         "set_deadline",
         "set_deadlines",
         "delete_deadline",
+        "delete_deadlines",
+        "move_deadlines",
     }
     | {"set_recurring", "delete_recurring"},
     "consume": {"ready", "claim", "stream", "unsubscribe", "ack", "fail", "extend", "release"}
@@ -80,7 +82,7 @@ def test_each_scope_allows_its_calls_and_no_others(guarded, scope):
 @pytest.mark.parametrize(("queue", "is_its_own"), [("shop-1", 1), ("mail", 1), ("mail2", 0), ("Shop-1", 0)])
 def test_a_token_reaches_only_its_queues_and_so_no_backup(guarded, queue, is_its_own):
     assert let_in(guarded, "shop", queue) == (
-        ALLOWED["admin"] - {"backup", "confirm_database"} if is_its_own else {"queues", "caller"}
+        ALLOWED["admin"] - {"backup", "export", "confirm_database"} if is_its_own else {"queues", "caller"}
     )
 
 

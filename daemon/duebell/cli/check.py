@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from duebell.cli.output import Json, print_json
-from duebell.cli.serve import data_folder
+from duebell.cli.serve import daemon_config, data_folder
 from duebell.config import Config, load_config
 from duebell.config.secrets import MissingSecret
 from duebell.engine.core.setup import check_against
@@ -37,7 +37,7 @@ def check(
             "" if has_secrets else ", as far as can be told without its secrets"
         )
     if data is None and backup is None and config is None:
-        data = data_folder(None, settings)
+        data = data_folder(None, daemon_config(None))
     for path in filter(None, (data, backup)):
         try:
             queues, is_whole = check_folder(path) if path is data else (check_table(path), True)
@@ -71,7 +71,7 @@ def repair(
     """
     from duebell.backups.repair import describe_loss, repair
 
-    folder = data_folder(data, load_config(config))
+    folder = data_folder(data, daemon_config(config))
     try:
         result = repair(damaged, folder)
     except (StoreError, OSError) as error:

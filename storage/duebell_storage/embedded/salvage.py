@@ -79,7 +79,7 @@ class Salvage:
 
 
 def _fill_out(table: Path) -> None:
-    """Add zeros to a file that is cut short. SQLite reads none of one that is shorter than its header says."""
+    """Add zeros to a file that is cut short. SQLite refuses one that is shorter than its header says."""
     with table.open("rb") as file:
         header, size = file.read(32), file.seek(0, os.SEEK_END)
     if len(header) == 32 and header.startswith(SIGNATURE):
