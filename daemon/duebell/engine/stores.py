@@ -24,11 +24,11 @@ def address_of(config: Config) -> str | None:
 
 
 def open_store(
-    folder: Path, config: Config, *, keeps_time: bool, on_wait: OnWait
+    folder: Path, config: Config, *, keeps_time: bool, on_wait: OnWait, may_block: bool
 ) -> AbstractAsyncContextManager[Store]:
     if url := address_of(config):
         return cluster_store(url, keeps_time=keeps_time, on_wait=on_wait)
-    return embedded.open_store(folder, config.storage)
+    return embedded.open_store(folder, config.storage, may_block=may_block)
 
 
 def cluster_store(

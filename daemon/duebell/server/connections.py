@@ -7,6 +7,7 @@ import socket
 import ssl
 import struct
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -15,7 +16,7 @@ from typing import Any, ClassVar, cast
 import anyio
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from duebell.config.settings import Limits
 from duebell.errors import NotStarted
@@ -23,12 +24,31 @@ from duebell.server.listeners import BACKLOG
 from duebell.server.responses import problem
 
 _HEAD_BYTES = 64 * 2**10
+_JOINED_BYTES = 64 * 2**10
 _FIRST_REQUEST_S = 10
 _MOST_TOLD_OFF = 64
 """So many connections past the limit are told why. Any more are just closed."""
 _LAST_CALL_S = 0.1
 _GRACE_S = 3
 _CROWDED = problem(503, "too many connections are open", type=NotStarted.type)
+
+
+class _HeadWithBody:
+    """Stands in for one response's transport. uvicorn writes a head by itself, which wakes the client twice."""
+
+    def __init__(self, transport: asyncio.Transport, cycle: RequestResponseCycle) -> None:
+        self._transport, self._cycle = transport, weakref.proxy(cycle)
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None and 0 < self._cycle.expected_content_length <= _JOINED_BYTES:
+            self._head = data
+        else:
+            self._transport.write(self._head + data if self._head else data)
+            self._head = self._head and b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
 
 class _Connection(HttpToolsProtocol):
@@ -58,6 +78,11 @@ class _Connection(HttpToolsProtocol):
         self._head_bytes = self._head_bytes + len(data) if is_in_head else 0
         if self._head_bytes > _HEAD_BYTES:
             self.transport.abort()
+
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        if self.scope["method"] != "HEAD":  # Its answer has a length, and no body.
+            self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.transport, self.cycle))
 
     def on_response_complete(self) -> None:
         self._free_since = time.monotonic()
