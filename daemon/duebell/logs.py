@@ -4,11 +4,23 @@ import logging
 import os
 import sys
 import traceback
+from typing import Any
 
 import structlog
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
 
-log = structlog.wrap_logger(logging.getLogger("duebell"))
+
+def _as_message(_logger: object, _level: str, fields: EventDict) -> tuple[tuple[str], dict[str, Any]]:
+    """Without time and level, which the program's own format adds."""
+    words, exc_info = [fields.pop("event")], fields.pop("exc_info", None)
+    words += [f"{key}={value!r}" for key, value in fields.items()]
+    return (" ".join(words),), {"exc_info": exc_info}
+
+
+_processors: list[Processor] = [_as_message]
+log = structlog.wrap_logger(
+    logging.getLogger("duebell"), _processors, structlog.make_filtering_bound_logger("debug")
+)
 """Writes through the standard library, so a program that embeds Duebell decides where the lines go."""
 
 _MOST_PLACES = 8
@@ -30,10 +42,7 @@ def log_to_stderr(level: str) -> None:
         render.append(structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback))
     else:
         render += [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
-    structlog.configure(
-        processors=[*annotate, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
-        wrapper_class=structlog.make_filtering_bound_logger("debug"),
-    )
+    _processors[:] = [*annotate, structlog.stdlib.ProcessorFormatter.wrap_for_formatter]
     handler = _JournalHandler() if _goes_to_the_journal() else logging.StreamHandler()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processors=render, foreign_pre_chain=annotate))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
