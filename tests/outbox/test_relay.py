@@ -146,3 +146,18 @@ def test_bad_input_raises_in_the_transaction_and_an_error_shows_no_password(app,
     with pytest.raises(duebell.Unavailable, match="its address cannot be read") as refusal:
         drain("postgresql://u:hunter2%zz@127.0.0.1/db", queue.bell)
     assert ("hunter2" in str(refusal.value), left(app)) == (False, [])
+
+
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+def test_a_relay_follows_an_sqlite_file_that_is_made_anew(tmp_path, queue, journal):
+    with Relay(database := str(tmp_path / "app.db"), queue.bell) as relay:
+        for id in ("a", "b"):
+            for path in tmp_path.glob("app.db*"):
+                path.unlink()
+            with connect(database) as app:
+                app.execute(f"PRAGMA journal_mode = {journal}")
+                outbox.create_table(app)
+                outbox.schedule(app, queue.name, id, delay="1h")
+                app.commit()
+                relay.drain()
+                assert (queue.get(id).id, left(app)) == (id, [])

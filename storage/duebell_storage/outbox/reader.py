@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,9 @@ class OutboxReader:
         self._table = table
         self._address = _plain_address(database) if isinstance(database, str) else None
         self._driver = None if isinstance(database, str) else database
+        self._path = None if self._address is None else _path_of(self._address)
+        self._file: tuple[int, int] | None = None
+        """The device and inode of the SQLite file that is open."""
 
     def close(self) -> None:
         if self._address is not None and (driver := self._driver) is not None:
@@ -35,6 +38,9 @@ class OutboxReader:
 
     def next_rows(self) -> list[Row]:
         """Always read from the lowest number, since a transaction may commit after one that began later."""
+        # Only here, so that rows are deleted from the same file that they were read from.
+        if self._path is not None and self._file != _file_at(self._path):
+            self.close()
         first = f"SELECT * FROM {self._table.name} WHERE error IS NULL ORDER BY number LIMIT {_ROWS_PER_STEP}"
         before = "sum(coalesce(length(event), 0)) OVER (ORDER BY number) - coalesce(length(event), 0)"
         sql = (
@@ -60,7 +66,9 @@ class OutboxReader:
     @contextmanager
     def _connected(self) -> Iterator[Driver]:
         try:
-            self._driver = self._driver or driver_for(_connect(self._address or ""))
+            if self._driver is None:
+                self._file = _file_at(self._path) if self._path else None
+                self._driver = driver_for(_connect(self._path or self._address or ""))
             yield self._driver
         except Exception as error:
             # Every driver, and Django, calls the base of its exceptions `Error`.
@@ -91,10 +99,21 @@ def _plain_address(address: str) -> str:
     return scheme + rest
 
 
-def _connect(address: str) -> Any:
-    if not address.startswith(("postgresql://", "postgres://")):
-        path = Path(address.removeprefix("sqlite:///").removeprefix("sqlite:")).absolute()
-        return sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, isolation_level=None)
+def _path_of(address: str) -> Path | None:
+    if address.startswith(("postgresql://", "postgres://")):
+        return None
+    return Path(address.removeprefix("sqlite:///").removeprefix("sqlite:")).absolute()
+
+
+def _file_at(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        return (status := path.stat()).st_dev, status.st_ino
+    return None
+
+
+def _connect(address: Path | str) -> Any:
+    if isinstance(address, Path):
+        return sqlite3.connect(f"{address.as_uri()}?mode=rw", uri=True, isolation_level=None)
     try:
         import psycopg
     except ImportError:
