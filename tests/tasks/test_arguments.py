@@ -7,13 +7,18 @@ import sys
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from uuid import UUID
+from ipaddress import IPv4Address
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from uuid import UUID, uuid4
+from zoneinfo import ZoneInfo
 
 import msgspec
 import pydantic
 import pytest
 
 import duebell
+from duebell.tasks.signatures import Signature
 
 NOW = datetime(2040, 3, 1, 9, 30, tzinfo=UTC)
 
@@ -42,6 +47,54 @@ class Order:
     address: Address
 
 
+class Aliased(pydantic.BaseModel):
+    written: int = pydantic.Field(0, serialization_alias="w")
+    read: int = pydantic.Field(0, validation_alias="r")
+
+
+class Patch(pydantic.BaseModel):
+    name: str | None = None
+    email: str | None = None
+    tags: list[str] = pydantic.Field(default_factory=list)
+    token: str = pydantic.Field("", exclude=True)
+    extra: Any = None
+
+
+class LongerPatch(Patch):
+    age: int = 0
+
+
+class Cat(pydantic.BaseModel):
+    kind: Literal["cat"] = "cat"
+
+
+class Dog(pydantic.BaseModel):
+    kind: Literal["dog"] = "dog"
+    id: UUID = pydantic.Field(default_factory=uuid4)
+
+
+class Revealed(Login):
+    @pydantic.field_serializer("password", when_used="json")
+    def reveal(self, password):
+        return password.get_secret_value()
+
+
+@dataclass
+class Point:
+    x: int
+
+
+@dataclass
+class Point2(Point):
+    y: int
+
+
+@dataclass
+class Box:
+    patch: Patch
+    id: UUID | None = None
+
+
 class Row:
     pass
 
@@ -62,6 +115,14 @@ ADDRESS = Address(postCode="01234", since=NOW.date())
         (list[Address | Login], [ADDRESS]),
         (pydantic.HttpUrl, pydantic.HttpUrl("https://example.org/a")),
         ("Line | None", Line(Decimal(1))),
+        (Path, Path("/a/b")),
+        (list[Path] | None, [Path("a")]),
+        (IPv4Address, IPv4Address("192.0.2.1")),
+        (UUID | str, UUID(int=7).hex),
+        (int | UUID | date | None, UUID(int=7)),
+        (dict[str, list[date | datetime]], {"a": [NOW, NOW.date()]}),
+        (Annotated[Point | Point2, "a note"], Point2(1, 2)),
+        (Point2 | Point, Point(1)),
     ],
 )
 def test_a_value_makes_the_round_trip(tasks, bell, kind, value):
@@ -75,6 +136,59 @@ def test_a_value_makes_the_round_trip(tasks, bell, kind, value):
     job = echo.enqueue(value, value, value, named=value, first=value)
     bell.advance()
     assert [(type(each), each) for each in [*seen, job.result()]] == [(type(value), value)] * 6
+
+
+def appended():
+    (patch := Patch()).tags.append("a")
+    return patch
+
+
+class Meeting(pydantic.BaseModel):
+    at: datetime
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (Aliased, Aliased(written=5, r=6)),
+        (Cat | Dog, Dog()),
+        (Patch, appended()),
+        (Revealed, Revealed(password="x")),
+        (Box, Box(Patch(name="x"))),
+    ],
+)
+def test_a_model_arrives_equal_as_an_argument_and_as_a_result(kind, value):
+    def echo(value: kind) -> kind: ...
+
+    signature, before = Signature("echo", echo), repr(getattr(value, "model_fields_set", None))
+    assert signature.read(*signature.write([value], {})) == ([value], {})
+    assert signature.read_result(signature.write_result(value)) == value
+    assert repr(getattr(value, "model_fields_set", None)) == before
+
+
+def test_unset_fields_stay_unset_and_a_value_takes_its_annotated_type(tasks, bell):
+    seen = []
+
+    @tasks.task
+    def change(patch: Patch, box: Box, given: Patch, id: UUID | str, meeting: Meeting):
+        seen.extend(each.model_dump(exclude_unset=True) for each in (patch, box.patch, given))
+        seen.extend([id, meeting.at.isoformat()])
+
+    repeated = datetime(2040, 10, 28, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin"))
+    change.enqueue(Patch(name="x"), Box(Patch(email=None)), {"name": "y"}, UUID(int=0), Meeting(at=repeated))
+    bell.advance()
+    assert seen == [{"name": "x"}, {"email": None}, {"name": "y"}, str(UUID(int=0)), repeated.isoformat()]
+
+
+def test_a_result_that_would_change_is_refused_and_one_that_misfits_is_kept():
+    def load() -> Patch: ...
+
+    signature = Signature("load", load)
+    with pytest.raises(duebell.InvalidRequest, match="has the class LongerPatch"):
+        signature.write_result(LongerPatch())
+    with pytest.raises(duebell.InvalidRequest, match="load: its result"):
+        signature.read_result(json := signature.write_result(7))
+    assert bytes(json) == b"7"
 
 
 def test_the_payload_is_plain_json_and_a_value_without_annotation_stays_so(tasks, bell):
@@ -97,10 +211,20 @@ def test_the_payload_is_plain_json_and_a_value_without_annotation_stays_so(tasks
         (int, ("7",), "value: expected `int`, got `str`"),
         (float, (float("nan"),), "value: cannot be sent as JSON: it has no nan"),
         (Address, ({"postCode": "1"},), "(?s)value: .*since.*Field required"),
-        (Login, (Login(password="x"),), "value: password is a secret"),
+        (Login, (Login(password="x"),), "value: .*the secret in this Login as asterisks"),
+        (list[Login], ([Login(password="x")],), "secret in this Login"),
+        (Patch, (Patch(extra={"a": [Login(password="x")]}),), "secret in this Patch"),
+        (pydantic.SecretStr, (pydantic.SecretStr("x"),), "secret in this SecretStr"),
+        (object, ({"a": pydantic.SecretBytes(b"x")},), "secret in this SecretBytes"),
+        (Patch, (Patch(token="t"),), "value: token would arrive changed: it is excluded"),
+        (Patch, (Patch(extra=[NOW]),), r"value: extra\[0\] would arrive changed"),
+        (Patch, (LongerPatch(age=3),), "value: it has the class LongerPatch, and would arrive as Patch"),
+        (list[Box], ([Box(LongerPatch())],), r"value: \[0\].patch has the class LongerPatch"),
+        (Point, (Point2(1, 2),), "has the class Point2, and would arrive as Point"),
         (Row, (Row(),), "value: cannot be sent as JSON: .*Row"),
+        (pydantic.PositiveInt, (-1,), "greater than 0"),
         (Row, (7,), "value: a Row cannot be made from JSON: pass its id"),
-        (datetime | str, ("a",), "cannot use the annotation of value"),
+        (date | UUID, ("a",), r"value: expected `date \| UUID`"),
         ("Missing", (1,), "annotation of value: name 'Missing' is not defined.*TYPE_CHECKING"),
     ],
 )

@@ -2,8 +2,11 @@
 
 import math
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from pathlib import PurePath
 from typing import Any
 
 import msgspec
@@ -16,21 +19,43 @@ from duebell.wire.requests import MAX_DOCUMENT_DEPTH
 Duration = timedelta | str
 """Text has a unit: "90s", "1h30m"."""
 
+TEXT_TYPES = (PurePath, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
+"""msgspec does not know these. Each is sent as its text, and can be made from it."""
 
-def _as_plain(value: Any) -> object:
+
+def as_plain(value: Any) -> object:
     """For what applications hold and msgspec does not know. Neither pydantic nor Django is imported here."""
     if isinstance(value, str):
         return str.__str__(value)  # Django's safe strings answer `str()` with themselves.
-    if (pydantic := sys.modules.get("pydantic")) and hasattr(value, "__get_pydantic_core_schema__"):
-        if isinstance(value, pydantic.BaseModel):
-            return value.model_dump(mode="json", by_alias=True, round_trip=True)
-        return pydantic.TypeAdapter(type(value)).dump_python(value, mode="json")
+    if isinstance(value, TEXT_TYPES):
+        return str(value)
+    if "pydantic" in sys.modules and hasattr(value, "__get_pydantic_core_schema__"):
+        return dump_pydantic(value, by_alias=True)
     if (django := sys.modules.get("django.utils.functional")) and isinstance(value, django.Promise):
         return str(value)
     raise TypeError(f"Encoding objects of type {type(value).__name__} is unsupported")
 
 
-_encode = msgspec.json.Encoder(enc_hook=_as_plain).encode
+def dump_pydantic(value: Any, **options: bool) -> object:
+    """Refuses a secret, unless the model has a serializer that reveals it."""
+    pydantic = sys.modules["pydantic"]
+    if isinstance(value, pydantic.BaseModel):
+        dump = partial(value.model_dump, round_trip=True, **options)
+    else:
+        dump = partial(pydantic.TypeAdapter(type(value)).dump_python, value)
+    plain = dump(mode="json")
+    if "**********" in repr(plain) and _has_secret(dump()):
+        raise ValueError(f"pydantic would send the secret in this {type(value).__name__} as asterisks")
+    return plain
+
+
+def _has_secret(value: object) -> bool:
+    if isinstance(value, Collection) and not isinstance(value, str | bytes):
+        return any(map(_has_secret, value.items() if isinstance(value, Mapping) else value))
+    return hasattr(value, "get_secret_value")
+
+
+_encode = msgspec.json.Encoder(enc_hook=as_plain).encode
 
 
 def given(**fields: Any) -> dict[str, Any]:
@@ -108,10 +133,10 @@ def listed(name: str, values: Iterable[str] | None) -> list[str] | None:
     return None if values is None else list(values)
 
 
-def to_json(value: object) -> Raw:
+def to_json(value: object, encode: Callable[[object], bytes] = _encode) -> Raw:
     """Taken at once, so that a later change to the caller's objects does not reach the request."""
     try:
-        json = _encode(value)
+        json = encode(value)
         if b"null" in json:
             _refuse_nan(value)
     except RecursionError:
@@ -130,4 +155,4 @@ def _refuse_nan(value: object) -> None:
         for item in value.values() if isinstance(value, dict) else value:
             _refuse_nan(item)
     elif not isinstance(value, str | int | Raw | None):
-        _refuse_nan(msgspec.to_builtins(value, enc_hook=_as_plain))
+        _refuse_nan(msgspec.to_builtins(value, enc_hook=as_plain))

@@ -1,20 +1,37 @@
 """A task's arguments and result, to JSON and back to their annotated types."""
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import SimpleNamespace
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_type_hints
 
 import msgspec
 from msgspec import Raw
 
 from duebell.client.encoding import to_json
 from duebell.errors import InvalidRequest
+from duebell.tasks.annotations import Reader, is_plain, reader_for
+from duebell.tasks.objects import WouldChange, write_unchanged
 from duebell.wire.reading import explain
 
-Reader = Callable[[Raw], Any]
+_MOST_CALL_SHAPES = 64
+
+
+class _Parameter:
+    """Or the result, whose name is "return"."""
+
+    def __init__(self, name: str, kind: object) -> None:
+        self.name = name
+        self.read: Reader = reader_for(kind)
+        self._is_plain = is_plain(kind)
+
+    def write(self, value: object) -> Raw:
+        """It is read back here, so that a misfit is refused now and not in the worker."""
+        if not self._is_plain:
+            return write_unchanged(value, self.read)
+        self.read(json := to_json(value))
+        return json
 
 
 class Signature:
@@ -24,92 +41,79 @@ class Signature:
         self._name = name
         self._signature = inspect.signature(function)
         self._names = getattr(inspect.unwrap(function), "__globals__", {})
+        self._bind = lru_cache(_MOST_CALL_SHAPES)(self._parameters_of_call)
 
     def write(self, args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[list[Raw], dict[str, Raw]]:
-        """Each argument is read back here, so that a misfit is refused now and not in the worker."""
-        return self._map(self._write_one, args, kwargs)
+        return self._map(args, kwargs, is_writing=True)
 
     def read(self, args: Sequence[Raw], kwargs: Mapping[str, Raw]) -> tuple[list[Any], dict[str, Any]]:
-        return self._map(lambda read, json: read(json), args, kwargs)
+        return self._map(args, kwargs, is_writing=False)
+
+    def write_result(self, value: object) -> Raw:
+        """A wrong annotation does not fail work that is done. `read_result` reports it."""
+        try:
+            return self._result.write(value)
+        except WouldChange as error:
+            raise InvalidRequest(str(error)) from None
+        except ValueError:
+            return to_json(value)
 
     def read_result(self, json: Raw) -> Any:
         try:
-            return self._result_reader(json)
+            return self._result.read(json)
         except ValueError as error:
             raise InvalidRequest(f"{self._name}: its result: {_cause(error)}") from None
 
     def check(self) -> None:
         """Raise if an argument's annotation cannot be used."""
-        _ = self._readers
+        _ = self._parameters
 
     def _map(
-        self, convert: Callable[[Reader, Any], Any], args: Sequence[object], kwargs: Mapping[str, object]
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], *, is_writing: bool
     ) -> tuple[list[Any], dict[str, Any]]:
+        parameters, values = self._bind(len(args), *kwargs), [*args, *kwargs.values()]
+        for place, parameter in enumerate(parameters):
+            try:
+                values[place] = (parameter.write if is_writing else parameter.read)(values[place])
+            except ValueError as error:
+                raise InvalidRequest(f"{self._name}: {parameter.name}: {_cause(error)}") from None
+        if not kwargs:
+            return values, {}
+        return values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
+
+    def _parameters_of_call(self, count: int, *keywords: str) -> list[_Parameter]:
+        """One for each of `count` positional arguments, and then one for each keyword."""
         try:
-            self._signature.bind(*args, **kwargs)
+            self._signature.bind(*range(count), **dict.fromkeys(keywords))
         except TypeError as error:
             raise InvalidRequest(f"{self._name}: {error}") from None
-        readers, parameters = self._readers, self._signature.parameters
-
-        def one(name: str, value: object) -> Any:
-            try:
-                return convert(readers[name], value)
-            except ValueError as error:
-                raise InvalidRequest(f"{self._name}: {name}: {_cause(error)}") from None
-
+        declared = list(self._signature.parameters.values())
         # What is left over belongs to `*args`, the last by position, or to `**kwargs`, the last of all.
-        by_position = [p.name for p in parameters.values() if p.kind <= p.VAR_POSITIONAL]
-        by_name = {p.name for p in parameters.values() if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-        return (
-            [one(by_position[min(place, len(by_position) - 1)], value) for place, value in enumerate(args)],
-            {key: one(key if key in by_name else [*parameters][-1], value) for key, value in kwargs.items()},
-        )
-
-    def _write_one(self, read: Reader, value: Any) -> Raw:
-        copy = read(json := to_json(value))
-        if type(copy) is type(value) and hasattr(value, "model_dump"):
-            for field, kept in value.model_dump().items():
-                if hasattr(kept, "get_secret_value"):
-                    raise ValueError(f"{field} is a secret, and pydantic would send it as asterisks")
-        return json
+        by_position = [p.name for p in declared if p.kind <= p.VAR_POSITIONAL]
+        by_name = {p.name for p in declared if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+        names = [by_position[min(place, len(by_position) - 1)] for place in range(count)]
+        names += [key if key in by_name else declared[-1].name for key in keywords]
+        return [self._parameters[name] for name in names]
 
     @cached_property
-    def _readers(self) -> dict[str, Reader]:
-        return {name: self._reader(name, p.annotation) for name, p in self._signature.parameters.items()}
+    def _parameters(self) -> dict[str, _Parameter]:
+        return {name: self._parameter(name, p.annotation) for name, p in self._signature.parameters.items()}
 
     @cached_property
-    def _result_reader(self) -> Reader:
-        return self._reader("return", self._signature.return_annotation)
+    def _result(self) -> _Parameter:
+        return self._parameter("return", self._signature.return_annotation)
 
-    def _reader(self, name: str, annotation: object) -> Reader:
+    def _parameter(self, name: str, annotation: object) -> _Parameter:
         if annotation in (inspect.Parameter.empty, object, "object"):
-            return msgspec.json.decode
+            return _Parameter(name, Any)
         try:
             holder = SimpleNamespace(__annotations__={name: annotation})
-            kind = get_type_hints(holder, self._names, include_extras=True)[name]
-            if _needs_pydantic(kind):
-                adapter = sys.modules["pydantic"].TypeAdapter(kind)
-                return lambda json: adapter.validate_json(bytes(json))
-            return msgspec.json.Decoder(kind, dec_hook=_read_other).decode
+            return _Parameter(name, get_type_hints(holder, self._names, include_extras=True)[name])
         except NameError as error:
             cause = f"{error}; it must be importable when the program runs, not only under TYPE_CHECKING"
         except TypeError as error:
             cause = str(error)
         raise InvalidRequest(f"{self._name}: cannot use the annotation of {name}: {cause}")
-
-
-def _needs_pydantic(kind: object) -> bool:
-    is_its_own = hasattr(kind, "__get_pydantic_core_schema__") or type(kind).__module__.startswith("pydantic")
-    return is_its_own or any(map(_needs_pydantic, get_args(kind)))
-
-
-def _read_other(kind: type, value: object) -> object:
-    """For a type that msgspec does not know, such as a model inside a dataclass."""
-    if _needs_pydantic(kind):
-        return sys.modules["pydantic"].TypeAdapter(kind).validate_json(msgspec.json.encode(value))
-    if issubclass(kind, str) and isinstance(value, str):
-        return kind(value)
-    raise TypeError(f"a {kind.__name__} cannot be made from JSON: pass its id, or its fields")
 
 
 def _cause(error: ValueError) -> str:
