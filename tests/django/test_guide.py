@@ -28,6 +28,7 @@ def test_the_project_passes_its_test_and_its_task_survives_kills(project, versio
         project.append(path, text)
     if version == "5.2":  # A new project of Django 6.1 prints its mail already.
         project.set("EMAIL_BACKEND = 'django.core.mail.backends.console.EmailBackend'")
+        project.set("INSTALLED_APPS += ['django_tasks']")
     project.environment["PYTHONPATH"] = str(installed_wheel)
     assert project.shell(FROM_THE_WHEEL).startswith(f"{installed_wheel}/duebell/__init__.py {version}.")
     assert "Ran 2 tests" in project.manage("test", "--noinput").stderr

@@ -16,6 +16,7 @@ class Engine(NamedTuple):
     now_ms: Callable[[], int]
     queues: set[str]
     """Those that tasks have been sent to."""
+    began_at_real_time: bool
 
 
 engine: Engine | None = None

@@ -12,6 +12,7 @@ from django.conf import settings
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connections
+from django.utils import timezone
 from django.utils.module_loading import import_string
 
 from duebell.client import under_test
@@ -47,7 +48,7 @@ class Backend(framework.BaseTaskBackend):
         super().__init__(alias, params)
         self._problem = None
         try:
-            self._options = read_options(self.options)
+            self._options = read_options(params)
         except InvalidRequest as error:  # The project must still load, so that `check` can report it.
             self._options, self._problem = Options(), f"OPTIONS: {error}"
         self._registry = registry_of(alias, self._options)
@@ -59,6 +60,11 @@ class Backend(framework.BaseTaskBackend):
             check_queue_name(task.queue_name)
         except InvalidRequest as error:
             raise InvalidTask(f"{task.module_path}: {error}") from None
+        try:
+            if task.run_after is not None:
+                results.as_time(results.as_ms(task.run_after))
+        except OverflowError:
+            raise InvalidTask(f"{task.module_path}: run_after: {task.run_after} is out of range") from None
         self._registry.add(task, self._options)
 
     def enqueue(self, task: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
@@ -71,9 +77,9 @@ class Backend(framework.BaseTaskBackend):
         sender = sender.using(queue=task.queue_name)
         event = sender._event(args, kwargs)
         event |= {"id": f"{sender.queue}-{new_id()}", "payload": event["payload"] | times}
-        if run_after_ms is not None and run_after_ms > now_ms:
+        if run_after_ms is not None and (wait_ms := run_after_ms - _callers_now_ms(now_ms)) > 0:
             del event["delay"]
-            event["due_ms"] = run_after_ms
+            event["due_ms"] = now_ms + wait_ms
         if self._options.outbox:
             Outbox().schedule(connections[self._options.database], sender.queue, **event)
         else:
@@ -169,6 +175,13 @@ def recurring(
         return task
 
     return mark
+
+
+def _callers_now_ms(now_ms: int) -> int:
+    """A test's clock leaves `timezone.now()` behind, and that is what `run_after` was counted from."""
+    if under_test.engine and under_test.engine.began_at_real_time:
+        return results.as_ms(timezone.now())
+    return now_ms
 
 
 def _check_arguments(task: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> None:

@@ -32,9 +32,14 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         return None if timeout is None else seconds("timeout", timeout)
 
 
-def read_options(given: object) -> Options:
+def read_options(params: Mapping[str, object]) -> Options:
     """An error never quotes a value, which may be a token."""
-    known = Options.__struct_fields__
+    known, given = Options.__struct_fields__, params.get("OPTIONS", {})
+    for key in params:
+        if str(key).lower() in known:
+            raise InvalidRequest(f"{key!r} is beside OPTIONS, where it does nothing: put it inside")
+        if key != "OPTIONS" and str(key).upper() == "OPTIONS":
+            raise InvalidRequest(f"write it in capitals, not as {key!r}")
     if not isinstance(given, Mapping):
         raise InvalidRequest(f"expected a dict, got {type(given).__name__}")
     for key in given.keys() - set(known):

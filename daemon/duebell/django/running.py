@@ -1,5 +1,6 @@
 """One attempt at a Django task, with its context and its signals."""
 
+import logging
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ import msgspec
 
 from duebell.client import under_test
 from duebell.client.consumer import traceback_of
-from duebell.django.framework import Status, TaskContext, normalize_json, task_finished, task_started
+from duebell.django.framework import Status, TaskContext, logger, normalize_json, task_finished, task_started
 from duebell.django.results import WORKER_ID, Payload, add_history, as_time, new_result, task_error, update
 from duebell.errors import DuebellError, Permanent, Snooze
 from duebell.tasks.running import current_delivery
@@ -35,6 +36,15 @@ def run(task: Any, /, *_args: object, **_kwargs: object) -> object:
     update(result, _return_value=value)
     _finish(backend, result, Status.SUCCESSFUL)
     return value
+
+
+def _is_no_repeat(record: logging.LogRecord) -> bool:
+    """The worker logs each failure with its attempt, so Django's own line would report it a second time."""
+    delivery = current_delivery()
+    return not (record.levelno == logging.ERROR and delivery and delivery.id in (record.args or ()))
+
+
+logger.addFilter(_is_no_repeat)
 
 
 def _running_result(backend: "Backend", task: Any) -> Any:

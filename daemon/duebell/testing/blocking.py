@@ -146,7 +146,8 @@ def open_sync(
     """
     loops = Loops(lambda: manual.open(config=config, now_ms=now_ms))
     with SyncManualBell(loops, [tasks] if isinstance(tasks, Tasks) else tasks) as bell:
-        outer, under_test.engine = under_test.engine, under_test.Engine(bell, bell.now_ms, bell._used_queues)
+        outer = under_test.engine
+        under_test.engine = under_test.Engine(bell, bell.now_ms, bell._used_queues, now_ms is None)
         try:
             bell._register_recurring_tasks()
             yield bell
