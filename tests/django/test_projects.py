@@ -21,7 +21,7 @@ def test_duebell_loads_no_django():
 
 @long
 def test_the_projects_own_tests_pass(shop):
-    assert "Ran 15 tests" in shop.manage("test", "--noinput").stderr
+    assert "Ran 18 tests" in shop.manage("test", "--noinput").stderr
 
 
 @long
@@ -79,6 +79,7 @@ def backend(queues=["default"], **options):
     return {"BACKEND": "duebell.django.Backend", "QUEUES": queues, "OPTIONS": options}
 TASKS = {
     "default": backend(outbocks=True),
+    "beside": backend() | {"outbox": True},
     "types": backend(token=["hunter2"]),
     "attempts": backend(max_attempts=0),
     "timeout": backend(timeout="soon"),
@@ -94,14 +95,14 @@ class Router:
 DATABASE_ROUTERS = [Router()]
 """
     )
-    project.set("INSTALLED_APPS += ['shop']")
-    project.append("shop/models.py", "import django.tasks.checks")
+    project.set("INSTALLED_APPS += ['shop', 'django_tasks']")
     assert 'duebell.E002) "duebell.django" is not in' in project.manage("check", fails=True).stderr
 
     project.set("INSTALLED_APPS += ['duebell.django']")
     report = project.manage("check", fails=True).stderr
     for line in (
         "['default']: (duebell.E001) OPTIONS: there is no option 'outbocks'",
+        "['beside']: (duebell.E001) OPTIONS: 'outbox' is beside OPTIONS",
         "['types']: (duebell.E001) OPTIONS: token: Expected `str | null`",
         "['attempts']: (duebell.E001) OPTIONS: max_attempts: Expected `int` >= 1",
         "['timeout']: (duebell.E001) OPTIONS: timeout:",
@@ -109,7 +110,7 @@ DATABASE_ROUTERS = [Router()]
         "'missing': DATABASES has no such alias",
         "needs SQLite or PostgreSQL",
         "'default': a router keeps",
-        "identified 8 issues",
+        "identified 9 issues",
     ):
         assert line in report
     assert "hunter2" not in report

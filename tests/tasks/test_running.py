@@ -9,9 +9,11 @@ from contextlib import closing
 
 import anyio
 import pytest
+from fastapi.encoders import jsonable_encoder
 
 import duebell
 from duebell.outbox import Outbox
+from duebell.tasks.recurring import Recurrences
 from tests.support.engine import START_MS
 
 
@@ -204,6 +206,41 @@ def test_an_outbox_follows_the_tests_clock_and_a_rollback_drops_the_task(tasks, 
         assert seen == []
         bell.advance("1m")
     assert seen == ["kept"]
+
+
+def test_a_job_that_waits_in_an_outbox_names_the_relay(tasks, bell):
+    with closing(sqlite3.connect(":memory:")) as db:
+        Outbox().create_table(db)
+        job = tasks.task(lambda: None).using(outbox=db).enqueue()
+    bell.advance()
+    with pytest.raises(TimeoutError, match=r"has not reached queue default; .*`relay\(database\)`"):
+        job.result()
+
+
+def test_fastapi_encodes_a_job(tasks, bell):
+    job = tasks.task(lambda: None).using(id=7).enqueue()
+    assert jsonable_encoder(job) == {"id": "7", "queue": "default", "outcome": "created"}
+
+
+async def test_a_series_that_has_moved_is_not_put_back_in_its_old_queue():
+    def version(queue):
+        (tasks := duebell.Tasks(name="shop")).task(name="tick", every="1h", queue=queue)(lambda: None)
+        return Recurrences(bell, tasks)
+
+    async def queues():
+        return [name for name in ("old", "new") if await bell.queue(name).get_recurring("tick:recurring")]
+
+    async with duebell.testing.open() as bell:
+        old, new = version("old"), version("new")
+        await old.start()
+        await new.start()
+        await old.put_back()
+        assert await queues() == ["new"]
+        await bell.queue("new").delete_recurring("tick:recurring")
+        await asyncio.gather(old.put_back(), new.put_back())
+        assert len(await queues()) <= 1
+        await new.put_back()
+        assert len(await queues()) == 1
 
 
 def test_a_recurring_task_runs_on_the_tests_clock(tasks, bell):

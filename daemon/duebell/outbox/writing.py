@@ -121,6 +121,11 @@ class Outbox:
         row = _request(Named, {"id": as_id(id)}).id, write(Call.DELETE_DEADLINE)
         return self._insert(connection, queue, [row])
 
+    def _schedule_numbered(self, connection: Any, queue: str, event: Mapping[str, Any]) -> Any:
+        """As `schedule`, and returns the row's number."""
+        row = _schedule_row(_request(NewEvent, event_fields(event)))
+        return self._table.insert_numbered(checked_driver(connection), check_queue_name(queue), row)
+
     def _insert(self, connection: Any, queue: str, rows: Sequence[_NewRow]) -> Any:
         return self._table.insert(checked_driver(connection), check_queue_name(queue), rows)
 

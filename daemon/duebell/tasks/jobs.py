@@ -3,7 +3,7 @@
 import math
 import time
 from datetime import timedelta
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import anyio
 
@@ -12,7 +12,7 @@ from duebell.client.encoding import Duration, seconds
 from duebell.errors import NotFound, TaskFailed
 from duebell.tasks.link import Link
 from duebell.tasks.signatures import Signature
-from duebell.wire.answers import Event, Outcome
+from duebell.wire.answers import Event, Outcome, Plain
 from duebell_storage.records import State
 
 R = TypeVar("R")
@@ -20,9 +20,11 @@ R = TypeVar("R")
 _LONGEST_WAIT_S = 50
 """For one request. Proxies often cut one that is silent for a minute."""
 _ENDED = (State.DONE, State.DEAD, State.CANCELLED, State.TOMBSTONE)
+_RELAY_POLL_S = 0.1
+"""The daemon cannot wait for an event that has ended to be replaced."""
 
 
-class Job(Generic[R]):
+class Job(Plain, Generic[R]):
     """`outcome` is that of its schedule. It is None after an outbox, and from `Task.job`."""
 
     def __init__(
@@ -33,19 +35,28 @@ class Job(Generic[R]):
         self.outcome = outcome
         self._link = link
         self._signature = signature
+        self._row_number: int | None = None
+        """From an outbox, the revision that its event will have; 0 if any event with its id will do."""
 
     def __repr__(self) -> str:
         return f"Job({self.id!r}, queue={self.queue!r})"
 
+    def to_dict(self) -> dict[str, Any]:
+        """Its `id`, `queue` and `outcome`, in values that `json.dumps` takes."""
+        return {"id": self.id, "queue": self.queue, "outcome": self.outcome and self.outcome.value}
+
     def get(self) -> Event | None:
         """Its event as it is now, with its state and attempts."""
-        return self._link.bell.queue(self.queue).get(self.id)
+        event = self._link.bell.queue(self.queue).get(self.id)
+        return None if self._is_earlier(event) else event
 
     def result(self, timeout: float | Duration | None = None) -> R:
         """Wait until it is done. Raises `TaskFailed` if it is dead or cancelled, and else `TimeoutError`."""
         queue, until = self._link.bell.queue(self.queue), _end_of(timeout)
         event = queue.get(self.id)
         while wait := self._next_wait(event, until):
+            if self._is_earlier(event):
+                time.sleep(wait.total_seconds())
             event = queue.get(self.id, wait=wait)
         return self._result_of(event)
 
@@ -63,24 +74,35 @@ class Job(Generic[R]):
             queue, until = bell.queue(self.queue), _end_of(timeout)
             event = await queue.get(self.id)
             while wait := self._next_wait(event, until):
+                if self._is_earlier(event):
+                    await anyio.sleep(wait.total_seconds())
                 event = await queue.get(self.id, wait=wait)
         return self._result_of(event)
 
     async def acancel(self) -> Outcome:
         return await anyio.to_thread.run_sync(self.cancel)
 
+    def _is_earlier(self, event: Event | None) -> bool:
+        """Whether it is a job that had this id before, because this one's row has not been relayed."""
+        return event is not None and (event.revision or 0) < (self._row_number or 0)
+
     def _next_wait(self, event: Event | None, until: float) -> timedelta | None:
         if event is None and self.outcome is not None:
             raise NotFound(f"job {self.id} is gone from queue {self.queue}: its retention has passed")
-        if (event and event.state in _ENDED) or (left_s := until - time.monotonic()) <= 0:
+        if (left_s := until - time.monotonic()) <= 0:
             return None
-        return timedelta(seconds=min(left_s, _LONGEST_WAIT_S))
+        if self._is_earlier(event):
+            return timedelta(seconds=min(left_s, _RELAY_POLL_S))
+        return None if event and event.state in _ENDED else timedelta(seconds=min(left_s, _LONGEST_WAIT_S))
 
     def _result_of(self, event: Event | None) -> R:
-        if event is None or event.state not in _ENDED:
+        if event is None or self._is_earlier(event):
+            relay = "`relay(database)` and `advance`" if under_test.engine else "a worker with `--relay`"
+            hint = "" if self._row_number is None else f"; its outbox row needs a commit, and then {relay}"
+            raise TimeoutError(f"job {self.id} has not reached queue {self.queue}{hint}")
+        if event.state not in _ENDED:
             hint = "; in a test, `advance` runs it" if under_test.engine else ""
-            state = f"is still {event.state}" if event else f"has not reached queue {self.queue}"
-            raise TimeoutError(f"job {self.id} {state}{hint}")
+            raise TimeoutError(f"job {self.id} is still {event.state}{hint}")
         if event.state is State.TOMBSTONE:
             raise NotFound(f"job {self.id} has ended, and its retention has passed")
         if event.state is not State.DONE:

@@ -1,7 +1,8 @@
 """Keeping the daemon's series the same as the recurring tasks in the code.
 
 During a rolling deploy, workers of two versions run side by side. So a series that this code lacks is removed
-only once no other worker may need it, and a series that this code has is put back if it goes missing.
+only once no other worker may need it, and a series that this code has is put back if it goes missing,
+unless another version has moved it to another queue.
 """
 
 import time
@@ -52,9 +53,27 @@ class Recurrences:
                 await anyio.sleep(_CHECK_S)
                 with suppress(Unavailable, NotFound):
                     await self._remove_leftovers(own_queues, is_deploy_over=time.monotonic() > deploy_ends_at)
-                    for id, task in self._wanted.items():
-                        if await self._bell.queue(task.queue).get_recurring(id) is None:
-                            await self._set(id, task)
+                    await self.put_back()
+
+    async def put_back(self) -> None:
+        for id, task in self._wanted.items():
+            queue = self._bell.queue(task.queue)
+            if await queue.get_recurring(id) is None and not await self._is_elsewhere(id, task):
+                await self._set(id, task)
+                if await self._is_elsewhere(id, task):  # Another version set it at the same moment.
+                    await queue.delete_recurring(id)
+
+    async def _is_elsewhere(self, id: str, task: Definition) -> bool:
+        with suppress(Forbidden):  # `start` has warned of it.
+            for name in await self._queues_with_series():
+                series = None if name == task.queue else await self._bell.queue(name).get_recurring(id)
+                if series is not None and self._is_ours(series):
+                    return True
+        return False
+
+    async def _queues_with_series(self) -> list[str]:
+        """Or that may have one: a series always has its next occurrence scheduled."""
+        return [status.name for status in await self._bell.queues() if status.counts["scheduled"]]
 
     async def _set(self, id: str, task: Definition) -> None:
         payload = {"task": task.name, "args": [], "kwargs": {}, "application": self._tasks.name}
@@ -66,8 +85,7 @@ class Recurrences:
             raise InvalidRequest(f"{task.name}: {error}") from None
 
     async def _find_leftovers(self) -> AsyncIterator[tuple[str, Recurring]]:
-        # A series always has its next occurrence scheduled.
-        for queue in [status.name for status in await self._bell.queues() if status.counts["scheduled"]]:
+        for queue in await self._queues_with_series():
             cursor, is_more = None, True
             while is_more:
                 page = await self._bell.queue(queue).list_recurring(limit=1000, cursor=cursor)

@@ -93,16 +93,14 @@ class Task(Generic[P, R, Returned]):
         event = self._event(args, kwargs)
         if "outbox" not in self._options:
             return self._send(event)
-        self._write_row(event, can_await=False)
-        return self.job(event["id"])
+        return self._job_of_row(event, self._write_row(event, can_await=False))
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
         event = self._event(args, kwargs)
         if "outbox" not in self._options:
             return await anyio.to_thread.run_sync(self._send, event)
-        if inspect.isawaitable(written := self._write_row(event, can_await=True)):
-            await written
-        return self.job(event["id"])
+        written = self._write_row(event, can_await=True)
+        return self._job_of_row(event, await written if inspect.isawaitable(written) else written)
 
     def job(self, id: IdLike) -> Job[R]:
         """A job that was enqueued earlier, perhaps by another program."""
@@ -143,7 +141,18 @@ class Task(Generic[P, R, Returned]):
             raise InvalidRequest("revision: cannot go with `outbox`, because a row's number is its revision")
         if not can_await and is_async(connection):
             raise InvalidRequest(f"outbox: this {type(connection).__name__} is async: await `aenqueue`")
+        if self._may_replace_a_job:
+            return Outbox()._schedule_numbered(connection, self.queue, event)
         return Outbox().schedule(connection, self.queue, **event)
+
+    @property
+    def _may_replace_a_job(self) -> bool:
+        return "id" in self._options and not self._options.get("if_absent")
+
+    def _job_of_row(self, event: dict[str, Any], written: Any) -> Job[R]:
+        job = self.job(event["id"])
+        job._row_number = (written or 0) if self._may_replace_a_job else 0
+        return job
 
 
 def new_id() -> str:

@@ -49,6 +49,21 @@ class Driver:
         with closing(self.connection.cursor()) as cursor:
             return self._fetch(cursor, sql, values)
 
+    def fetch_one(self, sql: str, values: Sequence[object]) -> Any:
+        """A single value, or an awaitable of it. None if an application's own wrapper gives no rows."""
+        if self.is_async:
+            return self._await_one(sql, values)
+        if hasattr(self.connection, "execute"):
+            result = self._execute(self.connection, sql, values)
+            return _only_value(_rows_from(self.connection if result is None else result))
+        return _only_value(self.fetch(sql, values))
+
+    async def _await_one(self, sql: str, values: Sequence[object]) -> Any:
+        if hasattr(self.connection, "fetchval"):  # It is asyncpg's, whose `execute` gives no rows.
+            return await self.connection.fetchval(_dollars(sql), *values)
+        rows = _rows_from(await self._execute(self.connection, sql, values))
+        return _only_value(await rows if inspect.isawaitable(rows) else rows)
+
     def recover(self) -> None:
         """After a failure. Django connects again only once it has been told to drop a broken connection."""
         if not getattr(self.connection, "in_atomic_block", True):
@@ -58,6 +73,16 @@ class Driver:
         result = self._execute(target, sql, values)
         rows = (target if result is None else result).fetchall()
         return [tuple(row.values() if isinstance(row, Mapping) else row) for row in rows]
+
+
+def _rows_from(result: Any) -> Any:
+    return result.fetchall() if hasattr(result, "fetchall") else []
+
+
+def _only_value(rows: Sequence[Any]) -> Any:
+    return next(
+        (value for row in rows for value in (row.values() if isinstance(row, Mapping) else row)), None
+    )
 
 
 def driver_for(connection: Any) -> Driver:

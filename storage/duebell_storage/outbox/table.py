@@ -64,6 +64,16 @@ class OutboxTable:
 
     def insert(self, driver: Driver, queue: str, rows: Sequence[tuple[str, str | None]]) -> Any:
         """Each row is an id and an event. It is one statement, so it is atomic under autocommit too."""
+        return driver.execute(*self._insertion(driver, queue, rows))
+
+    def insert_numbered(self, driver: Driver, queue: str, row: tuple[str, str | None]) -> Any:
+        """Returns the row's number, as `Driver.fetch_one` does."""
+        sql, values = self._insertion(driver, queue, [row])
+        return driver.fetch_one(f"{sql} RETURNING number", values)
+
+    def _insertion(
+        self, driver: Driver, queue: str, rows: Sequence[tuple[str, str | None]]
+    ) -> tuple[str, Sequence[object]]:
         json = msgspec.json.encode(rows).decode()
         if driver.is_sqlite:
             sequences = f'"{self.schema}".sqlite_sequence' if self.schema else "sqlite_sequence"
@@ -73,13 +83,13 @@ class OutboxTable:
                 f"SELECT max(?, coalesce(({last}), 0) + 1) + key, ?, "
                 "json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?)"
             )
-            return driver.execute(sql, (_now_us(), queue, json))
+            return sql, (_now_us(), queue, json)
         sql = (
             f"INSERT INTO {self.name} (queue, id, event) SELECT CAST(? AS text), value ->> 0, value ->> 1 "
             "FROM json_array_elements(CAST(CAST(? AS text) AS json)) WITH ORDINALITY "
             f"WHERE coalesce(({self.advance_sql()}), 0) >= 0 ORDER BY ordinality"
         )
-        return driver.execute(sql, (queue, json))
+        return sql, (queue, json)
 
     def rows_of(self, driver: Driver, queue: str, ids: Sequence[str]) -> list[Row]:
         sql = (

@@ -93,3 +93,8 @@ def note(delivery):
 @own.task(queue="own")
 async def own_groups(number: int) -> list:
     return [number, await sync_to_async(groups.func)(), calls[-1]]
+
+
+@own.task(queue="own")
+def own_double(number: int) -> int:
+    return 2 * number

@@ -12,6 +12,7 @@ from django.db import connection, transaction
 from django.tasks import default_task_backend, signals
 from django.tasks.exceptions import TaskException, TaskResultDoesNotExist
 from django.test import TestCase, override_settings
+from django.utils import timezone
 from shop import tasks
 
 import duebell.testing
@@ -40,6 +41,27 @@ class Tests(TestCase):
         assert self.after("1m", result).return_value == [[1, "é"], {"task": None}]
         assert (result.started_at, result.last_attempted_at, result.finished_at) == (due, due, due)
         assert (result.attempts, result.errors) == (1, [])
+
+    def test_run_after_counts_from_djangos_now_unless_the_test_has_set_the_clock(self):
+        self.bell = self.enterContext(duebell.testing.open_sync())
+        for _ in range(2):
+            result = tasks.echo.using(run_after=timezone.now() + timedelta(minutes=10)).enqueue()
+            assert self.after("9m", result).status == "READY"
+            assert self.after("1m", result).status == "SUCCESSFUL"
+            self.bell.advance("1h")
+
+    def test_a_failure_is_logged_once(self):
+        tasks.fail.enqueue("permanent")
+        with self.assertLogs(level="ERROR") as logs:
+            self.bell.advance(raise_errors=False)
+        assert [record.name for record in logs.records] == ["duebell.worker"]
+
+    def test_an_id_that_is_used_again_does_not_give_the_earlier_result(self):
+        for number in (1, 2):
+            job = tasks.own_double.using(id="report", outbox=connection).enqueue(number)
+            self.assertRaises(TimeoutError, job.result)
+            self.bell.advance()
+            assert job.result() == 2 * number
 
     def test_a_rollback_drops_the_task_only_with_the_outbox(self):
         with suppress(ZeroDivisionError), transaction.atomic():
@@ -146,6 +168,11 @@ class Tests(TestCase):
         self.assertRaises(duebell.InvalidRequest, tasks.echo.enqueue, "x" * 2**21)
         self.assertRaisesMessage(TaskException, "priority", tasks.echo.using, priority=1)
         self.assertRaisesMessage(TaskException, "queue: expected", tasks.sleep.using, queue_name="a b")
+        for moment in (
+            datetime.max.replace(tzinfo=UTC),
+            datetime.min.replace(tzinfo=timezone.get_current_timezone()),
+        ):
+            self.assertRaisesMessage(TaskException, "out of range", tasks.echo.using, run_after=moment)
         self.assertRaisesMessage(TaskException, "above @task", recurring(every="1h"), tasks.echo.func)
         self.assertRaisesMessage(TaskException, "exactly one", recurring(), tasks.echo)
         self.assertRaisesMessage(TaskException, "without arguments", recurring(every="1h"), tasks.fail)
