@@ -19,7 +19,6 @@ from msgspec import Raw, Struct
 
 from duebell.client.consumer import asked_for, describe, traceback_of
 from duebell.client.deliveries import Delivery, failure
-from duebell.client.encoding import to_json
 from duebell.errors import InvalidRequest, Permanent
 from duebell.tasks.messages import Message, span_for
 from duebell.tasks.task import Definition
@@ -104,7 +103,8 @@ class Attempt:
             with self._context() as function:
                 value = function()
                 # A decorator can hide an `async def` behind a `def`.
-                result = _stored(asyncio.run(_awaited(value)) if inspect.isawaitable(value) else value)
+                value = asyncio.run(_awaited(value)) if inspect.isawaitable(value) else value
+                result = _stored(self.task, value)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -115,7 +115,8 @@ class Attempt:
         result = NULL
         try:
             with self._context() as function:
-                result = _stored(await (self._in_time(function) if self.task.timeout_s else function()))
+                value = await (self._in_time(function) if self.task.timeout_s else function())
+                result = _stored(self.task, value)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -194,12 +195,12 @@ async def _awaited(value: Awaitable[object]) -> object:
     return await value
 
 
-def _stored(value: object) -> Raw:
+def _stored(task: Definition, value: object) -> Raw:
     """The work is done, so another attempt would only do it twice."""
     if value is None:
         return NULL
     try:
-        read_document(json := to_json(value), "result")
+        read_document(json := task.signature.write_result(value), "result")
     except InvalidRequest as error:
         raise Permanent(f"the task ran, but its result cannot be stored: {error}") from None
     return json
