@@ -48,6 +48,7 @@ from duebell.wire.derived import (
     RecurringResult,
 )
 from duebell.wire.forecasts import Forecast, Spike
+from duebell.wire.groups import Group, GroupPage
 from duebell.wire.payments import LedgerEntry, LedgerPage, Reconciliation
 from duebell_storage.records import State
 
@@ -67,6 +68,8 @@ __all__ = [
     "Event",
     "Forbidden",
     "Forecast",
+    "Group",
+    "GroupPage",
     "InvalidRequest",
     "Job",
     "LedgerEntry",

@@ -52,6 +52,12 @@ def read_rate(rate: str) -> Rate:
     return Rate(int(match[1]), int(match[2] or 1) * UNIT_MS[match[3]])
 
 
+def show_rate(rate: Rate) -> str:
+    """As `read_rate` takes it."""
+    count, unit = next((rate.period_ms // UNIT_MS[u], u) for u in "hms" if not rate.period_ms % UNIT_MS[u])
+    return f"{rate.events}/{count if count > 1 else ''}{unit}"
+
+
 def instant_ms(text: str) -> int:
     """An RFC 3339 time with an offset. Part of a millisecond rounds up, never to be early."""
     match = _INSTANT.fullmatch(text.strip())

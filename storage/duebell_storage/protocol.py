@@ -88,6 +88,9 @@ class Shared(Protocol):
     async def confirm_absent(self, queue: str) -> None:
         """Raise `Conflict` if another daemon has made this queue since the transaction began."""
 
+    async def exclude_others(self) -> None:
+        """Wait for the other daemons' transactions, and let none begin until this one ends."""
+
     async def mark_lost(self, recovered_to: str) -> None:
         """From this transaction's commit until `accept_history`, only a daemon that recovers can `begin`."""
 
@@ -144,6 +147,14 @@ class Store(Protocol):
 
     async def load(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
         """The events that have these ids."""
+
+    async def load_available(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
+        """As `load`, but it leaves out events that another daemon has locked, and those that are damaged."""
+
+    async def first_in_groups(
+        self, queue: str, starts: Mapping[str, Position], *, limit: int
+    ) -> dict[str, list[Position]]:
+        """For each group, the `place_in_group` of its first scheduled events from that place on, in order."""
 
     async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
         """The first events of a state by timer, then id. The caller must `stage` or `put_back` each."""

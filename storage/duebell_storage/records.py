@@ -39,6 +39,7 @@ class State(StrEnum):
 HELD = (State.LEASED, State.DISPATCHING)
 DOUBTFUL = (State.IN_DOUBT, State.SETTLING)
 FINISHED = (State.DONE, State.DEAD, State.CANCELLED)
+PENDING = (State.SCHEDULED, *HELD, *DOUBTFUL)
 ORDINARY = (State.SCHEDULED, State.LEASED, *FINISHED)
 
 
@@ -106,6 +107,7 @@ class Successor(Record, frozen=True):
     tags: tuple[str, ...]
     asked_ms: int | None = None
     max_attempts: int | None = None
+    group: str | None = None
 
 
 class Reminder(Record, frozen=True, tag="reminder"):
@@ -173,14 +175,54 @@ class Event(Record, frozen=True):
     origin: Reminder | Occurrence | None = None
     max_attempts: int | None = None
     """In place of its queue's."""
+    group: str | None = None
+    """On a queue with groups, the unnamed group is the empty text."""
+    arrival: int | None = None
+    """In an ordered group, its number among the group's events."""
 
     @property
     def first_due_ms(self) -> int:
         return self.due_ms if self.asked_ms is None else self.asked_ms
 
     def all_tags(self) -> tuple[str, ...]:
-        """The tags that find this id: its own and its successor's."""
-        return self.tags if self.next is None else tuple(dict.fromkeys(self.tags + self.next.tags))
+        """The tags that find this id: its own, its successor's, and those that stand for their groups."""
+        tags = self.tags
+        if self.group is not None:
+            tags += (GROUP_TAG + self.group,)
+            if self.arrival is not None and self.state is State.SCHEDULED:
+                tags += (order_tag(self.group, self.place_in_group()),)
+        if (later := self.next) is None:
+            return tags
+        return tuple(dict.fromkeys(tags + later.tags + ((GROUP_TAG + later.group,) if later.group else ())))
+
+    def place_in_group(self) -> Position:
+        """A group delivers in this order. `id_at` gives the id back."""
+        return self.due_ms, self.id if self.arrival is None else f"{self.arrival:016x}{self.id}"
+
+
+GROUP_TAG = "\x01"
+"""With a group's name after it, this is a tag of each event of the group. No caller's tag can begin so."""
+_ARRIVAL_DIGITS = 16
+
+
+def order_tag(group: str, place: Position) -> str:
+    """An index of tags breaks ties by id. So an ordered group's events each have a tag that sorts as needed."""
+    return f"\x02{group}\x01{place[0]:019}{place[1][:_ARRIVAL_DIGITS]}"
+
+
+def order_tags_from(group: str, start: Position) -> tuple[str, str]:
+    """The range of a group's `order_tag`s from this place on, without its end."""
+    is_just_after = start[1].endswith("\x01")
+    return order_tag(group, start) + "\x01" * is_just_after, f"\x02{group}\x02"
+
+
+def id_at(place: Position, *, ordered: bool) -> str:
+    return place[1][_ARRIVAL_DIGITS:] if ordered else place[1]
+
+
+def just_after(position: Position) -> Position:
+    """No id has a control character, so none lies between the two."""
+    return position[0], position[1] + "\x01"
 
 
 TIMER_FIELD = {
@@ -208,6 +250,8 @@ class QueueSettings(Record, frozen=True):
     """It has been paused since a restore, and so doubts every event that it is given."""
     is_changing: bool = False
     """An atomic change is being applied over several commits. Calls and deliveries wait for it."""
+    has_groups: bool = False
+    ordered: bool = False
 
 
 RESTORED = "store.restored"

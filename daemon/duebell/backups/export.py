@@ -37,6 +37,8 @@ Item = ClockReading | tuple[str, QueueSettings | Event]
 
 VERSION = 2
 
+_GroupName = Annotated[str, Meta(max_length=200, pattern=r"^[^\x00-\x1f]*\Z")]
+"""It is empty for the unnamed group."""
 _NAMED: dict[str, Any] = {"array_like": False, "omit_defaults": True, "forbid_unknown_fields": True}
 _AS_IN_HTTP = {"key": "idempotency_key", "history": "attempts"}
 
@@ -69,6 +71,7 @@ class _Successor(Struct, rename=_AS_IN_HTTP, **_NAMED):
     tags: tuple[Tag, ...]
     asked_ms: Millis | None = None
     max_attempts: MaxAttempts | None = None
+    group: _GroupName | None = None
 
 
 class _Reminder(Struct, **_NAMED):
@@ -108,6 +111,8 @@ class _Event(Struct, tag="event", rename=_AS_IN_HTTP, **_NAMED):
     generation: int = 0
     """Of an occurrence."""
     max_attempts: MaxAttempts | None = None
+    group: _GroupName | None = None
+    arrival: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
 
 
 class _End(Struct, tag="end"):

@@ -9,11 +9,13 @@ import anyio
 
 from duebell.backups.migration import next_step
 from duebell.engine.clock import LeaseClock, SystemClock
+from duebell.engine.features.groups import recounting
 from duebell.engine.features.once.restoring import doubt_everything
-from duebell.wire.names import is_hidden
+from duebell.wire.names import is_hidden, owner_of
 from duebell_storage.embedded import Sizes, open_store
 from duebell_storage.embedded.copies import require_store, restoring
 from duebell_storage.embedded.salvage import Salvage, salvage
+from duebell_storage.groups import holds_groups
 from duebell_storage.protocol import Store
 from duebell_storage.records import Event, Gate, State
 
@@ -59,12 +61,31 @@ class _Rebuild:
         store = self._store
         for queue, row in self._damaged.queues.items():
             store.stage_queue(queue, row.settings)
-            await self._copy_queue(queue, expected=sum(row.counts.values()))
+        # Groups are counted again from the events that are left, so only the rest of each record is kept.
+        for queue in filter(holds_groups, self._damaged.queues):
+            await self._copy_groups(queue)
+        for queue, row in self._damaged.queues.items():
+            if not holds_groups(queue):
+                await self._copy_queue(queue, expected=sum(row.counts.values()))
         await store.commit(self._reading)
         if self._may_pay_again:
             await doubt_everything(store, self._reading)
             once_queues = [queue for queue, settings in store.queues.items() if settings.once]
             self.result.in_doubt = {queue: store.counts(queue)[State.IN_DOUBT] for queue in once_queues}
+
+    async def _copy_groups(self, queue: str) -> None:
+        unread = sum(self._damaged.queues[queue].counts.values())
+
+        def kept() -> Iterator[Event]:
+            nonlocal unread
+            for record in self._damaged.events(queue):
+                unread -= 1
+                if emptied := recounting.without_events(record):
+                    yield emptied
+
+        await self._add(queue, kept())
+        if unread > 0:
+            self._warn(queue, f"{unread:,} groups of queue {owner_of(queue)} have lost any override they had")
 
     async def _copy_queue(self, queue: str, *, expected: int) -> None:
         await self._add(queue, self._damaged.events(queue))
@@ -107,6 +128,7 @@ class _Rebuild:
                 else:
                     new[event.id] = event
             self._store.stage(queue, {}, new)
+            await recounting.recount(self._store, queue, (), filter(None, new.values()))
             await self._store.commit(self._reading)
             await self._store.prepare()
 

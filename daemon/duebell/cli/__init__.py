@@ -20,6 +20,7 @@ from duebell.cli import (
     drill,
     events,
     forecast,
+    groups,
     importing,
     load,
     queues,
@@ -57,6 +58,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
         "forecast": forecast.forecast,
         "list": events.list_events,
         "show": events.show,
+        "groups": groups.groups,
         "audit": queues.audit,
     },
     "Steer": {

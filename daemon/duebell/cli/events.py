@@ -50,6 +50,7 @@ async def schedule(
     if_absent: bool = False,
     revision: Whole | None = None,
     max_attempts: Whole | None = None,
+    group: str | None = None,
     json: Json = False,
 ) -> int:
     """Schedule an event, or move it if its id is pending.
@@ -72,13 +73,15 @@ async def schedule(
         Your own counter: a lower one than the stored one changes nothing.
     max_attempts
         For this event, in place of the queue's.
+    group
+        On a queue with groups, such as a tenant or an order.
     """
     when = _when(delay, at, due_ms)
     async with queue_named(queue) as target:
         document = None if payload is None else read_json("--payload", payload)
         result = await target._schedule(
             given(id=id, **when, payload=document, tags=tag, if_absent=if_absent, revision=revision)
-            | given(max_attempts=max_attempts)
+            | given(max_attempts=max_attempts, group=group)
         )
         event = None
         with suppress(Forbidden):  # A token may schedule without permission to read.
@@ -199,6 +202,7 @@ async def list_events(
     *,
     state: State | None = None,
     tag: str | None = None,
+    group: str | None = None,
     limit: Whole = 100,
     json: Json = False,
 ) -> None:
@@ -206,7 +210,9 @@ async def list_events(
     cursor = None
     async with queue_named(queue) as target:
         while True:
-            page = await target.list_events(state=state, tag=tag, limit=min(limit, MAX_ITEMS), cursor=cursor)
+            page = await target.list_events(
+                state=state, tag=tag, group=group, limit=min(limit, MAX_ITEMS), cursor=cursor
+            )
             _print_events(page.events, json, whole=False)
             cursor, limit = page.cursor, limit - len(page.events)
             if cursor is None or not limit:
@@ -271,6 +277,8 @@ def _details(event: Event) -> Iterator[tuple[str, object]]:
         yield "reminder", f"{event.before} before {event.deadline_id}, {show_time(event.deadline_ms)}"
     if event.tags:
         yield "tags", ", ".join(event.tags)
+    if event.group is not None:
+        yield "group", event.group
     if event.revision is not None:
         yield "revision", event.revision
     if event.max_attempts is not None:

@@ -21,6 +21,7 @@ _NOTES = {
     "consumers_full": "consumers full",
     "rate_limit": "at its rate limit",
     "max_in_flight": "at its max_in_flight",
+    "groups": "waiting for their groups",
     "webhook_down": "its webhook is failing",
     "storage": "storage is catching up",
 }

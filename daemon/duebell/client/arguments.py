@@ -16,6 +16,10 @@ def as_tag(tag: IdLike | None) -> str | None:
     return None if tag is None else as_id(tag, "tag")
 
 
+def as_group(group: IdLike | None) -> str | None:
+    return None if group is None else as_id(group, "group")
+
+
 def as_ids(field: str, values: Iterable[IdLike] | None) -> list[str] | None:
     if values is None:
         return None
@@ -28,6 +32,8 @@ def with_text_ids(item: Mapping[str, Any]) -> Mapping[str, Any]:
     """An event or a deadline of a batch. A wrong type is left for the daemon, which names its place."""
     if type(id := item.get("id")) is not str:
         item = {**item, "id": _text_if_id(id)} if "id" in item else item
+    if "group" in item and type(item["group"]) is not str:
+        item = {**item, "group": _text_if_id(item["group"])}
     if (tags := item.get("tags")) and isinstance(tags, (list, tuple, set, frozenset)):
         for tag in tags:
             if type(tag) is not str:

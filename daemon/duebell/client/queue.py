@@ -8,13 +8,14 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from duebell.client.arguments import as_ids, as_tag, with_text_ids
+from duebell.client.arguments import as_group, as_ids, as_tag, with_text_ids
 from duebell.client.backend import Fields
 from duebell.client.calls import Calls
 from duebell.client.consumer import Consumer
 from duebell.client.deliveries import Batch, Delivery, failure, read_batch
 from duebell.client.derived import DerivedCalls
 from duebell.client.encoding import Duration, event_fields, given, milliseconds, seconds, to_json
+from duebell.client.groups import GroupCalls
 from duebell.client.subscription import Subscription
 from duebell.errors import DuebellError, InvalidRequest, NotFound
 from duebell.wire import operations
@@ -40,7 +41,7 @@ from duebell_storage.records import State
 HANDLER_TIMEOUT_S = 300
 
 
-class Queue(DerivedCalls):
+class Queue(DerivedCalls, GroupCalls):
     """From `Bell.queue`. Any number of tasks may share one."""
 
     def __init__(self, calls: Calls, consumers: set[Consumer]) -> None:
@@ -64,6 +65,7 @@ class Queue(DerivedCalls):
         if_changed: bool = False,
         revision: int | None = None,
         max_attempts: int | None = None,
+        group: IdLike | None = None,
     ) -> Outcome:
         """Give `delay`, `at` or `due_ms`. Answers `created`, `replaced`, `exists`, `stale` or `conflict`."""
         event = given(id=as_id(id), delay=delay, at=at, due_ms=due_ms, payload=payload, revision=revision)
@@ -71,6 +73,8 @@ class Queue(DerivedCalls):
             event["tags"] = as_ids("tags", tags)
         if max_attempts is not None:
             event["max_attempts"] = max_attempts
+        if group is not None:
+            event["group"] = as_group(group)
         if if_absent:
             event["if_absent"] = if_absent
         if if_changed:
@@ -112,6 +116,7 @@ class Queue(DerivedCalls):
         *,
         state: State | str | None = None,
         tag: IdLike | None = None,
+        group: IdLike | None = None,
         from_ms: int | None = None,
         to_ms: int | None = None,
         limit: int = 100,
@@ -119,7 +124,7 @@ class Queue(DerivedCalls):
     ) -> Page:
         """One page, by due time and then id."""
         fields = given(state=state, tag=as_tag(tag), from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
-        return await self._calls.call(operations.LIST, fields, Page)
+        return await self._calls.call(operations.LIST, fields | given(group=as_group(group)), Page)
 
     async def cancel(self, id: IdLike, *, revision: int | None = None) -> Outcome:
         """Answers `cancelled`, `cancelled_in_flight`, `finished`, `not_found`, `stale` or `too_late`."""

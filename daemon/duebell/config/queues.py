@@ -10,7 +10,7 @@ from msgspec import Meta
 from duebell.config.keys import DURATION, RATE, SECRET_NAME, SPAN, Positive, Text, read_keys
 from duebell.config.settings import GatewayConfig, WebhookConfig
 from duebell.errors import ConfigError
-from duebell.rules.policy import Backoff, Policy, Reason
+from duebell.rules.policy import Backoff, GroupPolicy, Policy, Reason
 from duebell.times import show_duration
 from duebell.wire.names import NAME_RULE, Name, is_name
 
@@ -27,7 +27,7 @@ _QUEUE_KEYS = {
     **dict.fromkeys(("once", "payments"), bool),
     **dict.fromkeys(("notify_queue", "key_namespace"), Name),
     **dict.fromkeys(("key_window", "reconcile_every"), SPAN),
-    **dict.fromkeys(("gateway", "webhook"), dict),
+    **dict.fromkeys(("gateway", "webhook", "groups"), dict),
     "notify_after": DURATION,
     "notify_on": list[str],
     "after_late_cancel": Literal["flag", "refund"],
@@ -80,12 +80,17 @@ def _read_queue(name: str, table: object, defaults: Policy) -> Policy:
         values["notify_on"] = frozenset(values["notify_on"])
         if unknown := values["notify_on"].difference(reasons := get_args(Reason)):
             raise ConfigError(f"{path}notify_on: {min(unknown)!r:.60} is not one of {', '.join(reasons)}")
+    if "groups" in values:
+        values["groups"] = _read_groups(values["groups"], f"{path}groups.")
     if values.get("once"):
         values["charges_need_method"] = values.pop("gateway", {}).get("kind") == "stripe"
         values["refund_late_cancels"] = values.pop("after_late_cancel", None) == "refund"
         values.setdefault("retention_ms", max(defaults.retention_ms, _ONCE_RETENTION_MS))
         values["key_scope"] = f"{values.pop('key_namespace', '')}\n{name}"
-    return _policy(values, path, defaults)
+    policy = _policy(values, path, defaults)
+    if policy.groups and policy.groups.ordered and policy.spread_ms:
+        raise ConfigError(f'{path}spread: would shuffle the events of an ordered group: set it to "0s"')
+    return policy
 
 
 def read_backoff(table: object, path: str, base: Backoff) -> Backoff:
@@ -107,6 +112,13 @@ def read_backoff(table: object, path: str, base: Backoff) -> Backoff:
 def _policy(values: dict[str, Any], path: str, base: Policy) -> Policy:
     backoff = read_backoff(values.pop("backoff", {}), f"{path}backoff.", base.backoff)
     return replace(base, backoff=backoff, **values)
+
+
+def _read_groups(table: object, path: str) -> GroupPolicy:
+    groups = GroupPolicy(**read_keys(table, path, ordered=bool, max_in_flight=Positive, rate_limit=RATE))
+    if groups.ordered and groups.max_in_flight not in (None, 1):
+        raise ConfigError(f"{path}max_in_flight: an ordered group has one event out at a time")
+    return groups
 
 
 def _read_gateway(table: Mapping[str, Any], path: str) -> GatewayConfig:

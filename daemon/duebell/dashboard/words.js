@@ -47,6 +47,7 @@ export const BLOCKED = {
   consumers_full: "Its consumers hold all that they asked for. Add workers, or find why they are slow.",
   rate_limit: "It is at its rate limit.",
   max_in_flight: "As many events are leased as its max_in_flight allows.",
+  groups: "Its due events wait for their groups. “duebell groups” says why.",
   webhook_down: "Its webhook is failing. The daemon's log has the cause.",
   storage: "The disk is catching up.",
 };

@@ -16,6 +16,7 @@ from duebell.engine.features import (
     scheduling,
 )
 from duebell.engine.features.deadlines import calls as deadlines
+from duebell.engine.features.groups import calls as groups
 from duebell.engine.features.once import amending, doubts, holding
 from duebell.engine.features.recurring import calls as recurring
 from duebell.wire import operations
@@ -68,6 +69,10 @@ _bind(operations.SET_RECURRING, recurring.put)
 _bind(operations.DELETE_RECURRING, recurring.delete)
 _bind(operations.GET_RECURRING, recurring.get)
 _bind(operations.LIST_RECURRING, recurring.page)
+_bind(operations.LIST_GROUPS, groups.page)
+_bind(operations.GET_GROUP, groups.get)
+_bind(operations.SET_GROUP, groups.put)
+_bind(operations.RESET_GROUP, groups.reset)
 _bind(operations.STATUS, queues.status)
 _bind(operations.QUEUES, queues.queues)
 _bind(operations.PAUSE, queues.pause)

@@ -1,8 +1,9 @@
 """Everything that features do without being called, in the order in which it runs."""
 
-from duebell.engine.core.turn import Reactions
+from duebell.engine.core.turn import Grouping, Reactions
 from duebell.engine.features import ledger, notices, queues
 from duebell.engine.features.deadlines import batches, changes
+from duebell.engine.features.groups import choosing, updating
 from duebell.engine.features.once import clock_jumps, holding, restoring
 from duebell.engine.features.recurring import overlap, series
 
@@ -22,4 +23,10 @@ REACTIONS = Reactions(
     before_delivery=(changes.missed_reminders, series.heads_and_orphans),
     # The ledger comes last, so that other daemons wait for its lock as briefly as they can.
     before_commit=(ledger.RECORD_PAYMENTS,),
+    grouping=Grouping(
+        on_put=updating.on_put,
+        update=updating.update,
+        choose=choosing.choose,
+        on_delivery=updating.on_delivery,
+    ),
 )

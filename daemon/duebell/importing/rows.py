@@ -36,6 +36,8 @@ class Options:
     """A name that is not one of ours renames a field of the payload. An empty heading means no column."""
     dates: Dates = field(default_factory=Dates)
     deadlines: bool = False
+    has_groups: bool = False
+    """Whether the queue has groups. Otherwise a column `group` is a field of the payload."""
     defaults: Mapping[str, object] = field(default_factory=dict)
     """For the deadlines that have no such cell."""
 
@@ -69,9 +71,13 @@ def read_rows(lines: Lines, options: Options) -> Iterator[tuple[int, dict[str, A
             raise lines.error(error, number) from None
 
 
+def _our_names(options: Options) -> tuple[str, ...]:
+    return OF_AN_EVENT + OF_A_DEADLINE * options.deadlines + ("group",) * options.has_groups
+
+
 def _columns(options: Options) -> Columns:
     taken = set(map(plain, options.columns.values()))
-    names = (*OF_AN_EVENT, *OF_A_DEADLINE) if options.deadlines else OF_AN_EVENT
+    names = _our_names(options)
     return {n: [] if n in taken else [n] for n in names} | {
         n: [heading] if heading else [] for n, heading in options.columns.items()
     }
@@ -79,7 +85,7 @@ def _columns(options: Options) -> Columns:
 
 def _layout(headings: list[str], options: Options, *, is_json: bool) -> _Layout:
     places = places_of(headings, _columns(options))
-    names = (*OF_AN_EVENT, *OF_A_DEADLINE) if options.deadlines else OF_AN_EVENT
+    names = _our_names(options)
     missing = [name for name, heading in options.columns.items() if heading and name not in places]
     if missing and not is_json:
         raise InvalidRequest(f"--column: there is no column {options.columns[min(missing)]}")
@@ -166,8 +172,9 @@ def _item(layout: _Layout, cells: Sequence[Cell], options: Options) -> dict[str,
     for name in ("tags", "before"):
         if text := texts.get(name):
             item[name] = _listed(name, text)
-    if text := texts.get("time_of_day"):
-        item["time_of_day"] = text
+    for name in ("time_of_day", "group"):
+        if text := texts.get(name):
+            item[name] = text
     payload = _payload(cells[layout.ours["payload"]]) if "payload" in layout.ours else None
     if layout.others:
         payload = _joined(payload, {name: cells[place] for name, place in layout.others.items()})

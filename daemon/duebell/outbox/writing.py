@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from duebell.client import under_test
-from duebell.client.arguments import as_ids, as_tag, python_names, with_text_ids
+from duebell.client.arguments import as_group, as_ids, as_tag, python_names, with_text_ids
 from duebell.client.encoding import Duration, deadline_fields, event_fields, given, to_json
 from duebell.errors import InvalidRequest
 from duebell.localtime import read_span, read_time_of_day, read_zone
@@ -60,10 +60,12 @@ class Outbox:
         tags: Iterable[IdLike] = (),
         if_absent: bool = False,
         max_attempts: int | None = None,
+        group: IdLike | None = None,
     ) -> Any:
         """As `Queue.schedule`. A delay counts from now."""
         fields = given(id=as_id(id), delay=delay, at=at, due_ms=due_ms, payload=payload)
         fields |= given(tags=as_ids("tags", tags), if_absent=if_absent, max_attempts=max_attempts)
+        fields |= given(group=as_group(group))
         return self._insert(connection, queue, [_schedule_row(_request(NewEvent, event_fields(fields)))])
 
     def schedule_many(self, connection: Any, queue: str, events: Iterable[Mapping[str, Any]]) -> Any:

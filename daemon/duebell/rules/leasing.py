@@ -183,6 +183,7 @@ def as_successor(fresh: Event) -> Successor:
         tags=fresh.tags,
         asked_ms=fresh.asked_ms,
         max_attempts=fresh.max_attempts,
+        group=fresh.group,
     )
 
 

@@ -29,6 +29,15 @@ class Backoff:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GroupPolicy:
+    """What holds for each group of a queue."""
+
+    ordered: bool = False
+    max_in_flight: int | None = None
+    rate_limit: Rate | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Policy:
     lease_ms: int = 30_000
     max_attempts: int = 10
@@ -36,6 +45,7 @@ class Policy:
     retention_ms: int = 7 * 86_400_000
     rate_limit: Rate | None = None
     max_in_flight: int | None = None
+    groups: GroupPolicy | None = None
     spread_ms: int = 0
     notify_queue: str | None = None
     notify_on: frozenset[Reason] = frozenset(("dead", "in_doubt", "done_despite_cancel"))

@@ -11,8 +11,8 @@ def room(window: Window, rate: Rate, now_ms: int) -> int:
     return max(0, rate.events - sum(count for _, count in _slid(window, rate, now_ms)))
 
 
-def spend(window: Window, rate: Rate, now_ms: int, count: int) -> Window:
-    window, slot_ms = _slid(window, rate, now_ms), rate.period_ms // _SLOTS
+def spend(window: Window, rate: Rate, now_ms: int, count: int, *, slots: int = _SLOTS) -> Window:
+    window, slot_ms = _slid(window, rate, now_ms), rate.period_ms // slots
     if window and window[-1][0] // slot_ms >= now_ms // slot_ms:
         return (*window[:-1], (max(now_ms, window[-1][0]), window[-1][1] + count))
     return (*window, (now_ms, count))

@@ -10,7 +10,7 @@ from duebell.wire.answers import Outcome
 from duebell.wire.names import is_id
 from duebell_storage.records import ClockReading, Ending, Event, State
 
-_content_of = attrgetter("payload", "tags", "max_attempts")
+_content_of = attrgetter("payload", "tags", "max_attempts", "group")
 
 
 class Revised(Protocol):

@@ -13,7 +13,7 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar
 import anyio
 
 from duebell.client import under_test
-from duebell.client.arguments import as_ids
+from duebell.client.arguments import as_group, as_ids
 from duebell.client.encoding import Duration, given
 from duebell.errors import InvalidRequest, NotStarted, Unavailable
 from duebell.rules.policy import Backoff
@@ -72,6 +72,7 @@ class Task(Generic[P, R, Returned]):
         at: datetime | str | None = None,
         id: IdLike | None = None,
         tags: Iterable[IdLike] | None = None,
+        group: IdLike | None = None,
         if_absent: bool | None = None,
         revision: int | None = None,
         queue: str | None = None,
@@ -81,7 +82,7 @@ class Task(Generic[P, R, Returned]):
         if delay is not None and at is not None:
             raise InvalidRequest("delay: give only one of `delay` and `at`")
         options = given(delay=delay, at=at, id=None if id is None else as_id(id), tags=as_ids("tags", tags))
-        options |= given(if_absent=if_absent, revision=revision, outbox=outbox)
+        options |= given(group=as_group(group), if_absent=if_absent, revision=revision, outbox=outbox)
         replaced = ("delay", "at") if options.keys() & {"delay", "at"} else ()
         other = copy.copy(self)
         other.queue = self.queue if queue is None else check_queue_name(queue)

@@ -17,10 +17,10 @@ from duebell.client.encoding import Duration
 from duebell.config import load_config
 from duebell.engine import Engine, open_engine
 from duebell.engine.clock import ManualClock, SystemClock
-from duebell.engine.core import limits
+from duebell.engine.core import due, limits
 from duebell.engine.core.turn import Turn
 from duebell.times import duration_ms
-from duebell_storage.records import HELD, State
+from duebell_storage.records import HELD
 
 _STARTING_STEPS = 10
 _BUSY_PAUSE_S = 0.001
@@ -69,9 +69,8 @@ class ManualBell(Bell):
                 return None
             if (opens_ms := limits.opens_ms(turn, queue)) is not None:
                 waits.append(opens_ms - turn.now.lease_ms)
-            for state in (State.SCHEDULED, *HELD):
-                now_ms = turn.now.lease_ms if state in HELD else turn.now.wall_ms
-                first_ms = turn.store.first_timer_ms(queue, state)
+            timers = [(turn.store.first_timer_ms(queue, state), turn.now.lease_ms) for state in HELD]
+            for first_ms, now_ms in (*timers, (due.first_ms(turn, queue), turn.now.wall_ms)):
                 if first_ms is not None and first_ms > now_ms:
                     waits.append(first_ms - now_ms)
         return waits

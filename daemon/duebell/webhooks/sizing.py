@@ -13,7 +13,11 @@ _FIELDS_BYTES = 150
 
 
 def size_bytes(event: Leased) -> int:
-    return len(event.payload_json) + len("".join((event.id, *event.tags)).encode()) + _FIELDS_BYTES
+    return (
+        len(event.payload_json)
+        + len("".join((event.id, event.group or "", *event.tags)).encode())
+        + _FIELDS_BYTES
+    )
 
 
 class BatchSizer:

@@ -105,6 +105,7 @@ class Event(Carrier):
     occurrence_ms: int | None = None
     max_attempts: int | None = None
     """None if its queue's applies."""
+    group: str | None = None
 
     @cached_property
     def result(self) -> Any:
@@ -122,6 +123,7 @@ class Leased(Carrier, omit_defaults=True):
     before: str | None = None
     recurring_id: str | None = None
     occurrence_ms: int | None = None
+    group: str | None = None
 
 
 class Leases(Struct):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
-from duebell.wire import answers, derived, forecasts, payments, requests
+from duebell.wire import answers, derived, forecasts, groups, payments, requests
 
 R = TypeVar("R")
 A = TypeVar("A")
@@ -139,6 +139,15 @@ GET_RECURRING = _call("GET ~/recurring/{id}", "get_recurring", "Read a recurring
                       derived.Named, derived.Recurring, "read")
 LIST_RECURRING = _call("GET ~/recurring", "list_recurring", "List recurring events, oldest first",
                        requests.Period, derived.RecurringPage, "read")
+
+LIST_GROUPS = _call("GET ~/groups", "list_groups", "List the groups that have work, the longest wait first",
+                    groups.ListGroups, groups.GroupPage, "read")
+GET_GROUP = _call("GET ~/groups/{id}", "get_group", "Read a group's counts and limits",
+                  groups.NamedGroup, groups.Group, "read")
+SET_GROUP = _call("PUT ~/groups/{id}", "set_group", "Override one group's limits, or pause it",
+                  groups.SetGroup, groups.Group, "admin", repeatable=True)
+RESET_GROUP = _call("DELETE ~/groups/{id}", "reset_group", "Remove a group's override",
+                    groups.NamedGroup, groups.Group, "admin", repeatable=True)
 
 QUEUES = _call("GET /v1/queues", "queues", "List the queues, each with its status",
                requests.Nothing, answers.Queues, None)

@@ -145,7 +145,9 @@ def read_event(new: NewEvent, key: str, now_ms: int) -> Event:
                 raise InvalidRequest(f"tags[{new.tags.index(tag)}]: expected {TAG_RULE}")
     payload = read_document(new.payload, "payload")
     event = Event(new.id, State.SCHEDULED, due_ms, key, payload, tags, new.revision)
-    return event if new.max_attempts is None else replace(event, max_attempts=new.max_attempts)
+    if new.max_attempts is None and new.group is None:
+        return event
+    return replace(event, max_attempts=new.max_attempts, group=new.group)
 
 
 def read_due_time(new: NewEvent | Reschedule, now_ms: int) -> int:

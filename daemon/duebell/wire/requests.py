@@ -52,6 +52,7 @@ class Put(Request):
     revision: Revision | None = None
     if_changed: bool = False
     max_attempts: MaxAttempts | None = None
+    group: Tag | None = None
 
 
 class NewEvent(Put, kw_only=True):
@@ -75,6 +76,7 @@ class List(Request):
     to_ms: Millis = MAX_TIME_MS
     limit: Limit = 100
     cursor: str | None = None
+    group: Tag | None = None
 
 
 class Period(Request):

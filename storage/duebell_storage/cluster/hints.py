@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
+from duebell_storage.groups import LINES, holds_groups
 from duebell_storage.records import State
 
 
@@ -16,6 +17,9 @@ class Hints:
         """Named by other daemons since this turn began. Its reads may be older, so the next turn acts."""
 
     def first_ms(self, queue: str, state: State) -> int | None:
+        if queue not in self._due and holds_groups(queue):  # Its lines are awaited, as due events are.
+            self._due[queue] = None
+            self._timers.update({(queue, line): 0 for line in LINES})
         return (
             self._due.setdefault(queue, 0) if state is State.SCHEDULED else self._timers.get((queue, state))
         )

@@ -1,12 +1,21 @@
 """The statements that read. Events come as one JSON array, which is far cheaper than a row for each."""
 
+from collections.abc import Mapping
 from functools import cache
 
 from duebell_storage.cluster.schema import HELD_CODES
-from duebell_storage.records import FINISHED, MINUTE_MS, STATE_CODE, State
+from duebell_storage.records import (
+    FINISHED,
+    GROUP_TAG,
+    MINUTE_MS,
+    STATE_CODE,
+    Position,
+    State,
+    order_tags_from,
+)
 
 SEPARATOR = "\x1f"
-"""Joins a list into one parameter. No id and no JSON has a control character."""
+"""Joins a list into one parameter. No id, tag or JSON has this character."""
 
 _FINISHED_CODES = tuple(STATE_CODE[state] for state in FINISHED)
 
@@ -36,6 +45,28 @@ BY_ID = _as_array(f"""
     SELECT record FROM unnest({items("ids")}) AS wanted, LATERAL (
         SELECT record FROM duebell.events WHERE id = wanted AND queue = %(queue)s FOR UPDATE) AS event""")
 
+BY_ID_UNLESS_LOCKED = BY_ID.replace("FOR UPDATE", "FOR UPDATE SKIP LOCKED")
+
+
+def _for_each_group(columns: tuple[str, ...], places: str) -> str:
+    """Triples of a group's index, a time and a key, in no particular order."""
+    return f"""
+        SELECT coalesce(json_agg(json_build_array(number - 1, time_ms, key)), '[]')::text
+        FROM unnest({", ".join(map(items, columns))}) WITH ORDINALITY AS wanted ({", ".join(columns)}, number),
+        LATERAL ({places} LIMIT %(limit)s) AS found (time_ms, key)"""
+
+
+_FIRST_BY_TIME = _for_each_group(
+    ("tags", "times", "ids"),
+    """SELECT due_ms, id FROM duebell.tags WHERE queue = %(queue)s AND tag = wanted.tags AND state = 0
+    AND (due_ms, id) >= (times::bigint, ids) ORDER BY due_ms, id""",
+)
+_FIRST_BY_ARRIVAL = _for_each_group(
+    ("starts", "ends"),
+    """SELECT due_ms, right(tag, 16) || id FROM duebell.tags
+    WHERE queue = %(queue)s AND tag >= starts AND tag < ends ORDER BY tag""",
+)
+
 FINISHED_AMONG = f"""
     SELECT wanted FROM unnest({items("ids")}) AS wanted
     WHERE (SELECT state FROM duebell.events WHERE id = wanted AND queue = %(queue)s)
@@ -63,6 +94,18 @@ TIMERS = f"""
     UNION ALL SELECT name, 0, {_first_timer("0", "name")} FROM unnest({items("awaited")}) AS name
     UNION ALL SELECT name, code, {_first_timer("code", "name")}
     FROM unnest({items("queues")}) AS name, unnest(ARRAY{list(_FINISHED_CODES)}::smallint[]) AS code"""
+
+
+def first_in_groups(starts: Mapping[str, Position], *, ordered: bool) -> tuple[str, dict[str, str]]:
+    """The statement, and its lists."""
+    if ordered:
+        ranges = [order_tags_from(group, start) for group, start in starts.items()]
+        sql, columns = _FIRST_BY_ARRIVAL, {"starts": [r[0] for r in ranges], "ends": [r[1] for r in ranges]}
+    else:
+        sql, columns = _FIRST_BY_TIME, {"tags": [GROUP_TAG + group for group in starts]}
+        columns["times"] = [str(time_ms) for time_ms, _ in starts.values()]
+        columns["ids"] = [id or "\x01" for _, id in starts.values()]
+    return sql, {name: SEPARATOR.join(values) for name, values in columns.items()}
 
 
 def minutes(table: str) -> str:

@@ -20,6 +20,7 @@ from duebell_storage.cluster.reads import SEPARATOR
 from duebell_storage.cluster.session import POOLED, Busy, Session
 from duebell_storage.cluster.writes import Writes
 from duebell_storage.documents import referenced_by, store_apart, with_texts
+from duebell_storage.groups import holds_groups
 from duebell_storage.protocol import Conflict, History, Query, Snapshot, StoreError, Unsupported
 from duebell_storage.records import (
     MINUTE_MS,
@@ -45,6 +46,7 @@ _MOST_COUNTED = 200_000
 _POLLS_TO_FORGET = 300
 """After this many polls, a queue that nobody waits on any more stops being polled."""
 _STATE_OF = {code: state for state, code in STATE_CODE.items()}
+_PLACES = msgspec.json.Decoder(list[tuple[int, int, str]])
 _EVENTS = msgspec.json.Decoder(list[Event])
 
 
@@ -171,6 +173,9 @@ class ClusterStore:
         if await self._session.run(reads.WINDOW, {"queue": queue}):
             raise Conflict("another daemon has made a queue")
 
+    async def exclude_others(self) -> None:
+        await self._session.script("LOCK TABLE duebell.store")
+
     async def refresh(self, queue: str | None, *, for_limits: bool = False) -> None:
         if queue in self._locked_for_limits:
             return
@@ -213,6 +218,25 @@ class ClusterStore:
             rows.update(dict.fromkeys(missing))
             rows.update({event.id: event for event in _decoded(json)})
         return {id: event for id in ids if (event := rows[id])}
+
+    async def load_available(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
+        rows = self._rows.setdefault(queue, {})
+        if missing := set(ids) - rows.keys():
+            parameters = {"queue": queue, "ids": SEPARATOR.join(missing)}
+            [(json,)] = await self._session.run(reads.BY_ID_UNLESS_LOCKED, parameters)
+            rows.update({event.id: event for event in _decoded(json)})
+        return {id: event for id in ids if (event := rows.get(id))}
+
+    async def first_in_groups(
+        self, queue: str, starts: Mapping[str, Position], *, limit: int
+    ) -> dict[str, list[Position]]:
+        sql, lists = reads.first_in_groups(starts, ordered=self.queues[queue].ordered)
+        found: list[list[Position]] = [[] for _ in starts]
+        for index, time_ms, key in _PLACES.decode(
+            (await self._read(sql, queue=queue, limit=limit, **lists))[0]
+        ):
+            found[index].append((time_ms, key))
+        return dict(zip(starts, map(sorted, found), strict=True))
 
     async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
         if limit <= 0 or not (state in ORDINARY or self.queues[queue].once):
@@ -392,6 +416,7 @@ class ClusterStore:
         some = [self._round_robin.popleft() for _ in range(min(len(self._round_robin), _QUEUES_PER_POLL))]
         if next(self._polls) % _POLLS_TO_FORGET == 0:
             self._hints.invalidate(self._hints.awaited)
+        some += filter(holds_groups, self._hints.awaited)
         lists = {"queues": SEPARATOR.join(some), "awaited": SEPARATOR.join(self._hints.awaited)}
         for queue, code, time_ms in await self._session.run(reads.TIMERS, lists):
             state = _STATE_OF[code]

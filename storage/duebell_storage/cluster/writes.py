@@ -104,7 +104,7 @@ class Writes:
             tags = [
                 (queue, tag, event)
                 for (_, queue), event in pairs
-                if event and (event.tags or event.next)
+                if event and (event.tags or event.next or event.group is not None)
                 for tag in event.all_tags()
             ]
             if tags:

@@ -9,13 +9,14 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from msgspec.structs import replace
 
 from duebell_storage.documents import INLINE_LIMIT
-from duebell_storage.embedded.checksums import checksum
+from duebell_storage.embedded.checksums import checksum, timer_column
 from duebell_storage.embedded.copies import fold_everything
 from duebell_storage.embedded.files import (
     DRAFT_FILE,
@@ -29,6 +30,7 @@ from duebell_storage.embedded.fold import write_queues
 from duebell_storage.embedded.rows import Row, insert_rows
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.sorter import Sorter
+from duebell_storage.groups import WAITING, Group, as_unchecked_record, groups_of
 from duebell_storage.protocol import StoreError
 from duebell_storage.records import (
     MINUTE_MS,
@@ -46,7 +48,6 @@ OnProgress = Callable[[int, int], None]
 
 RUN_ROWS = 150_000
 _ROWS_PER_REPORT = 16_384
-_SCHEDULED = STATE_CODE[State.SCHEDULED]
 
 
 def bulk_load(
@@ -61,15 +62,18 @@ def bulk_load(
     """Store scheduled events in a queue that has none. Return how many there were."""
     table, draft = folder / TABLE_FILE, folder / DRAFT_FILE
     with locked(folder):
-        row = _empty_queue(fold_everything(folder), queue, settings, may_create=may_create)
+        rows = fold_everything(folder)
+        rows[queue] = row = _empty_queue(rows, queue, settings, may_create=may_create)
         try:
             create_private(draft, owned_like=table)
             shutil.copyfile(table, draft)
             with closing(sqlite3.connect(draft, isolation_level=None)) as database:
                 database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
-                count = _build(database, folder, row.number, events, report)
-                filled = replace(row, counts=row.counts | {State.SCHEDULED: count})
-                sql, executions = write_queues({queue: filled})
+                if settings.has_groups:
+                    filled = _build_with_groups(database, folder, queue, rows, events, report)
+                else:
+                    filled = {queue: _build(database, folder, row, State.SCHEDULED, events, report)}
+                sql, executions = write_queues(filled)
                 database.executemany(sql, executions or ())
                 database.execute("COMMIT")
                 database.execute("PRAGMA journal_mode = WAL")
@@ -80,7 +84,7 @@ def bulk_load(
             draft.unlink(missing_ok=True)
         with suppress(StoreError):  # The load has succeeded either way.
             fold_everything(folder, outdate_copies=True)
-    return count
+    return filled[queue].counts[State.SCHEDULED]
 
 
 def _empty_queue(
@@ -95,12 +99,58 @@ def _empty_queue(
         raise StoreError(f"after a restore, what goes into {queue} may have been paid: use `duebell import`")
     if count := sum(row.counts.values()):
         raise StoreError(f"queue {queue} already holds {count:,} events, and a load needs one that has none")
-    return row
+    if groups_of(queue) in rows and any(rows[groups_of(queue)].counts.values()):
+        raise StoreError(
+            f"queue {queue} has groups with overrides or recent deliveries: use `duebell import`"
+        )
+    return replace(
+        row, settings=replace(row.settings, has_groups=settings.has_groups, ordered=settings.ordered)
+    )
+
+
+def _build_with_groups(
+    database: sqlite3.Connection,
+    folder: Path,
+    queue: str,
+    rows: dict[str, QueueRow],
+    events: Iterable[Event],
+    report: OnProgress,
+) -> dict[str, QueueRow]:
+    """In an ordered group, events arrive in the order given."""
+
+    def noted() -> Iterator[Event]:
+        for arrival, given in enumerate(events, 1):
+            event = replace(given, group=given.group or "", arrival=arrival if ordered else None)
+            by_group.add((event.group, *event.place_in_group()))
+            yield event
+
+    def records() -> Iterator[Event]:
+        for name, places in groupby(by_group.sorted(), itemgetter(0)):
+            first = next(places)[1:]
+            group = Group(scheduled=1 + sum(1 for _ in places), first=first)
+            group.arrivals = by_group.count if ordered else 0
+            yield as_unchecked_record(name, group)
+
+    ordered, hidden = rows[queue].settings.ordered, groups_of(queue)
+    hidden_row = rows.get(hidden) or QueueRow.empty(len(rows), QueueSettings())
+    with TemporaryFile(dir=folder) as scratch:
+        by_group = Sorter(scratch, run_rows=RUN_ROWS)
+        return {
+            queue: _build(database, folder, rows[queue], State.SCHEDULED, noted(), report),
+            hidden: _build(database, folder, hidden_row, WAITING, records(), report),
+        }
 
 
 def _build(
-    database: sqlite3.Connection, folder: Path, queue: int, events: Iterable[Event], report: OnProgress
-) -> int:
+    database: sqlite3.Connection,
+    folder: Path,
+    row: QueueRow,
+    state: State,
+    events: Iterable[Event],
+    report: OnProgress,
+) -> QueueRow:
+    """All the events are in this state. Returns the queue's row with their count."""
+    queue, code = row.number, STATE_CODE[state]
     with ExitStack() as stack:
         # In the data folder, since the usual place for temporary files may be memory.
         by_id, by_time, by_tag = (
@@ -110,25 +160,28 @@ def _build(
             if len(event.payload) > INLINE_LIMIT:
                 event = _store_payload_apart(database, event)
             by_id.add((event.id, event.due_ms))
-            by_time.add((event.due_ms, event.id, *encode_events([event])))
-            for tag in event.tags:
+            by_time.add((event.due_ms, event.id, timer_column(event), *encode_events([event])))
+            for tag in event.all_tags():
                 by_tag.add((tag, event.due_ms, event.id))
 
         built, total = 0, by_id.count + by_time.count + by_tag.count
+        in_order = (
+            _counted(database, queue, by_time.sorted()) if state is State.SCHEDULED else by_time.sorted()
+        )
         tables: dict[str, Iterator[Row]] = {
-            "ids": ((queue, *row) for row in _without_repeats(by_id.sorted())),
+            "ids": ((queue, *each) for each in _without_repeats(by_id.sorted())),
             "events": (
-                (queue, _SCHEDULED, ms, id, 0, record, checksum(record.encode(), queue))
-                for ms, id, record in _counted(database, queue, by_time.sorted())
+                (queue, code, ms, id, timer_ms, record, checksum(record.encode(), queue))
+                for ms, id, timer_ms, record in in_order
             ),
-            "tags": ((queue, tag, _SCHEDULED, ms, id) for tag, ms, id in by_tag.sorted()),
+            "tags": ((queue, tag, code, ms, id) for tag, ms, id in by_tag.sorted()),
         }
         for name, rows in tables.items():
             while part := list(islice(rows, _ROWS_PER_REPORT)):
                 sql, executions = insert_rows(name, part, about=len(part))
                 database.executemany(sql, executions or ())
                 report(built := built + len(part), total)
-        return by_id.count
+        return replace(row, counts=row.counts | {state: by_id.count})
 
 
 def _store_payload_apart(database: sqlite3.Connection, event: Event) -> Event:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.spans import Span, are_at
 from duebell_storage.embedded.table import Table
 from duebell_storage.protocol import Damaged, Snapshot, StoreError
-from duebell_storage.records import ClockReading, Event, Position, State
+from duebell_storage.records import ClockReading, Event, Position, State, id_at, just_after
 
 log = structlog.wrap_logger(logging.getLogger("duebell.storage"))
 
@@ -114,8 +114,8 @@ class Disk:
     def overlay(self, queue: str) -> Overlay:
         return Overlay(self._layers(), queue)
 
-    async def find_in_table(self, queue: str, ids: Iterable[str]) -> list[Event]:
-        return await self._table.find(self.queues[queue].number, ids)
+    async def find_in_table(self, queue: str, ids: Iterable[str], *, skip_damaged: bool) -> list[Event]:
+        return await self._table.find(self.queues[queue].number, ids, skip_damaged=skip_damaged)
 
     async def page(self, queue: str, span: Span, *, limit: int) -> tuple[list[Event], Position | None]:
         """The span's first events in order, and the position of the next one if there is one."""
@@ -124,7 +124,7 @@ class Disk:
         rows = await self._table.page(number, span, limit=wanted)
         events = overlay.unchanged(rows)
         if len(events) < len(rows) == wanted:
-            rest = replace(span, start=_just_after(max(map(position_of, rows))))
+            rest = replace(span, start=just_after(max(map(position_of, rows))))
             events += await self._unchanged_events(number, overlay, rest, limit=wanted - len(events))
         events += overlay.first(span, limit=wanted)
         events.sort(key=position_of)
@@ -135,6 +135,26 @@ class Disk:
         overlay = self.overlay(queue)
         in_table = await self._unchanged_positions(self.queues[queue].number, overlay, span, limit=limit)
         return sorted([*in_table, *map(span.position_of, overlay.first(span, limit=limit))])[:limit]
+
+    async def first_in_groups(
+        self, queue: str, starts: Mapping[str, Position], *, limit: int
+    ) -> dict[str, list[Position]]:
+        overlay, row = self.overlay(queue), self.queues[queue]
+        ordered, has_changed = row.settings.ordered, overlay.has_changed
+        found: dict[str, list[Position]] = {group: [] for group in starts}
+        unread, step = starts, limit
+        while unread:
+            in_table = await self._table.first_in_groups(row.number, unread, limit=step, ordered=ordered)
+            unread = {}
+            for group, places in in_table:
+                found[group] += [p for p in places if not has_changed(id_at(p, ordered=ordered))]
+                if len(places) == step and len(found[group]) < limit:
+                    unread[group] = just_after(max(places))
+            # The overlay may have replaced a long run of rows.
+            step = min(8 * step, max(limit, _MOST_POSITIONS // (len(unread) or 1)))
+        for group, places in overlay.first_in_groups(starts, limit=limit):
+            found[group] += places
+        return {group: sorted(places)[:limit] for group, places in found.items()}
 
     async def last_due_ms(self, queue: str, states: Collection[State], *, tag: str | None) -> int | None:
         """A record counts even if a newer layer has replaced it, so this can be too late."""
@@ -192,7 +212,7 @@ class Disk:
             events += overlay.unchanged(rows)
             if len(events) >= limit or len(rows) < _ROWS_PAST_DAMAGE:
                 return events
-            span = replace(span, start=_just_after(max(map(span.position_of, rows))))
+            span = replace(span, start=just_after(max(map(span.position_of, rows))))
 
     async def _unchanged_positions(
         self, queue: int, overlay: Overlay, span: Span, *, limit: int
@@ -205,7 +225,7 @@ class Disk:
             found += overlay.unchanged_positions(positions)
             if len(found) >= limit or len(positions) < step:
                 return found[:limit]
-            span, step = replace(span, start=_just_after(positions[-1])), min(8 * step, _MOST_POSITIONS)
+            span, step = replace(span, start=just_after(positions[-1])), min(8 * step, _MOST_POSITIONS)
 
     def _layers(self) -> tuple[Layer, ...]:
         return (self.layer,) if self._sealed is None else (self.layer, self._sealed)
@@ -214,8 +234,3 @@ class Disk:
         self.layer.close_entry(entry, number=self.journal.last, size=size)
         self.queues.update(entry.queues)
         self.reading = entry.reading
-
-
-def _just_after(position: Position) -> Position:
-    """No id has a control character, so none lies between the two."""
-    return position[0], position[1] + "\x01"

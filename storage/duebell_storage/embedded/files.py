@@ -1,8 +1,8 @@
 """The data folder: its lock, and the pair of SQLite files in it."""
 
 import os
-import sys
 import secrets
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path

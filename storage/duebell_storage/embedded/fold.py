@@ -120,7 +120,7 @@ def _rows_of_step(queue: int, state: State, events: list[Event]) -> Iterator[Row
 
 
 def _new_tags(queue: int, patch: Patch) -> list[Row]:
-    tagged = [event for event in patch.events.values() if event and (event.tags or event.next)]
+    tagged = [e for e in patch.events.values() if e and (e.tags or e.next or e.group is not None)]
     return sorted((queue, tag, STATE_CODE[e.state], e.due_ms, e.id) for e in tagged for tag in e.all_tags())
 
 

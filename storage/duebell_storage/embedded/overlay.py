@@ -1,9 +1,10 @@
 """Changes that are in the journal and not yet in the table."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from duebell_storage.embedded.group_reads import GroupIndex
 from duebell_storage.embedded.index import Index
 from duebell_storage.embedded.journal import Changes, Entry, Place
 from duebell_storage.embedded.schema import QueueRow
@@ -26,6 +27,7 @@ class Patch:
     places: dict[str, Place] = field(default_factory=dict)
     """Where each was before this layer, if it existed."""
     indexes: dict[tuple[State, str, str | None], Index] = field(default_factory=dict)
+    group_index: GroupIndex | None = None
 
     def index(self, span: Span) -> Index:
         """It is built on first use, so a queue that nobody pages through pays nothing."""
@@ -57,6 +59,8 @@ class Layer:
         events.update(dict.fromkeys(changes.deleted))
         for index in patch.indexes.values():
             index.note(changes.written)
+        if patch.group_index is not None:
+            patch.group_index.note(changes.written)
         self.weight += _CHANGE_WEIGHT * (len(changes.written) + len(changes.deleted))
 
     def close_entry(self, entry: Entry, *, number: int, size: int) -> None:
@@ -110,6 +114,22 @@ class Overlay:
             found += patch.index(span).first(span, limit=limit, superseded=superseded)
             superseded = patch.events
         return found
+
+    def has_changed(self, id: str) -> bool:
+        for _, patch in self._layers:  # noqa: SIM110 (a generator would take three times as long)
+            if id in patch.events:
+                return True
+        return False
+
+    def first_in_groups(
+        self, starts: Mapping[str, Position], *, limit: int
+    ) -> Iterator[tuple[str, list[Position]]]:
+        """The first `limit` current places that each layer has for each group."""
+        superseded: Container[str] = ()
+        for _, patch in self._layers:
+            patch.group_index = patch.group_index or GroupIndex(patch.events)
+            yield from patch.group_index.first(starts, limit=limit, superseded=superseded).items()
+            superseded = patch.events
 
     def last_times_ms(self, span: Span) -> list[int]:
         """The latest time that each layer has for the span's state and tag."""

@@ -135,6 +135,22 @@ class EmbeddedStore:
         return first[0].due_ms if first else None
 
     async def load(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
+        return await self._load(queue, ids, skip_damaged=False)
+
+    async def load_available(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
+        found = await self._load(queue, ids, skip_damaged=True)
+        return (
+            {e.id: e for e in self._without_damage(list(found.values()))}
+            if self._damaged_documents
+            else found
+        )
+
+    async def first_in_groups(
+        self, queue: str, starts: Mapping[str, Position], *, limit: int
+    ) -> dict[str, list[Position]]:
+        return await self._disk.first_in_groups(queue, starts, limit=limit)
+
+    async def _load(self, queue: str, ids: Collection[str], *, skip_damaged: bool) -> dict[str, Event]:
         missing = set(ids)
         found = self._disk.overlay(queue).find(missing)
         lines = self._lines(queue).values()
@@ -144,7 +160,8 @@ class EmbeddedStore:
                 found.update({id: line.events[id] for id in held})
                 missing -= held
         if missing and sum(len(line.events) for line in lines) < sum(self.counts(queue).values()):
-            found.update({event.id: event for event in await self._disk.find_in_table(queue, missing)})
+            in_table = await self._disk.find_in_table(queue, missing, skip_damaged=skip_damaged)
+            found.update({event.id: event for event in in_table})
         return found
 
     async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:

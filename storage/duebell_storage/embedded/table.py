@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from functools import cache
 from itertools import chain
@@ -12,13 +12,13 @@ import anyio
 import msgspec
 import structlog
 
-from duebell_storage.embedded import checksums
+from duebell_storage.embedded import checksums, group_reads
 from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.spans import Span
 from duebell_storage.embedded.summary import Summary, read_summary, summary_sql
 from duebell_storage.protocol import Damaged, Snapshot, StoreError
-from duebell_storage.records import STATE_CODE, Event, Position, State
+from duebell_storage.records import GROUP_TAG, STATE_CODE, Event, Position, State, order_tags_from
 
 log = structlog.wrap_logger(logging.getLogger("duebell.storage"))
 
@@ -26,6 +26,7 @@ _CHUNK_BYTES = 2**20
 _MOST_DAMAGED = 10_000
 """How many damaged rows one read passes over, and how many are logged."""
 _POSITIONS = msgspec.json.Decoder(list[Position])
+_PLACES = msgspec.json.Decoder(list[tuple[int, list[Position]]])
 _DOCUMENT_SIZES = msgspec.json.Decoder(list[tuple[int, int | None, int | None]])
 
 
@@ -114,11 +115,11 @@ class Table:
         self._queues = summary.queues
         return summary
 
-    async def find(self, queue: int, ids: Iterable[str]) -> list[Event]:
+    async def find(self, queue: int, ids: Iterable[str], *, skip_damaged: bool = False) -> list[Event]:
         """A damaged event raises. Were it taken for absent, a once queue could pay it again."""
         parameters = {"queue": queue, "ids": msgspec.json.encode(list(ids)).decode()}
         events, damaged = await self._read_events(_BY_ID, parameters)
-        if damaged and (unreadable := set(damaged) - {event.id for event in events}):
+        if damaged and not skip_damaged and (unreadable := set(damaged) - {event.id for event in events}):
             raise self.report_event(queue, min(unreadable))
         return events
 
@@ -138,6 +139,23 @@ class Table:
         [(data,)] = await self._reader.run(*_span_query(queue, span, limit=limit, with_records=False))
         try:
             return sorted(_POSITIONS.decode(data))
+        except ValueError:
+            raise self.report(f"an index of queue {self._name(queue)} cannot be read") from None
+
+    async def first_in_groups(
+        self, queue: int, starts: Mapping[str, Position], *, limit: int, ordered: bool
+    ) -> list[tuple[str, list[Position]]]:
+        """Each group's first places, in no particular order. They are read from the index alone."""
+        wanted = [
+            order_tags_from(group, start) if ordered else (GROUP_TAG + group, *start)
+            for group, start in starts.items()
+        ]
+        sql = group_reads.FIRST_BY_ARRIVAL if ordered else group_reads.FIRST_BY_TIME
+        parameters = {"queue": queue, "wanted": msgspec.json.encode(wanted).decode(), "limit": limit}
+        [(data,)] = await self._reader.run(sql, parameters)
+        groups = list(starts)
+        try:
+            return [(groups[index], places) for index, places in _PLACES.decode(data)]
         except ValueError:
             raise self.report(f"an index of queue {self._name(queue)} cannot be read") from None
 

@@ -45,6 +45,7 @@ class Savepoint:
             {id: event for id, event in zip(self.ids, self.previous, strict=True) if id in patch.events}
         )
         patch.indexes.clear()
+        patch.group_index = None
         if not patch.events:
             del self.layer.patches[self.queue]
         self.layer.weight = self.weight

@@ -17,6 +17,7 @@ from duebell.engine.core.inbox import Command, Inbox, Taken
 from duebell.engine.core.locks import KeyedLocks
 from duebell.engine.core.rotation import Rotation
 from duebell.engine.core.subscribers import Subscriber, Subscribers
+from duebell.engine.core.tickets import Tickets
 from duebell.engine.core.turn import OnProgress, Reactions, Turn
 from duebell.engine.meters import Meters
 from duebell.errors import DuebellError, Unavailable
@@ -58,6 +59,7 @@ class Actor:
         self._store = store
         self._reactions = reactions
         self._rotation = Rotation()
+        self._tickets = Tickets()
         self._faults = Faults(self._rotation, self.meters)
         self._side_reads = anyio.Lock()
         self._stopping = False
@@ -121,6 +123,7 @@ class Actor:
     async def reconfigure(self, turn: Turn, config: Config) -> None:
         """As a command. The config holds from here on, even if this turn's commit fails."""
         setup.check_against(self._store.queues, config)
+        await setup.change_groups(self._store, config)
         setup.create_queues(self._store, config)
         self.config, turn.config, turn.policy = config, config, config.policy
         turn.touched.update(dict.fromkeys(self._store.queues))
@@ -158,6 +161,7 @@ class Actor:
         turn = await self._begin_turn()
         if not self._last:  # Later, another daemon may know of queues that this one does not.
             setup.check_against(self._store.queues, self.config)
+            await setup.change_groups(self._store, self.config)
         setup.create_queues(self._store, self.config)
         if not self._last:
             self._reactions.on_first_turn(turn)
@@ -210,7 +214,9 @@ class Actor:
         self.subscribers.begin_turn()
         if (now := await self._store.begin(own)) is not own:
             self.clock.follow(now, asked_ms=self._began_ms)
-        turn = Turn(self._store, self.config, self._reactions, self.subscribers, self.random, now)
+        turn = Turn(
+            self._store, self.config, self._reactions, self.subscribers, self._tickets, self.random, now
+        )
         last = self._last[0] if self._last else self._store.last_reading
         elapsed_ms = self._began_ms - self._last[1] if self._last else None
         if last is not None and has_jumped(moved_ms := now.wall_ms - last.wall_ms, elapsed_ms):
@@ -244,6 +250,9 @@ class Actor:
                     rotation.suspended,
                     most=1 - len(taken) if isolated else _COMMANDS_PER_STAGE,
                 )
+        if turn.regrouped:
+            turn.working_on = None if taken else min(turn.regrouped)
+            await turn.update_groups()
         await rotation.serve(turn)
         turn.working_on = None
         if shared is not None and self.subscribers.waiters.by_queue:

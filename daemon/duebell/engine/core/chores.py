@@ -7,6 +7,8 @@ from duebell.engine.core.timers import retention_ms
 from duebell.engine.core.turn import ROWS_PER_READ, Turn
 from duebell.rules import leasing, once
 from duebell.wire.answers import Leased, Outcome
+from duebell.wire.names import owner_of
+from duebell_storage.groups import holds_groups
 from duebell_storage.protocol import Shared
 from duebell_storage.records import FINISHED, HELD, Event, State
 
@@ -22,6 +24,8 @@ async def hear_of_other_daemons(turn: Turn, shared: Shared) -> Collection[str]:
     """
     turn.touched.update(dict.fromkeys(queues := shared.changed_queues()))
     for queue in queues:
+        if holds_groups(queue):
+            turn.touched[owner_of(queue)] = None
         if tokens := turn.subscribers.tokens(queue):
             turn.subscribers.recount(tokens, await shared.still_held(queue, tokens))
     return queues

@@ -3,12 +3,12 @@
 from itertools import takewhile
 
 from duebell.engine.core import limits, views
-from duebell.engine.core.due import take_due
+from duebell.engine.core.due import deliver, first_ms, put_back, take_due
 from duebell.engine.core.subscribers import Subscriber
 from duebell.engine.core.turn import Turn
 from duebell.rules import leasing
 from duebell.wire.answers import Leases
-from duebell_storage.records import Event, State
+from duebell_storage.records import Event
 
 
 async def serve_queue(turn: Turn, queue: str) -> bool:
@@ -21,11 +21,16 @@ async def serve_queue(turn: Turn, queue: str) -> bool:
     anyone_sound = any(not subscriber.lapsed for subscriber in everyone)
     served = False
     for subscriber in everyone:
-        first_ms = turn.store.first_timer_ms(queue, State.SCHEDULED)
-        if turn.is_full or first_ms is None or first_ms > turn.now.wall_ms:
+        if turn.is_full or not has_due_events(turn, queue):
             break
         served |= await serve(turn, subscriber, on_probation=subscriber.lapsed and anyone_sound)
     return served or queue in turn.unfinished
+
+
+def has_due_events(turn: Turn, queue: str) -> bool:
+    """It can be wrong to say yes, until a `take_due` comes up short."""
+    due_ms = first_ms(turn, queue)
+    return due_ms is not None and due_ms <= turn.now.wall_ms
 
 
 async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = False) -> bool:
@@ -37,27 +42,27 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
     await limits.lock(turn, queue)
     if not (room := min(room, limits.room_in_rate(turn, queue), limits.room_in_flight(turn, queue))):
         return False
-    due = await take_due(turn, queue, now_ms=turn.now.wall_ms, limit=1)
+    has_groups = turn.store.queues[queue].has_groups  # Then the whole batch is shared out at once.
+    due = await take_due(turn, queue, now_ms=turn.now.wall_ms, limit=room if has_groups else 1)
     if not due:
         return False
     token = turn.random.randbytes(12).hex()
     if leasing.needs_own_batch(due[0]):
         suspect = leasing.is_suspect(due[0], turn.policy(queue))
         if on_probation or (suspect and subscriber.suspect):
-            turn.store.put_back(queue, due)
+            put_back(turn, queue, due)
             return False
         if suspect:
             subscriber.suspect = token
-    elif room > 1:
+        del due[1:]
+    elif room > 1 and not has_groups:
         due += await take_due(turn, queue, now_ms=turn.now.wall_ms, limit=room - 1)
     count = turn.fitting(due[:1] + list(takewhile(_may_share_a_batch, due[1:])))
-    turn.store.put_back(queue, due[count:])
-    del due[count:]
     limits.spend(turn, queue, count)
 
     lease = leasing.new_lease(token, lease_ms=subscriber.lease_ms, now=turn.now)
-    leased = [leasing.grant(event, lease) for event in due]
-    turn.replace(queue, due, leased)
+    leased = [leasing.grant(event, lease) for event in due[:count]]
+    await deliver(turn, queue, due, leased)
     events = views.deliveries(queue, await turn.load_documents(leased), token)
     turn.add_batch(subscriber, token, Leases(events, subscriber.lease_ms))
     return True

@@ -1,18 +1,50 @@
 """Taking the events that may be delivered now. Features get a last look at derived events on the way."""
 
+from collections.abc import Sequence
+
 from duebell.engine.core.turn import ANSWER_BYTES, ROWS_PER_READ, Obstacle, Turn
 from duebell_storage.documents import total_bytes
+from duebell_storage.groups import READY, THROTTLED, WAITING, groups_of
 from duebell_storage.records import Event, State
 
 _LOOK_AHEAD = 100
 
 
+def first_ms(turn: Turn, queue: str) -> int | None:
+    """A wall time before which nothing can be delivered, unless a change or a rate limit's timer allows it."""
+    store = turn.store
+    if not store.queues[queue].has_groups:
+        return store.first_timer_ms(queue, State.SCHEDULED)
+    groups = groups_of(queue)
+    opens_ms = store.first_timer_ms(groups, THROTTLED)
+    if store.first_timer_ms(groups, READY) is not None or (
+        opens_ms is not None and opens_ms <= turn.now.lease_ms
+    ):
+        return 0
+    return store.first_timer_ms(groups, WAITING)
+
+
+def put_back(turn: Turn, queue: str, events: Sequence[Event]) -> None:
+    if not turn.store.queues[queue].has_groups:
+        turn.store.put_back(queue, events)
+
+
+async def deliver(turn: Turn, queue: str, due: Sequence[Event], delivered: Sequence[Event]) -> None:
+    """Stage new records for the first of the events that `take_due` gave, and put back the rest."""
+    put_back(turn, queue, due[len(delivered) :])
+    turn.replace(queue, due[: len(delivered)], delivered)
+    if queue in turn.regrouped:
+        await turn.reactions.grouping.on_delivery(turn, queue, turn.regrouped.pop(queue))
+
+
 async def take_due(turn: Turn, queue: str, *, now_ms: int, limit: int) -> list[Event]:
-    """The first due events, in order. The caller must stage or put back each.
+    """The first due events, in order. The caller must `deliver` or `put_back` them.
 
     It stops early once they no longer fit in one answer. If it stops because obstacles have used up the turn,
     it adds the queue to `turn.unfinished`.
     """
+    if turn.store.queues[queue].has_groups:
+        return await _take_from_groups(turn, queue, now_ms, limit)
     due: list[Event] = []
     size, look_ahead, has_removed = 0, 0, False
     while len(due) < limit and size <= ANSWER_BYTES:
@@ -35,6 +67,25 @@ async def take_due(turn: Turn, queue: str, *, now_ms: int, limit: int) -> list[E
             # Events that were missed come in herds, so after one, look further than the caller asked.
             look_ahead = _LOOK_AHEAD if await _remove(turn, queue, obstacles) else 0
     return due
+
+
+async def _take_from_groups(turn: Turn, queue: str, now_ms: int, limit: int) -> list[Event]:
+    """Removing an obstacle changes its group, so the choice is then made again."""
+    wanted, has_removed = limit, False
+    while True:
+        await turn.update_groups()
+        due = await turn.reactions.grouping.choose(turn, queue, now_ms, wanted)
+        if not (obstacles := await _obstacles(turn, queue, due, now_ms)):
+            return due[:limit]
+        order = {event.id: index for index, event in enumerate(due)}
+        obstacles.sort(key=lambda obstacle: order[obstacle.event.id])
+        if (count := order[obstacles[0].event.id]) >= limit:
+            return due[:limit]
+        if has_removed and turn.is_full:
+            turn.unfinished.add(queue)
+            return due[:count]
+        has_removed = True
+        wanted = max(limit, _LOOK_AHEAD) if await _remove(turn, queue, obstacles) else limit
 
 
 async def _obstacles(turn: Turn, queue: str, taken: list[Event], now_ms: int) -> list[Obstacle]:

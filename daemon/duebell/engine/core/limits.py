@@ -4,11 +4,14 @@ import sys
 
 from duebell.engine.core.turn import Turn
 from duebell.rules import rates
+from duebell_storage.groups import THROTTLED, groups_of
 from duebell_storage.records import HELD
 
 
 async def lock(turn: Turn, queue: str) -> None:
     """Call this before delivering. No other daemon can then deliver from the queue until this turn ends."""
+    if turn.regrouped:  # Whoever holds the queue's lock must not wait for a group's.
+        await turn.update_groups()
     policy = turn.policy(queue)
     if policy.rate_limit or policy.max_in_flight:
         await turn.refresh(queue, for_limits=True)
@@ -32,6 +35,10 @@ def spend(turn: Turn, queue: str, count: int) -> None:
 
 
 def opens_ms(turn: Turn, queue: str) -> int | None:
-    """On the lease clock. None unless the queue is at its rate limit."""
-    rate = turn.policy(queue).rate_limit
-    return None if rate is None else rates.opens_ms(turn.store.window(queue), rate, turn.now.lease_ms)
+    """On the lease clock. None unless the queue, or one of its groups, is at its rate limit."""
+    rate, now_ms = turn.policy(queue).rate_limit, turn.now.lease_ms
+    time_ms = None if rate is None else rates.opens_ms(turn.store.window(queue), rate, now_ms)
+    if time_ms is not None or not turn.store.queues[queue].has_groups:
+        return time_ms
+    time_ms = turn.store.first_timer_ms(groups_of(queue), THROTTLED)
+    return time_ms if time_ms is not None and time_ms > now_ms else None

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import anyio
 
-from duebell.engine.core.delivery import serve_queue
+from duebell.engine.core.delivery import has_due_events, serve_queue
 from duebell.engine.core.timers import Timers
 from duebell.engine.core.turn import Turn
-from duebell_storage.records import State
+from duebell_storage.groups import holds_groups
 
 SUSPENSION_S = 5
 _QUEUES_PER_TURN = 256
@@ -72,23 +72,21 @@ class Rotation:
             # A queue is missing if the turn that created it was undone.
             if queue in turn.store.queues and queue not in self.suspended:
                 turn.touched[queue] = None
-                if await serve_queue(turn, queue) and _has_due_events(turn, queue):
+                if await serve_queue(turn, queue) and has_due_events(turn, queue):
                     self.add([queue])
                 self.add(filter(turn.subscribers.of, await turn.react()))
+                if turn.regrouped:
+                    await turn.update_groups()
         for queue in turn.touched:
             turn.working_on = queue
             self._update(turn, queue)
 
     def _update(self, turn: Turn, queue: str) -> None:
-        if queue in self.suspended:
+        # The timers of groups are their queue's, and their records are never purged.
+        if queue in self.suspended or holds_groups(queue):
             return
         if turn.store.queues[queue].is_changing:
             self.changing[queue] = None
         # Events that are due and were not taken wait for room, and room is announced, so they need no timer.
-        is_awaited = bool(turn.subscribers.of(queue)) and not _has_due_events(turn, queue)
+        is_awaited = bool(turn.subscribers.of(queue)) and not has_due_events(turn, queue)
         self.timers.update(turn, queue, deliverable=is_awaited)
-
-
-def _has_due_events(turn: Turn, queue: str) -> bool:
-    first_ms = turn.store.first_timer_ms(queue, State.SCHEDULED)
-    return first_ms is not None and first_ms <= turn.now.wall_ms

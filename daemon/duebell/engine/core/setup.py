@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from duebell.config import Config
 from duebell.errors import ConfigError
+from duebell_storage.groups import groups_of
 from duebell_storage.protocol import Store
-from duebell_storage.records import RESTORED, QueueSettings
+from duebell_storage.records import PENDING, RESTORED, QueueSettings, State
 
 
 def check_against(queues: Mapping[str, QueueSettings], config: Config) -> None:
@@ -20,20 +21,49 @@ def check_against(queues: Mapping[str, QueueSettings], config: Config) -> None:
                 )
 
 
+def check_groups(queue: str, stored: QueueSettings, counts: Mapping[State, int], config: Config) -> None:
+    if _with_groups(stored, queue, config) != stored and (pending := sum(counts.get(s, 0) for s in PENDING)):
+        kind = "ordered groups" if stored.ordered else "groups" if stored.has_groups else "no groups"
+        raise ConfigError(
+            f"queues.{queue}.groups: the queue is stored with {kind}, and that can change only while it has "
+            f"no pending events. It has {pending:,}: let them finish or cancel them, or use another name"
+        )
+
+
+async def change_groups(store: Store, config: Config) -> None:
+    changed = {q: new for q, old in store.queues.items() if (new := _with_groups(old, q, config)) != old}
+    if changed and store.shared is not None:
+        await store.shared.exclude_others()  # Another daemon could be adding an event under the old setting.
+    for queue in changed:
+        await store.refresh(queue)
+        check_groups(queue, store.queues[queue], store.counts(queue), config)
+    for queue, settings in changed.items():
+        store.stage_queue(queue, settings)
+
+
 def create_queues(store: Store, config: Config) -> None:
     was_restored = store.queues.get(RESTORED, QueueSettings()).paused_for_restore
     for queue in sorted(config.queues.keys() - store.queues.keys()):
         settings = settings_of(queue, config)
         # A once queue that the backup lacks may have been made, and used, since.
         store.stage_queue(queue, paused_for_restore(settings) if was_restored and settings.once else settings)
+    for queue in [queue for queue, settings in store.queues.items() if settings.has_groups]:
+        if groups_of(queue) not in store.queues:
+            store.stage_queue(groups_of(queue), QueueSettings())
     if was_restored:
         store.stage_queue(RESTORED, QueueSettings())
 
 
 def settings_of(queue: str, config: Config) -> QueueSettings:
     policy = config.policy(queue)
-    return QueueSettings(paused=config.start_paused, once=policy.once, payments=policy.payments)
+    settings = QueueSettings(paused=config.start_paused, once=policy.once, payments=policy.payments)
+    return _with_groups(settings, queue, config)
 
 
 def paused_for_restore(settings: QueueSettings) -> QueueSettings:
     return replace(settings, paused=True, paused_for_restore=True)
+
+
+def _with_groups(settings: QueueSettings, queue: str, config: Config) -> QueueSettings:
+    groups = config.policy(queue).groups
+    return replace(settings, has_groups=groups is not None, ordered=groups is not None and groups.ordered)

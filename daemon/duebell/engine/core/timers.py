@@ -1,6 +1,6 @@
 """When the actor next has something to do."""
 
-from duebell.engine.core import limits
+from duebell.engine.core import due, limits
 from duebell.engine.core.turn import Turn
 from duebell.wire.names import owner_of
 from duebell_storage.heap import DueHeap
@@ -27,7 +27,7 @@ class Timers:
             times = [ms for state in states if (ms := turn.store.first_timer_ms(queue, state)) is not None]
             return min(times, default=None) if is_ours else None
 
-        _set(self.deliveries, queue, first_ms(State.SCHEDULED) if deliverable else None)
+        _set(self.deliveries, queue, due.first_ms(turn, queue) if deliverable and is_ours else None)
         _set(self.expiries, queue, first_ms(*HELD))
         _set(self.openings, queue, limits.opens_ms(turn, queue))
         finished_ms = first_ms(*FINISHED)

@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from duebell.config import Config
 from duebell.engine.core import views
 from duebell.engine.core.subscribers import Subscriber, Subscribers
+from duebell.engine.core.tickets import Tickets
 from duebell.wire import answers
 from duebell.wire.answers import Leases, Outcome, Result
 from duebell_storage.documents import total_bytes
@@ -38,6 +39,7 @@ ROWS_PER_READ = 1000
 _READ_ROWS = 20
 """A round trip to the store takes about as long as this many rows."""
 _COUNTED_PER_ROW = 20
+_PLACES_PER_ROW = 4
 
 
 class _Named(Protocol):
@@ -48,6 +50,8 @@ class _Named(Protocol):
 Item = TypeVar("Item", bound=_Named)
 Change = tuple[Event, Event]
 """An event before and after a change of its state."""
+Regrouped = dict[str, tuple[Event | None, Event | None]]
+"""By id, an event as its group last knew it, and as it is now."""
 OnProgress = Callable[[str], Awaitable[None]]
 """Is told what a long start or recovery is doing, between its steps. It may raise to end it there."""
 
@@ -63,6 +67,20 @@ class Obstacle(NamedTuple):
 
     event: Event
     remove: Callable[[], Awaitable[object]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grouping:
+    """How a queue with groups chooses its events, in place of taking the first that are due."""
+
+    on_put: Callable[["Turn", str, Mapping[str, Event | None], dict[str, Event | None]], None]
+    """Is given events before and after a change. It may amend the latter, and fills `Turn.regrouped`."""
+    update: Callable[["Turn", str, Regrouped], Awaitable[None]]
+    """Brings the groups up to date with these changes."""
+    choose: Callable[["Turn", str, int, int], Awaitable[list[Event]]]
+    """The next events, given a time and a limit. They are loaded rather than taken."""
+    on_delivery: Callable[["Turn", str, Regrouped], Awaitable[None]]
+    """In place of `update`, for the delivery of the first of those that were chosen."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +103,7 @@ class Reactions:
     """Each is given the due events that have an origin, and the time by which they are due."""
     before_commit: Sequence[OnChange]
     """These run once, on all the changes of the turn."""
+    grouping: Grouping
 
 
 class FreeCalls(Protocol):
@@ -111,6 +130,7 @@ class Turn:
         config: Config,
         reactions: Reactions,
         subscribers: Subscribers,
+        tickets: Tickets,
         random: Random,
         now: ClockReading,
     ) -> None:
@@ -119,6 +139,7 @@ class Turn:
         self.policy = config.policy
         self.reactions = reactions
         self.subscribers = subscribers
+        self.tickets = tickets
         self.random = random
         self.now = now
         self.touched: dict[str, None] = {}
@@ -131,6 +152,8 @@ class Turn:
         """The queues that have due events behind obstacles which this turn had no time to remove."""
         self.just_changed: set[str] = set()
         """The queues whose large change went on in this turn. No further one may begin before the next."""
+        self.regrouped: defaultdict[str, Regrouped] = defaultdict(dict)
+        """The changes that wait for `update_groups`, by queue."""
         self.working_on: object = None
         """The command, or the name of the queue, that is to blame if an exception is raised now."""
         self.rows_staged = 0
@@ -165,6 +188,11 @@ class Turn:
     def has_config_mismatch(self, queue: str) -> bool:
         """Whether another daemon has made this queue as another kind than this daemon's config says."""
         settings, policy = self.store.queues[queue], self.policy(queue)
+        if (groups := policy.groups) is None:
+            if settings.has_groups:
+                return True
+        elif not settings.has_groups or settings.ordered != groups.ordered:
+            return True
         return settings.once != policy.once or settings.payments != policy.payments
 
     def is_held(self, queue: str) -> bool:
@@ -195,6 +223,20 @@ class Turn:
             found = await self._store.load(queue, part := ids[start : start + ROWS_PER_READ])
             self.charge(_READ_ROWS + len(part), total_bytes(found.values()))
             self._known[queue].update(found)
+
+    async def load_available(self, queue: str, ids: Sequence[str]) -> dict[str, Event]:
+        """As `Store.load_available`."""
+        found = await self._store.load_available(queue, ids)
+        self.charge(_READ_ROWS + len(ids), total_bytes(found.values()))
+        self._known[queue].update(found)
+        return found
+
+    async def first_in_groups(
+        self, queue: str, starts: Mapping[str, Position], *, limit: int
+    ) -> dict[str, list[Position]]:
+        found = await self._store.first_in_groups(queue, starts, limit=limit)
+        self.charge(_READ_ROWS + (len(starts) + sum(map(len, found.values()))) // _PLACES_PER_ROW)
+        return found
 
     async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
         """As `Store.take`, for at most `ROWS_PER_READ` events."""
@@ -307,6 +349,8 @@ class Turn:
         known = self._known[queue]
         if self.is_held(queue):
             self.reactions.check_held(queue, known, changed)
+        if self.store.queues[queue].has_groups:
+            self.reactions.grouping.on_put(self, queue, known, changed)
         self.rows_staged += len(changed)
         self.charge(len(changed), total_bytes(filter(None, changed.values())))
         # A new event has no change of state, so a plain schedule need not even ask.
@@ -356,6 +400,11 @@ class Turn:
         finally:
             earlier.update(self.touched)
             self.touched = earlier
+
+    async def update_groups(self) -> None:
+        """This waits until a group must be read, so that one sorted pass locks the groups of many calls."""
+        for queue in sorted(self.regrouped):
+            await self.reactions.grouping.update(self, queue, self.regrouped.pop(queue))
 
     async def finish(self) -> None:
         """Queues come in one order on every daemon, so that the locks taken here cannot deadlock."""

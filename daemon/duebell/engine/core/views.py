@@ -57,6 +57,7 @@ def view(queue: str, event: Event, now: ClockReading) -> answers.Event:
         first_sent_ms=None if gate.window_start is None else gate.window_start.wall_ms,
         asked_ms=event.first_due_ms,
         max_attempts=event.max_attempts,
+        group=event.group or None,
         **_origin_of(event),
     )
 
@@ -69,6 +70,9 @@ def deliveries(queue: str, leased: list[Event], token: str) -> list[answers.Leas
     ]
     for index in [index for index, event in enumerate(leased) if event.origin is not None]:
         shown[index] = replace(shown[index], **_origin_of(leased[index]))
+    if leased and leased[0].group is not None:
+        for each, event in zip(shown, leased, strict=True):
+            each.group = event.group or None
     return shown
 
 

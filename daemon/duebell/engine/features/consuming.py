@@ -9,9 +9,9 @@ import anyio
 from duebell.engine.core import delivery, limits
 from duebell.engine.core.actor import Actor
 from duebell.engine.core.call import Call
-from duebell.engine.core.due import take_due
+from duebell.engine.core.due import deliver, first_ms, take_due
 from duebell.engine.core.subscribers import Subscriber
-from duebell.engine.core.turn import Turn
+from duebell.engine.core.turn import ALLOWANCE_ROWS, Turn
 from duebell.engine.features import events
 from duebell.engine.features.intake import read_results
 from duebell.engine.features.queues import set_paused
@@ -43,11 +43,14 @@ async def ready(call: Call, request: requests.Ready) -> answers.ReadyEvents:
         limit = min(requests.capped(request.limit), room)
         due = await take_due(turn, queue, now_ms=now_ms, limit=limit + 1)
         count = turn.fitting(due[:limit])
-        turn.store.put_back(queue, due[count:])
         limits.spend(turn, queue, count)
         done = [scheduling.finish_without_ack(event, turn.now) for event in due[:count]]
-        turn.replace(queue, due[:count], done)
-        more = count < room and (count < len(due) or queue in turn.unfinished)
+        await deliver(turn, queue, due, done)
+        _end_stage_if_groups_are_locked(turn, queue)
+        more = count < len(due) or queue in turn.unfinished
+        if count and turn.store.queues[queue].has_groups:  # An ordered group gives one event to each call.
+            more |= (next_ms := first_ms(turn, queue)) is not None and next_ms <= now_ms
+        more &= count < room
         return answers.ReadyEvents(await events.shown(turn, queue, done), more, now_ms)
 
     answer = await call.run(step, creates_queue=True, expected_rows=requests.capped(request.limit))
@@ -62,6 +65,7 @@ async def claim(call: Call, request: requests.Claim) -> answers.Leases:
     async def step(turn: Turn) -> bool:
         """False if it must be run again, because obstacles are still in the way of the first due event."""
         is_served = await delivery.serve(turn, claimant)
+        _end_stage_if_groups_are_locked(turn, call.queue)
         if not is_served and call.queue in turn.unfinished:
             return False
         if is_served or not request.wait_ms:
@@ -175,6 +179,12 @@ async def _answer_for(
         )
 
     return Results(await call.run_each([item.id for item in items], step, answers_for_leases=True))
+
+
+def _end_stage_if_groups_are_locked(turn: Turn, queue: str) -> None:
+    """A later call could wait for a group or an event whose holder waits for one of these groups."""
+    if turn.store.shared is not None and turn.store.queues[queue].has_groups:
+        turn.charge(ALLOWANCE_ROWS)
 
 
 def _new_subscriber(call: Call, batch_size: int, max_in_flight: int, lease_ms: int | None) -> Subscriber:

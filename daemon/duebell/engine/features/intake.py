@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 import msgspec
+from msgspec.structs import replace
 
 from duebell.engine.core.call import Call
 from duebell.errors import InvalidRequest
@@ -24,6 +25,8 @@ _EVENT_WORK, _ONCE_EVENT_WORK = 30, 200
 SECONDS_WARNING = "`due_ms` is before 1974, so that time has long passed. If it is seconds, add 000"
 """It holds no number, so that the client logs one line for a whole batch."""
 
+NO_GROUPS = "group: this queue has no groups: add `groups = {}` to its table in the daemon's config"
+
 _payload_of = attrgetter("payload")
 
 
@@ -37,13 +40,13 @@ async def read_events(call: Call, asked: Sequence[requests.NewEvent], where: str
         work * len(asked) + sum(map(len, map(_payload_of, asked)))
     )
     events: list[Event] = []
-    is_special = policy.once or policy.spread_ms
+    is_special = policy.once or policy.spread_ms or policy.groups
     try:
         for start, new in zip(range(0, len(keys), _KEY_DIGITS), asked, strict=True):
             if is_large and pacer.is_due(work + len(new.payload)):
                 await pacer.pause()
             event = read_event(new, keys[start : start + _KEY_DIGITS], now_ms)
-            events.append(under_policy(new, event, policy) if is_special else event)
+            events.append(under_policy(new, event, policy) if is_special or event.group else event)
     except InvalidRequest as error:
         raise type(error)(where.format(len(events)) + str(error)) from None
     return events
@@ -62,7 +65,18 @@ async def read_results(
 
 
 def under_policy(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
+    if (group := group_under(policy, event.group)) != event.group:
+        event = replace(event, group=group)
     return spread(_gated(new, event, policy) if policy.once else event, policy.spread_ms)
+
+
+def group_under(policy: Policy, group: str | None) -> str | None:
+    """As it is stored."""
+    if policy.groups is not None:
+        return group or ""
+    if group is not None:
+        raise InvalidRequest(NO_GROUPS)
+    return None
 
 
 def refuse_seconds(due_ms: int) -> None:
@@ -96,6 +110,8 @@ def fingerprint(event: Event, due_ms: int, canonical_payload: msgspec.Raw) -> st
     parts = [due_ms, sorted(event.tags), canonical_payload]
     if event.max_attempts is not None:  # Without it, a schedule has the fingerprint that format 1 gave it.
         parts.append(event.max_attempts)
+    if event.group:
+        parts.append(event.group)
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:32]
 
 

@@ -62,6 +62,7 @@ async def _refund_late_cancels(turn: Turn, queue: str, changes: list[Change]) ->
     for event in await turn.load_documents(late):
         if (order := read_order(text_of(event.payload))).kind != "refund":
             refund = once.gated(_refund(event, order, turn.now.wall_ms), "derived", turn.policy(queue))
+            refund = replace(refund, group=event.group)
             # A refund that was made after the backup is as unknown as its payment was.
             refunds[refund.id] = once.restored(refund) if once.gate_of(event).restores else refund
     turn.put(queue, refunds)  # An event is done only once, so these ids are new.

@@ -66,6 +66,8 @@ async def _send_notices(turn: Turn, queue: str, changes: list[Change]) -> None:
         fresh = Event(
             notice.id, State.SCHEDULED, due_ms, turn.random.randbytes(16).hex(), payload=notice.payload
         )
+        if turn.policy(policy.notify_queue or "").groups is not None:
+            fresh = replace(fresh, group=notice.event.group)
         return scheduling.schedule(stored, fresh, if_absent=False)
 
     policy = turn.policy(queue)

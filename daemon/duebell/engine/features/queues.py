@@ -10,6 +10,7 @@ from duebell.engine.core.call import Call
 from duebell.engine.core.inbox import Command
 from duebell.engine.core.turn import Turn
 from duebell.engine.features import audit, reconciliations
+from duebell.engine.features.groups import choosing
 from duebell.engine.features.once import holding
 from duebell.engine.meters import Histogram, Meters
 from duebell.errors import InvalidRequest
@@ -101,7 +102,7 @@ async def _status(turn: Turn, queue: str, meters: Meters) -> answers.QueueStatus
         lag_ms=lag_ms or 0,
         next_due_ms=first_ms,
         subscribers=len(turn.subscribers.of(queue)),
-        blocked_by=_blocked_by(turn, queue) if overdue else None,
+        blocked_by=await _blocked_by(turn, queue) if overdue else None,
         now_ms=now_ms,
         delivered=sum(lateness.counts),
         total_late_ms=round(lateness.sum_ms),
@@ -116,7 +117,7 @@ def _paused_for(turn: Turn, queue: str) -> str | None:
     return "restore" if settings.paused_for_restore else "clock" if settings.paused_for_clock else None
 
 
-def _blocked_by(turn: Turn, queue: str) -> str | None:
+async def _blocked_by(turn: Turn, queue: str) -> str | None:
     subscribers = turn.subscribers.of(queue).values()
     if turn.is_paused(queue):
         return _paused_for(turn, queue) or "paused"
@@ -124,6 +125,8 @@ def _blocked_by(turn: Turn, queue: str) -> str | None:
         return "rate_limit"
     if not limits.room_in_flight(turn, queue):
         return "max_in_flight"
+    if turn.store.queues[queue].has_groups and not await choosing.can_any_deliver(turn, queue):
+        return "groups"
     if not subscribers:
         return turn.subscribers.webhook_states.get(queue, "no_consumer")
     if not any(subscriber.room and not subscriber.suspect for subscriber in subscribers):

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from duebell.engine.core.setup import paused_for_restore
 from duebell.engine.core.turn import OnProgress
+from duebell.engine.features.groups import recounting
 from duebell.logs import log
 from duebell.rules import once
 from duebell_storage.protocol import Conflict, Query, Store
@@ -97,7 +98,9 @@ async def _doubt_some(store: Store, place: _Place) -> _Place:
     query = Query(states=[_MAY_HAVE_BEEN_SENT[place.stage]], start=place.start, limit=_STEP_EVENTS)
     listed, following = await store.query(place.queue, query)
     events = await store.load(place.queue, [event.id for event in listed])
-    store.stage(place.queue, events, {id: once.restored(event) for id, event in events.items()})
+    doubted = {id: once.restored(event) for id, event in events.items()}
+    store.stage(place.queue, events, {**doubted})
+    await recounting.recount(store, place.queue, events.values(), doubted.values())
     stage, start = (place.stage, following) if following else (place.stage + 1, (0, ""))
     place = _Place(place.queue, stage, start, place.done + len(events))
     if store.shared is not None:
