@@ -206,7 +206,7 @@ _ARRIVAL_DIGITS = 16
 
 
 def order_tag(group: str, place: Position) -> str:
-    """An index of tags breaks ties by id. So an ordered group's events each have a tag that sorts as needed."""
+    """An index of tags breaks ties by id. So each event of an ordered group has a tag for its place."""
     return f"\x02{group}\x01{place[0]:019}{place[1][:_ARRIVAL_DIGITS]}"
 
 
@@ -250,6 +250,8 @@ class QueueSettings(Record, frozen=True):
     """It has been paused since a restore, and so doubts every event that it is given."""
     is_changing: bool = False
     """An atomic change is being applied over several commits. Calls and deliveries wait for it."""
+    is_deleting: bool = False
+    """The change is its deletion. To callers it is gone already."""
     has_groups: bool = False
     ordered: bool = False
 

@@ -11,9 +11,11 @@ import pytest
 
 from duebell import Unavailable
 from duebell.engine.core import call, chores, due, inbox, turn
-from duebell.engine.features.deadlines import batches
+from duebell.engine.features import states
+from duebell.engine.features.deadlines import batches, selections, table
 from duebell.engine.features.recurring import series
 from duebell_storage.protocol import StoreError
+from tests.support.deadlines import stored_as_in_format_1
 from tests.support.engine import START_MS, eventually, ids, numbered, open_bell
 
 pytestmark = pytest.mark.both_stores
@@ -35,12 +37,15 @@ def small_allowance(monkeypatch):
         "_ITEMS_PER_TURN": 200,
         "_MOST_ROWS_AT_ONCE": 300,
         "_DEADLINES_PER_PART": 3,
+        "_DEADLINES_PER_READ": 12,
         "_BYTES_PER_STEP": BYTES // 8,
         "_CHECKED_AT_ONCE": 12,
     }
     for name, value in limits.items():
         modules = [
-            module for module in (turn, call, chores, due, inbox, batches, series) if hasattr(module, name)
+            module
+            for module in (turn, call, chores, due, inbox, batches, series, selections, table, states)
+            if hasattr(module, name)
         ]
         assert modules, name
         for module in modules:
@@ -175,6 +180,24 @@ async def test_a_small_request_that_takes_many_reminders_away(queue, traffic, dr
     traffic.assert_bounded()
 
 
+@pytest.mark.parametrize(
+    ("total", "offsets", "payload"), [(70, 20, None), (30, 3, LARGE)], ids=["many", "large"]
+)
+async def test_deadlines_are_found_moved_cancelled_and_deleted_by_tag(
+    queue, traffic, monkeypatch, total, offsets, payload
+):
+    with stored_as_in_format_1(monkeypatch):
+        await queue.set_deadlines(deadlines(total, offsets, tags=["t"], payload=payload))
+    traffic.watch()
+    assert len(await queue.move_deadlines(tag="t", due_ms=FAR_MS + 1)) == total
+    assert len(await queue.cancel_many(tag="t")) == total * offsets
+    page = await queue.list_deadlines(tag="t")
+    assert {reminder.state for deadline in page.deadlines for reminder in deadline.reminders} == {"cancelled"}
+    assert len(await queue.delete_deadlines([f"d{n}" for n in range(total // 2)])) == total // 2
+    assert len(await queue.delete_deadlines(tag="t")) == total // 2
+    traffic.assert_bounded()
+
+
 async def test_nobody_sees_half_of_a_large_batch_of_deadlines_even_across_a_crash(
     tmp_path, clock, store, monkeypatch
 ):
@@ -282,4 +305,23 @@ async def test_many_leases_end_at_once(bell, queue, clock, traffic):
     traffic.watch()
     clock.advance(30_000)
     await eventually(have_ended)
+    traffic.assert_bounded()
+
+
+async def test_deleting_a_queue_and_its_tables(bell, queue, traffic):
+    await queue.schedule_many(numbered(3000, tags=["a"]))
+    await queue.set_deadlines(deadlines(600, 1))
+    await queue.cancel_many([f"e{number:06}" for number in range(1500)])
+    traffic.watch()
+    await bell.delete_queue("q", force=True)
+    await eventually(lambda: not bell.store.queues)
+    assert sum(each["rows"] for each in traffic.turns) >= 2 * 4200
+    traffic.assert_bounded()
+
+
+async def test_cancelling_all_and_its_dry_run(queue, traffic):
+    await queue.schedule_many(numbered(2000))
+    traffic.watch()
+    assert len(await queue.cancel_many(all=True, dry_run=True)) == 2000
+    assert len(await queue.cancel_many(all=True)) == 2000
     traffic.assert_bounded()

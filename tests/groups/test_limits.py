@@ -84,7 +84,8 @@ async def test_an_override_changes_one_group_until_it_is_removed(bell):
     assert (await queue.list_groups()).groups == []
     assert (await queue.list_groups(idle=True)).groups == [shown]
     await queue.schedule_many(events_of("a", 9) + events_of("b", 9))
-    assert groups(held := await queue.claim()) == "ababaa"
+    held = await queue.claim()
+    assert groups(held) == "ababaa"
     assert (await queue.reset_group("a")).max_in_flight == 2
     await held.ack()
     assert sorted(groups(await queue.claim())) == list("aabb")

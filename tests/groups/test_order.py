@@ -22,7 +22,8 @@ async def test_events_of_one_time_go_by_arrival_and_not_by_id(queue):
         await queue.schedule(step, due_ms=5, group="g")
     await queue.schedule("zero", due_ms=4, group="g")
     await queue.schedule_many(in_order("g2", "other"))
-    assert ids(first := await queue.claim()) == ["zero", "other"]
+    first = await queue.claim()
+    assert ids(first) == ["zero", "other"]
     assert await queue.claim() == []
     await first.ack()
     assert ids(await drain(queue)) == STEPS

@@ -67,7 +67,7 @@ async def test_a_backlog_goes_on_after_the_wall_clock_steps_back(queue, clock):
     await queue.schedule_many(events_of("a", 2))
     await queue.schedule("now", delay="0s", group="b")
     assert ids(await queue.claim(1)) == ["a00000"]
-    clock.step(-3_600_000)
+    clock.wall_ms -= 3_600_000
     assert ids(await drain(queue, 1)) == ["a00001"]
 
 

@@ -8,8 +8,10 @@ duebell schedule reminders trial-42 --in 10m --payload '{"user": 42}'
 duebell schedule emails launch --at 2040-03-04T09:00+01:00 --tag spring
 duebell remind reminders trial-42 --at 2040-03-04T17:00Z --before 7d,1d
 duebell remind reminders trial-42 --delete
+duebell remind courses --tag essay-3 --at 2040-03-06T17:00Z --resend-if-moved 2h
 duebell recur reports weekly --cron "0 9 * * mon" --zone Europe/Berlin
 duebell recur checks stock --every 15m
+duebell recur billing plan-7 --every 1mo --start 2040-01-31T09:00Z
 duebell import reminders trials.csv --zone Europe/Berlin --dry-run
 duebell worker shop.jobs:tasks
 duebell worker shop.jobs:tasks --queue reports --processes 4 --relay shop.db
@@ -18,10 +20,12 @@ duebell subscribe emails --exec ./send-email --concurrency 4
 duebell ready retries --limit 100 --json
 duebell cancel reminders trial-42
 duebell cancel emails --tag spring
+duebell cancel emails --all --dry-run
 duebell reschedule emails launch --in 0s
 duebell reschedule emails launch --at 2040-03-05T09:00+01:00
 duebell retry emails launch
 duebell retry emails --all
+duebell retry emails --error "timed out" --since 2h --dry-run
 duebell show emails launch
 duebell list emails --state dead
 duebell status
@@ -30,6 +34,7 @@ duebell forecast charges --span month
 duebell forecast emails --rate 200/s
 duebell pause emails
 duebell resume emails
+duebell delete emials
 duebell audit charges --since 7d
 duebell amend charges booking-7 --key "$KEY" --payload - --in 0s
 duebell doubts charges
@@ -42,6 +47,7 @@ duebell relay shop.db
 duebell load reminders events.jsonl --config duebell.toml
 duebell backup duebell.backup
 duebell export events.jsonl
+duebell export events.jsonl --store postgresql://duebell@db1/duebell
 duebell restore duebell.backup --data ./data
 duebell migrate --data ./data --store postgresql://duebell@db1/duebell
 duebell confirm intact

@@ -9,7 +9,6 @@ from typing import Any
 from msgspec.structs import asdict
 
 from duebell.client.arguments import as_group, as_ids, as_tag, with_text_ids
-from duebell.client.backend import Fields
 from duebell.client.calls import Calls
 from duebell.client.consumer import Consumer
 from duebell.client.deliveries import Batch, Delivery, failure, read_batch
@@ -33,7 +32,6 @@ from duebell.wire.answers import (
 )
 from duebell.wire.forecasts import Forecast, Span
 from duebell.wire.names import IdLike, as_id
-from duebell.wire.operations import AnyOperation
 from duebell.wire.payments import LedgerPage, Reconciliation, Report
 from duebell.wire.requests import MAX_ITEMS, Resolution
 from duebell_storage.records import State
@@ -133,18 +131,37 @@ class Queue(DerivedCalls, GroupCalls):
         ).outcome
 
     async def cancel_many(
-        self, ids: Iterable[IdLike] | None = None, *, tag: IdLike | None = None
+        self,
+        ids: Iterable[IdLike] | None = None,
+        *,
+        tag: IdLike | None = None,
+        all: bool = False,
+        dry_run: bool = False,
     ) -> list[Result]:
-        """Cancel these ids, or every event with this tag that is neither done nor cancelled."""
-        return await self._until_no_more(operations.CANCEL, given(ids=as_ids("ids", ids), tag=as_tag(tag)))
+        """Cancel these ids, this tag, or all. The last two pass over events that are done or cancelled.
+
+        A dry run gives the same outcomes, and changes nothing.
+        """
+        fields = given(ids=as_ids("ids", ids), tag=as_tag(tag), all=all or None, dry_run=dry_run or None)
+        return await self._until_no_more(operations.CANCEL, fields)
 
     async def retry(
-        self, ids: Iterable[IdLike] | None = None, *, tag: IdLike | None = None, all: bool = False
+        self,
+        ids: Iterable[IdLike] | None = None,
+        *,
+        tag: IdLike | None = None,
+        all: bool = False,
+        error: str | None = None,
+        since_ms: int | None = None,
+        dry_run: bool = False,
     ) -> list[Result]:
-        """Make dead events due now, with a fresh budget of attempts: these ids, this tag, or all."""
-        return await self._until_no_more(
-            operations.RETRY, given(ids=as_ids("ids", ids), tag=as_tag(tag), all=all)
-        )
+        """Make dead events due now, with a fresh budget of attempts: these ids, this tag, or all.
+
+        `error` keeps to those whose last error contains that text, and `since_ms` to those that died then or
+        later. A dry run gives the same outcomes, and changes nothing.
+        """
+        fields = given(ids=as_ids("ids", ids), tag=as_tag(tag), all=all, error=error, since_ms=since_ms)
+        return await self._until_no_more(operations.RETRY, {**fields, **given(dry_run=dry_run or None)})
 
     async def reschedule(
         self,
@@ -310,7 +327,7 @@ class Queue(DerivedCalls, GroupCalls):
         limit: int = 100,
         cursor: str | None = None,
     ) -> AuditPage:
-        """One page of who retried, rescheduled, amended, resolved, paused and resumed, by time."""
+        """One page of what operators did, such as a retry, a pause or a cancel by tag, by time."""
         fields = given(from_ms=from_ms, to_ms=to_ms, limit=limit, cursor=cursor)
         return await self._calls.call(operations.AUDIT, fields, AuditPage)
 
@@ -327,15 +344,6 @@ class Queue(DerivedCalls, GroupCalls):
     async def forecast(self, span: Span = "day", *, rate: str | None = None) -> Forecast:
         """What falls due in the next hour, day or month. `rate`, such as "200/s", stands in for its limit."""
         return await self._calls.call(operations.FORECAST, given(span=span, rate=rate), Forecast)
-
-    async def _until_no_more(self, operation: AnyOperation, fields: Fields) -> list[Result]:
-        results: list[Result] = []
-        while True:
-            answer = await self._calls.call(operation, fields, Results)
-            results += answer.results
-            if not answer.more:
-                return results
-            fields = {**fields, "cursor": answer.cursor}
 
     def _subscription(
         self, batch_size: int, max_in_flight: int | None, lease: Duration | None, timeout: float | Duration

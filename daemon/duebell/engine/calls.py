@@ -8,6 +8,7 @@ from duebell.engine.features import (
     audit,
     cancelling,
     consuming,
+    deleting,
     events,
     forecasts,
     ledger,
@@ -30,7 +31,7 @@ _HANDLERS: dict[AnyOperation, Handler[Any, Any]] = {}
 
 
 def handler_of(operation: Operation[R, A]) -> Handler[R, A]:
-    """A stream and a backup have none, since they are not one answer; nor has the caller's own access."""
+    """Calls that stream their answers have none; nor has the caller's own access."""
     return _HANDLERS[operation]
 
 
@@ -65,6 +66,8 @@ _bind(operations.SET_DEADLINES, deadlines.put_many)
 _bind(operations.DELETE_DEADLINE, deadlines.delete)
 _bind(operations.GET_DEADLINE, deadlines.get)
 _bind(operations.LIST_DEADLINES, deadlines.page)
+_bind(operations.MOVE_DEADLINES, deadlines.move_many)
+_bind(operations.DELETE_DEADLINES, deadlines.delete_many)
 _bind(operations.SET_RECURRING, recurring.put)
 _bind(operations.DELETE_RECURRING, recurring.delete)
 _bind(operations.GET_RECURRING, recurring.get)
@@ -77,6 +80,7 @@ _bind(operations.STATUS, queues.status)
 _bind(operations.QUEUES, queues.queues)
 _bind(operations.PAUSE, queues.pause)
 _bind(operations.RESUME, queues.resume)
+_bind(operations.DELETE_QUEUE, deleting.delete)
 _bind(operations.CONFIRM_DATABASE, holding.confirm)
 _bind(operations.FORECAST, forecasts.forecast)
 _bind(operations.AUDIT, audit.page)

@@ -11,7 +11,7 @@ _LOOK_AHEAD = 100
 
 
 def first_ms(turn: Turn, queue: str) -> int | None:
-    """A wall time before which nothing can be delivered, unless a change or a rate limit's timer allows it."""
+    """A wall time before which nothing can be delivered, unless a change or a rate's timer allows it."""
     store = turn.store
     if not store.queues[queue].has_groups:
         return store.first_timer_ms(queue, State.SCHEDULED)

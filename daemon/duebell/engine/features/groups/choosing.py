@@ -16,7 +16,7 @@ _CHECKED_FOR_STATUS = 100
 
 
 async def choose(turn: Turn, queue: str, now_ms: int, limit: int) -> list[Event]:
-    """If the turn is used up before it is sure that nothing is due, it adds the queue to `turn.unfinished`."""
+    """If the turn is used up before it is sure that nothing is due, the queue joins `turn.unfinished`."""
     if turn.has_config_mismatch(queue):
         return []
     hidden = groups_of(queue)

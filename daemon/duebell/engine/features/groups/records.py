@@ -11,7 +11,7 @@ from duebell_storage.records import Event
 
 
 def policy_of(turn: Turn, queue: str) -> GroupPolicy:
-    """A daemon whose config is out of date delivers nothing from the queue, but may still change its events."""
+    """A daemon whose config is out of date delivers nothing from the queue, but may change its events."""
     policy, ordered = turn.policy(queue).groups, turn.store.queues[queue].ordered
     return policy if policy is not None and policy.ordered == ordered else GroupPolicy(ordered=ordered)
 

@@ -70,7 +70,7 @@ async def on_delivery(turn: Turn, queue: str, regrouped: Regrouped) -> None:
         count, (last, leased) = len(changes[name]), changes[name][-1]
         if policy.ordered:
             group.remove(last)
-            group.current = leased and (leased.due_ms, leased.id)
+            group.current = None if leased is None else (leased.due_ms, leased.id)
         else:  # They were its first events, so the search for the next can start behind them.
             group.scheduled, group.first = group.scheduled - count + 1, last.place_in_group()
             group.remove(last)
