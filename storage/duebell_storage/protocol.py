@@ -85,6 +85,10 @@ class Shared(Protocol):
     async def finished_among(self, queue: str, ids: Collection[str]) -> list[str]:
         """Those that are finished, or tombstones. It locks none, for a `take` would skip a locked event."""
 
+    @property
+    def waited_ms(self) -> int:
+        """How long ago this transaction's time was read. It may have waited for locks since."""
+
     async def confirm_absent(self, queue: str) -> None:
         """Raise `Conflict` if another daemon has made this queue since the transaction began."""
 

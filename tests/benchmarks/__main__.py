@@ -8,7 +8,7 @@ from functools import partial
 
 import anyio
 
-from tests.benchmarks import alone, cluster, parsers, peers, scale, worst_calls
+from tests.benchmarks import alone, cluster, groups, parsers, peers, scale, worst_calls
 from tests.benchmarks.measures import OUTPUT
 from tests.support.daemon import ROOT
 
@@ -29,7 +29,10 @@ def main():
         **{name: partial(run, alone.measure, name) for name in alone.WORK},
         "worst-calls": lambda: worst_calls.measure(options.case or ["*"], options.scale),
         **{f"{size}-million": partial(run, scale.measure, size, soak_s) for size, soak_s in SOAK_S.items()},
-        **{name: lambda work=work: run(work, options.runs) for name, work in cluster.WORK.items()},
+        **{
+            name: lambda work=work: run(work, options.runs)
+            for name, work in (groups.WORK | cluster.WORK).items()
+        },
     }
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument(

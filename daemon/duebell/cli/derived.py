@@ -36,6 +36,7 @@ async def remind(
     resend_if_moved: str | None = None,
     payload: Payload = None,
     tag: list[str] | None = None,
+    group: str | None = None,
     revision: Whole | None = None,
     delete: bool = False,
     json: Json = False,
@@ -60,11 +61,13 @@ async def remind(
         Hours without reminders, such as 22:00-08:00, in --zone.
     resend_if_moved
         The smallest move of the deadline that sends a reminder again, such as 2h.
+    group
+        Of its reminders, on a queue with groups.
     delete
         Remove the deadline, and the reminders that have not gone out.
     """
     is_moving = any(option is not None for option in (at, due_ms, resend_if_moved))
-    has_contents = any(option is not None for option in (before, time_of_day, quiet, payload, zone))
+    has_contents = any(option is not None for option in (before, time_of_day, quiet, payload, zone, group))
     selected = _selected_tag(tag) if id is None and not has_contents else None
     is_setting = is_moving or has_contents or (bool(tag) and selected is None)
     zone = zone or "UTC"
@@ -102,6 +105,7 @@ async def remind(
                 revision=revision,
                 quiet=quiet,
                 resend_if_moved=resend_if_moved,
+                group=group,
             )
             if json:
                 print_json(result)
@@ -133,6 +137,7 @@ async def recur(
     catch_up: CatchUp | None = None,
     max_attempts: Whole | None = None,
     overlap: Annotated[bool | None, Parameter(negative="--no-overlap")] = None,
+    group: str | None = None,
     payload: Payload = None,
     delete: bool = False,
     json: Json = False,
@@ -156,10 +161,12 @@ async def recur(
         For each occurrence, in place of the queue's.
     overlap
         With --no-overlap, an occurrence waits while another is held.
+    group
+        Of its occurrences, on a queue with groups.
     delete
         End the series.
     """
-    options = (cron, every, start, payload, zone, catch_up, max_attempts, overlap)
+    options = (cron, every, start, payload, zone, catch_up, max_attempts, overlap, group)
     is_setting = any(option is not None for option in options)
     zone = zone or "UTC"
     _check_intent(id, is_setting, delete)
@@ -181,6 +188,7 @@ async def recur(
                 catch_up=catch_up or "latest",
                 max_attempts=max_attempts,
                 overlap=overlap is not False,
+                group=group,
             )
             if json:
                 print_json(result)
@@ -261,6 +269,7 @@ def _deadline_row(deadline: Deadline) -> list[object]:
         f"{r.before} at {_local(r.due_ms, deadline.zone)}{_state(r)}" for r in deadline.reminders
     )
     reminders += f"; quiet {deadline.quiet}" if reminders and deadline.quiet else ""
+    reminders += f"; group {deadline.group}" if reminders and deadline.group else ""
     return [
         deadline.id,
         _local(deadline.due_ms, deadline.zone),
@@ -273,6 +282,7 @@ def _series_row(series: Recurring) -> list[object]:
     timing, payload = series.cron or f"every {series.every}", shortened(text_of(series.payload_json))
     timing += "" if series.overlap else ", no overlap"
     timing += f", max attempts {series.max_attempts}" if series.max_attempts else ""
+    timing += f", group {series.group}" if series.group else ""
     latest = (
         series.latest and f"{_local(series.latest.due_ms, series.zone)} ({series.latest.state or 'purged'})"
     )

@@ -163,11 +163,12 @@ async def cancel(
     /,
     *ids: str,
     tag: str | None = None,
+    group: str | None = None,
     all: bool = False,
     dry_run: bool = False,
     json: Json = False,
 ) -> int:
-    """Cancel events: by id, by tag, or all that are neither done nor cancelled.
+    """Cancel events: by id, by tag, by group, or all that are neither done nor cancelled.
 
     Parameters
     ----------
@@ -176,11 +177,11 @@ async def cancel(
     dry_run
         Show what would happen, and change nothing.
     """
-    if bool(ids) + (tag is not None) + all != 1:
-        raise InvalidRequest("say which events, with one of ids, --tag and --all")
+    if bool(ids) + (tag is not None) + (group is not None) + all != 1:
+        raise InvalidRequest("say which events, with one of ids, --tag, --group and --all")
     async with queue_named(queue) as target:
         await target.status()
-        results = await target.cancel_many(ids or None, tag=tag, all=all, dry_run=dry_run)
+        results = await target.cancel_many(ids or None, tag=tag, group=group, all=all, dry_run=dry_run)
     return _report(results, _CANCELLED, json, would_be="cancelled" if dry_run else None)
 
 
@@ -189,13 +190,14 @@ async def retry(
     /,
     *ids: str,
     tag: str | None = None,
+    group: str | None = None,
     all: bool = False,
     error: str | None = None,
     since: str | None = None,
     dry_run: bool = False,
     json: Json = False,
 ) -> int:
-    """Give dead events a fresh budget of attempts: by id, by tag, by error, by time, or all of them.
+    """Give dead events a fresh budget of attempts: by id, tag, group, error or time, or all of them.
 
     Parameters
     ----------
@@ -206,16 +208,19 @@ async def retry(
     dry_run
         Show what would happen, and change nothing.
     """
-    ways, is_filtered = bool(ids) + (tag is not None) + all, error is not None or since is not None
+    ways = bool(ids) + (tag is not None) + (group is not None) + all
+    is_filtered = error is not None or since is not None
     if ways > 1 or not (ways or is_filtered):
-        raise InvalidRequest("say which events, with one of ids, --tag and --all")
+        raise InvalidRequest("say which events, with one of ids, --tag, --group and --all")
     if ids and is_filtered:
-        raise InvalidRequest("--error and --since go with --tag or --all, or by themselves, and not with ids")
+        raise InvalidRequest(
+            "--error and --since go with --tag, --group or --all, or by themselves, and not with ids"
+        )
     async with queue_named(queue) as target:
         now_ms = (await target.status()).now_ms
         since_ms = None if since is None else moment_ms(since, now_ms)
         results = await target.retry(
-            ids or None, tag=tag, all=all, error=error, since_ms=since_ms, dry_run=dry_run
+            ids or None, tag=tag, group=group, all=all, error=error, since_ms=since_ms, dry_run=dry_run
         )
     return _report(results, [Outcome.OK], json, would_be="retried" if dry_run else None)
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -99,7 +100,9 @@ async def import_file(
     async with queue_named(queue) as target:
         is_once = False
         with suppress(NotFound):
-            is_once = (await target.status()).once
+            status = await target.status()
+            is_once = status.once
+            options = replace(options, has_groups=bool(status.policy and status.policy.groups))
         with ExitStack() as stack:
             bars = stack.enter_context(progress_bars(transient=True))
 

@@ -10,7 +10,7 @@ from duebell.engine.clock import SystemClock
 from duebell.engine.features.once.holding import WHAT_TO_DO
 from duebell.errors import InvalidRequest
 from duebell.times import moment_ms, show_duration
-from duebell.wire.answers import MAX_OVERDUE, AuditEntry, QueuePolicy, Queues, QueueStatus
+from duebell.wire.answers import MAX_OVERDUE, AuditEntry, QueueGroups, QueuePolicy, Queues, QueueStatus
 from duebell_storage.records import State
 
 _NOTES = {
@@ -126,7 +126,13 @@ def _settings(policy: QueuePolicy) -> list[tuple[str, object]]:
         ("spread", show_duration(policy.spread_ms)),
         ("rate_limit", policy.rate_limit or "none"),
         ("max_in_flight", policy.max_in_flight or "none"),
+        *([] if policy.groups is None else [("groups", _group_settings(policy.groups))]),
     ]
+
+
+def _group_settings(groups: QueueGroups) -> str:
+    in_flight = "ordered" if groups.ordered else f"max_in_flight {groups.max_in_flight or 'none'}"
+    return f"{in_flight}, rate_limit {groups.rate_limit or 'none'}"
 
 
 def _action(entry: AuditEntry) -> list[object]:

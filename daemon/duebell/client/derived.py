@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from duebell.client.arguments import as_ids, as_tag, with_text_ids
+from duebell.client.arguments import as_group, as_ids, as_tag, with_text_ids
 from duebell.client.backend import Fields
 from duebell.client.calls import Calls
 from duebell.client.encoding import Duration, deadline_fields, given, instant, span
@@ -44,11 +44,12 @@ class DerivedCalls:
         revision: int | None = None,
         quiet: str | None = None,
         resend_if_moved: Duration | None = None,
+        group: IdLike | None = None,
     ) -> DeadlineResult:
         """Set or move a deadline and all its reminders. Its `outcome` is `exists` if nothing changed."""
         fields = given(id=as_id(id), before=before, at=at, due_ms=due_ms, zone=zone, time_of_day=time_of_day)
         fields |= given(payload=payload, tags=as_ids("tags", tags), revision=revision)
-        fields |= given(quiet=quiet, resend_if_moved=resend_if_moved)
+        fields |= given(quiet=quiet, resend_if_moved=resend_if_moved, group=as_group(group))
         result = await self._calls.call(operations.SET_DEADLINE, deadline_fields(fields), DeadlineResult)
         self._calls.log_warnings([result])
         return result
@@ -129,12 +130,13 @@ class DerivedCalls:
         catch_up: CatchUp = "latest",
         max_attempts: int | None = None,
         overlap: bool = True,
+        group: IdLike | None = None,
     ) -> RecurringResult:
         """Give `cron` or `every`. A repeat changes nothing, so a program may call this whenever it starts."""
         fields = given(
             id=as_id(id), cron=cron, every=span("every", every), zone=zone, start=instant("start", start)
         )
-        fields |= given(payload=payload, catch_up=catch_up, max_attempts=max_attempts)
+        fields |= given(payload=payload, catch_up=catch_up, max_attempts=max_attempts, group=as_group(group))
         if overlap is not True:
             fields["overlap"] = overlap
         answer = await self._calls.call(operations.SET_RECURRING, fields, RecurringResult)

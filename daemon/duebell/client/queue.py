@@ -135,33 +135,37 @@ class Queue(DerivedCalls, GroupCalls):
         ids: Iterable[IdLike] | None = None,
         *,
         tag: IdLike | None = None,
+        group: IdLike | None = None,
         all: bool = False,
         dry_run: bool = False,
     ) -> list[Result]:
-        """Cancel these ids, this tag, or all. The last two pass over events that are done or cancelled.
+        """Cancel these ids, this tag, this group, or all.
 
+        The last three pass over events that are done or cancelled.
         A dry run gives the same outcomes, and changes nothing.
         """
         fields = given(ids=as_ids("ids", ids), tag=as_tag(tag), all=all or None, dry_run=dry_run or None)
-        return await self._until_no_more(operations.CANCEL, fields)
+        return await self._until_no_more(operations.CANCEL, fields | given(group=as_group(group)))
 
     async def retry(
         self,
         ids: Iterable[IdLike] | None = None,
         *,
         tag: IdLike | None = None,
+        group: IdLike | None = None,
         all: bool = False,
         error: str | None = None,
         since_ms: int | None = None,
         dry_run: bool = False,
     ) -> list[Result]:
-        """Make dead events due now, with a fresh budget of attempts: these ids, this tag, or all.
+        """Make dead events due now, with a fresh budget of attempts: these ids, this tag, this group, or all.
 
         `error` keeps to those whose last error contains that text, and `since_ms` to those that died then or
         later. A dry run gives the same outcomes, and changes nothing.
         """
         fields = given(ids=as_ids("ids", ids), tag=as_tag(tag), all=all, error=error, since_ms=since_ms)
-        return await self._until_no_more(operations.RETRY, {**fields, **given(dry_run=dry_run or None)})
+        fields |= given(group=as_group(group), dry_run=dry_run or None)
+        return await self._until_no_more(operations.RETRY, fields)
 
     async def reschedule(
         self,

@@ -104,12 +104,12 @@ class Outbox:
         tags: Iterable[IdLike] = (),
         quiet: str | None = None,
         resend_if_moved: Duration | None = None,
+        group: IdLike | None = None,
     ) -> Any:
         """As `Queue.set_deadline`."""
         fields = given(id=as_id(id), before=before, at=at, due_ms=due_ms, zone=zone, time_of_day=time_of_day)
-        fields |= given(
-            payload=payload, tags=as_ids("tags", tags), quiet=quiet, resend_if_moved=resend_if_moved
-        )
+        fields |= given(payload=payload, tags=as_ids("tags", tags), group=as_group(group))
+        fields |= given(quiet=quiet, resend_if_moved=resend_if_moved)
         new = _request(NewDeadline, deadline_fields(fields))
         return self._insert(connection, queue, [_deadline_row(new)])
 

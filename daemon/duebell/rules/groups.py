@@ -48,9 +48,9 @@ def room(group: Group, limits: GroupPolicy, now: ClockReading) -> int:
     return most
 
 
-def spend(group: Group, limits: GroupPolicy, now: ClockReading, count: int) -> None:
+def spend(group: Group, limits: GroupPolicy, now_ms: int, count: int) -> None:
     rate = limits.rate_limit
-    group.window = rates.spend(group.window, rate, now.lease_ms, count, slots=_RATE_SLOTS) if rate else ()
+    group.window = rates.spend(group.window, rate, now_ms, count, slots=_RATE_SLOTS) if rate else ()
 
 
 def line_of(group: Group, limits: GroupPolicy, now: ClockReading, until_ms: int) -> tuple[State, int] | None:

@@ -61,7 +61,9 @@ def arm(
 
 
 def with_contents(stored: Event, fresh: Event) -> Event:
-    return replace(stored, payload=fresh.payload, tags=fresh.tags, origin=fresh.origin)
+    """One that is held stays in its group, since the other group may have no room for it."""
+    group = stored.group if stored.state is State.LEASED else fresh.group
+    return replace(stored, payload=fresh.payload, tags=fresh.tags, origin=fresh.origin, group=group)
 
 
 def is_pending(event: Event | None) -> bool:

@@ -183,6 +183,14 @@ class QueueBackoff(Struct, Plain):
     jitter: float
 
 
+class QueueGroups(Struct, Plain):
+    """What holds for each group that has no override."""
+
+    ordered: bool
+    max_in_flight: int | None
+    rate_limit: str | None
+
+
 class QueuePolicy(Struct, Plain):
     """The settings that are in force on the daemon that answers."""
 
@@ -193,6 +201,7 @@ class QueuePolicy(Struct, Plain):
     spread_ms: int
     rate_limit: str | None
     max_in_flight: int | None
+    groups: QueueGroups | None = None
 
 
 class QueueStatus(Struct, Plain):

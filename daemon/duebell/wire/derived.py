@@ -39,6 +39,7 @@ class PutDeadline(Request, kw_only=True):
     revision: Revision | None = None
     quiet: Annotated[str, Meta(max_length=30, examples=["22:00-08:00"])] | None = None
     resend_if_moved: _Duration | None = None
+    group: Tag | None = None
 
 
 class NewDeadline(PutDeadline, kw_only=True):
@@ -87,6 +88,7 @@ class PutRecurring(Request):
     catch_up: CatchUp = "latest"
     max_attempts: MaxAttempts | None = None
     overlap: bool = True
+    group: Tag | None = None
 
 
 class NewRecurring(PutRecurring, kw_only=True):
@@ -125,6 +127,7 @@ class Deadline(Carrier):
     skipped: list[str]
     quiet: str | None = None
     resend_if_moved: str | None = None
+    group: str | None = None
 
 
 class DeadlinePage(Struct, Plain):
@@ -158,6 +161,7 @@ class Recurring(Struct, Plain, dict=True):
     max_attempts: int | None = None
     overlap: bool = True
     latest: LatestOccurrence | None = None
+    group: str | None = None
 
     @cached_property
     def payload(self) -> Any:

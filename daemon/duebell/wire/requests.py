@@ -98,6 +98,7 @@ class Cancel(Request):
     cursor: str | None = None
     all: bool = False
     dry_run: bool = False
+    group: Tag | None = None
 
 
 class RetryDead(Request):
@@ -108,6 +109,7 @@ class RetryDead(Request):
     error: Annotated[str, Meta(min_length=1, max_length=1000)] | None = None
     since_ms: Millis | None = None
     dry_run: bool = False
+    group: Tag | None = None
 
 
 class DeleteQueue(Request):

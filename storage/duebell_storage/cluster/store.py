@@ -155,6 +155,10 @@ class ClusterStore:
     def has_changes(self) -> bool:
         return self._hints.has_changes
 
+    @property
+    def waited_ms(self) -> int:
+        return round(1000 * (time.monotonic() - self._began_at)) if self._keeps_time else 0
+
     def changed_queues(self) -> Collection[str]:
         changed, self._hints.changed = self._hints.changed, set()
         self._reported |= changed
@@ -315,9 +319,8 @@ class ClusterStore:
         del self.queues[queue]
 
     def stage_window(self, queue: str, window: Window) -> None:
-        if self._keeps_time:  # This turn may have waited for locks since its time was read.
-            waited_ms = round(1000 * (time.monotonic() - self._began_at))
-            window = (*window[:-1], (max(window[-1][0], self._now.lease_ms + waited_ms), window[-1][1]))
+        if self._keeps_time:
+            window = (*window[:-1], (max(window[-1][0], self._now.lease_ms + self.waited_ms), window[-1][1]))
         self._writes.windows[queue] = window
         self._writes.any = True
 

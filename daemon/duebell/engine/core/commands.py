@@ -57,7 +57,7 @@ async def _load_named_events(turn: Turn, commands: list[Command[object]]) -> Non
             continue
         may_create = command.creates_queue and not command.is_dry_run and turn.config.auto_create_queues
         if may_create and queue not in queues:
-            turn.store.stage_queue(queue, setup.settings_of(queue, turn.config))
+            setup.create_on_demand(turn, queue)
         if turn.exists(queue) and not _is_held_up(turn, command) and len(command.ids) <= _FEW_IDS:
             named[queue] += command.ids
     for queue, ids in named.items():

@@ -58,7 +58,13 @@ def create_queues(store: Store, config: Config) -> None:
 def create_if_named(turn: Turn, queue: str) -> None:
     """After a deletion. The config may have been reloaded since, or be another than the deleting daemon's."""
     if queue in turn.config.queues and queue not in turn.store.queues:
-        turn.store.stage_queue(queue, settings_of(queue, turn.config))
+        create_on_demand(turn, queue)
+
+
+def create_on_demand(turn: Turn, queue: str) -> None:
+    turn.store.stage_queue(queue, settings := settings_of(queue, turn.config))
+    if settings.has_groups:
+        turn.store.stage_queue(groups_of(queue), QueueSettings())
 
 
 def settings_of(queue: str, config: Config) -> QueueSettings:

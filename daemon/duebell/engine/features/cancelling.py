@@ -1,4 +1,4 @@
-"""Cancelling and retrying events: by id, by tag, or all of them."""
+"""Cancelling and retrying events: by id, by tag, by group, or all of them."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -46,11 +46,12 @@ Act = Callable[[Turn, list[_Id]], list[Result]]
 
 
 async def cancel(call: Call, request: requests.Cancel) -> Results:
-    selection = Selection(states=_CANCELLABLE, tag=request.tag)
+    selection = Selection(states=_CANCELLABLE, tag=request.tag, group=request.group)
+    selection.check(call.policy)
     if (request.ids is not None) + selection.is_narrowed + request.all != 1:
-        raise InvalidRequest("ids: give exactly one of `ids`, `tag` and `all`")
+        raise InvalidRequest("ids: give exactly one of `ids`, `tag`, `group` and `all`")
     if request.ids is None and request.revision is not None:
-        raise InvalidRequest("revision: goes with `ids`, not with `tag` or `all`")
+        raise InvalidRequest("revision: goes with `ids`, not with `tag`, `group` or `all`")
 
     def act(turn: Turn, targets: list[_Id]) -> list[Result]:
         rule = once.cancel if turn.policy(call.queue).once else scheduling.cancel
@@ -76,13 +77,18 @@ async def delete(call: Call, request: requests.Delete) -> answers.Deleted:
 
 async def retry(call: Call, request: requests.RetryDead) -> Results:
     selection = Selection(
-        states=[State.DEAD], tag=request.tag, error=request.error, since_ms=request.since_ms
+        states=[State.DEAD],
+        tag=request.tag,
+        group=request.group,
+        error=request.error,
+        since_ms=request.since_ms,
     )
+    selection.check(call.policy)
     if request.ids is not None and selection.is_filtered:
-        raise InvalidRequest("ids: `error` and `since_ms` go with `tag` or `all`, or by themselves")
+        raise InvalidRequest("ids: `error` and `since_ms` go with `tag`, `group` or `all`, or by themselves")
     ways = (request.ids is not None) + selection.is_narrowed + request.all
     if ways > 1 or not (ways or selection.is_filtered):
-        raise InvalidRequest("ids: give exactly one of `ids`, `tag` and `all`")
+        raise InvalidRequest("ids: give exactly one of `ids`, `tag`, `group` and `all`")
     described = str(selection) if request.ids is None else None
 
     def act(turn: Turn, targets: list[_Id]) -> list[Result]:

@@ -8,14 +8,13 @@ import anyio
 from duebell.engine.core import views
 from duebell.engine.core.call import Call
 from duebell.engine.core.turn import Turn
-from duebell.engine.features.intake import NO_GROUPS
-from duebell.errors import InvalidRequest, NoSuchQueue, NotFound
+from duebell.engine.features.selection import Selection
+from duebell.errors import NoSuchQueue, NotFound
 from duebell.wire import answers, requests
 from duebell.wire.answers import Result
 from duebell.wire.reading import read_cursor, write_cursor
 from duebell_storage.documents import map_documents
-from duebell_storage.protocol import Query
-from duebell_storage.records import GROUP_TAG, DocumentRef, Event, State
+from duebell_storage.records import DocumentRef, Event, State
 
 
 async def get(call: Call, request: requests.Get) -> answers.Event:
@@ -51,32 +50,17 @@ async def _wait_for_finish(call: Call, id: str, wait_ms: int) -> answers.Event |
 
 
 async def page(call: Call, request: requests.List) -> answers.Page:
-    query = Query(
-        states=[request.state]
-        if request.state
-        else [state for state in State if state is not State.TOMBSTONE],
-        tag=selecting_tag(call, request.tag, request.group),
-        start=max((request.from_ms, ""), read_cursor(request.cursor)),
-        until_ms=request.to_ms,
-        limit=requests.capped(request.limit),
-    )
+    states = [request.state] if request.state else [state for state in State if state is not State.TOMBSTONE]
+    selection = Selection(states=states, tag=request.tag, group=request.group)
+    selection.check(call.policy)
+    start = max((request.from_ms, ""), read_cursor(request.cursor))
+    query = selection.query(start=start, until_ms=request.to_ms, limit=requests.capped(request.limit))
 
     async def step(turn: Turn) -> answers.Page:
         events, following = await turn.page(call.queue, query)
         return answers.Page(await shown(turn, call.queue, events), write_cursor(following))
 
     return await call.run(step, expected_rows=query.limit)
-
-
-def selecting_tag(call: Call, tag: str | None, group: str | None) -> str | None:
-    """The store finds a group's events by a tag of their own."""
-    if group is None:
-        return tag
-    if tag is not None:
-        raise InvalidRequest("group: give only one of `tag` and `group`")
-    if call.policy.groups is None:
-        raise InvalidRequest(NO_GROUPS)
-    return GROUP_TAG + group
 
 
 async def shown(turn: Turn, queue: str, events: list[Event]) -> list[answers.Event]:

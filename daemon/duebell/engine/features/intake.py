@@ -65,18 +65,15 @@ async def read_results(
 
 
 def under_policy(new: requests.NewEvent, event: Event, policy: Policy) -> Event:
-    if (group := group_under(policy, event.group)) != event.group:
-        event = replace(event, group=group)
+    check_group(policy, event.group)
+    if policy.groups is not None and event.group is None:
+        event = replace(event, group="")
     return spread(_gated(new, event, policy) if policy.once else event, policy.spread_ms)
 
 
-def group_under(policy: Policy, group: str | None) -> str | None:
-    """As it is stored."""
-    if policy.groups is not None:
-        return group or ""
-    if group is not None:
+def check_group(policy: Policy, group: str | None) -> None:
+    if group is not None and policy.groups is None:
         raise InvalidRequest(NO_GROUPS)
-    return None
 
 
 def refuse_seconds(due_ms: int) -> None:

@@ -17,8 +17,8 @@ from duebell.engine.features.once import holding
 from duebell.engine.meters import Histogram, Meters
 from duebell.errors import InvalidRequest, NoSuchQueue
 from duebell.logs import log
-from duebell.rules.policy import Policy
-from duebell.times import Rate
+from duebell.rules.policy import GroupPolicy, Policy
+from duebell.times import show_rate
 from duebell.wire import answers, requests
 from duebell.wire.answers import MAX_OVERDUE
 from duebell.wire.names import is_hidden, owner_of
@@ -126,15 +126,15 @@ def _shown(policy: Policy) -> answers.QueuePolicy:
         backoff=answers.QueueBackoff(**asdict(policy.backoff)),
         retention_ms=policy.retention_ms,
         spread_ms=policy.spread_ms,
-        rate_limit=None if policy.rate_limit is None else _as_in_a_config(policy.rate_limit),
+        rate_limit=None if policy.rate_limit is None else show_rate(policy.rate_limit),
         max_in_flight=policy.max_in_flight,
+        groups=None if policy.groups is None else _shown_groups(policy.groups),
     )
 
 
-def _as_in_a_config(rate: Rate) -> str:
-    units = (("h", 3_600_000), ("m", 60_000), ("s", 1000))
-    unit, count = next((unit, rate.period_ms // ms) for unit, ms in units if rate.period_ms % ms == 0)
-    return f"{rate.events}/{count if count > 1 else ''}{unit}"
+def _shown_groups(groups: GroupPolicy) -> answers.QueueGroups:
+    rate = None if groups.rate_limit is None else show_rate(groups.rate_limit)
+    return answers.QueueGroups(groups.ordered, groups.max_in_flight, rate)
 
 
 def _paused_for(turn: Turn, queue: str) -> str | None:

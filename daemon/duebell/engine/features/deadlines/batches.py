@@ -24,6 +24,7 @@ from duebell.engine.features.deadlines.intake import (
     reminder_bytes,
 )
 from duebell.engine.features.deadlines.table import DEADLINES
+from duebell.engine.features.intake import check_group
 from duebell.errors import InvalidRequest, Unavailable
 from duebell.wire import requests
 from duebell.wire.derived import DeadlineResult, NewDeadline
@@ -99,6 +100,7 @@ async def _read(call: Call, new: Sequence[NewDeadline], where: str) -> list[Aske
         if pacer.is_due(len(deadline.payload) + _REMINDER_WORK * planning_rows(deadline)) and len(new) > 1:
             await pacer.pause()
         try:
+            check_group(call.policy, deadline.group)
             asked.append(read_deadline(deadline, call.policy, call.actor.random))
         except InvalidRequest as error:
             raise type(error)(where.format(index) + str(error)) from None

@@ -101,4 +101,5 @@ def _view(record: Stored, definition: Definition, states: dict[str, State], now_
         skipped=skipped,
         quiet=definition.quiet,
         resend_if_moved=definition.resend_if_moved,
+        group=definition.group,
     )

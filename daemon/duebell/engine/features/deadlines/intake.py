@@ -43,6 +43,7 @@ class Definition(Struct, omit_defaults=True):
     cancelled: list[str] = []
     """The offsets whose reminders a caller has cancelled. Their events may be purged long before a move."""
     sent: dict[str, Sent] = {}
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ def read_resend_if_moved(text: str | None) -> int:
 
 def read_deadline(new: NewDeadline, policy: Policy, random: Random) -> Asked:
     request = requests.NewEvent(id=new.id, due_ms=read_time(new), payload=new.payload, tags=new.tags)
+    # A deadline may outlive its queue's groups, and must still move.
+    request.group = None if policy.groups is None else new.group
     base = read_event(request, "", 0)
     offsets = [in_field("before", read_span, text) for text in new.before]
     zone = in_field("zone", read_zone, new.zone)
@@ -105,6 +108,7 @@ def read_deadline(new: NewDeadline, policy: Policy, random: Random) -> Asked:
         new.time_of_day,
         quiet=None if quiet is None else str(quiet),
         resend_if_moved=new.resend_if_moved,
+        group=new.group,
     )
     return Asked(
         new.id, base.due_ms, new.revision, definition, events, read_resend_if_moved(new.resend_if_moved)
@@ -124,6 +128,7 @@ def as_request(id: str, definition: Definition, due_ms: int, revision: int | Non
         tags=definition.tags,
         quiet=definition.quiet,
         resend_if_moved=definition.resend_if_moved,
+        group=definition.group,
     )
 
 

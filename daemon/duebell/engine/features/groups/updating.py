@@ -26,9 +26,12 @@ def on_put(
             old = None
         if new is not None and new.state not in _PENDING:
             new = None
-        # An event that comes back from the dead arrives anew, and the queue's kind may have changed since.
-        if new is not None and (new.group is None or (old is None and new.arrival is not None)):
-            new = after[id] = replace(new, group=new.group or "", arrival=None)
+        if new is not None:
+            if new.group is None:
+                new = after[id] = replace(new, group="")
+            # An event that comes back from the dead, or from another group, arrives anew.
+            if new.arrival is not None and (old is None or old.group != new.group):
+                new = after[id] = replace(new, arrival=None)
         if id in noted:
             old = noted[id][0]
             if new is not None and new.arrival is None:
@@ -66,6 +69,7 @@ async def on_delivery(turn: Turn, queue: str, regrouped: Regrouped) -> None:
         (given := changes.pop(name := old.group or "", [])).append((old, new))
         changes[name] = given
     groups, policy = await records.load(turn, queue, changes), records.policy_of(turn, queue)
+    now_ms = turn.now.lease_ms + (0 if turn.store.shared is None else turn.store.shared.waited_ms)
     for name, group in groups.items():
         count, (last, leased) = len(changes[name]), changes[name][-1]
         if policy.ordered:
@@ -75,7 +79,7 @@ async def on_delivery(turn: Turn, queue: str, regrouped: Regrouped) -> None:
             group.scheduled, group.first = group.scheduled - count + 1, last.place_in_group()
             group.remove(last)
         group.held += count if leased else 0
-        rules.spend(group, rules.limits_of(group, policy), turn.now, count)
+        rules.spend(group, rules.limits_of(group, policy), now_ms, count)
     await records.save(turn, queue, groups, until_ms=turn.now.wall_ms, were_served=True)
 
 

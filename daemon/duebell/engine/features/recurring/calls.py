@@ -5,7 +5,7 @@ from msgspec.structs import asdict, replace
 from duebell.engine.core.call import Call
 from duebell.engine.core.records import Record
 from duebell.engine.core.turn import Turn
-from duebell.engine.features.intake import canonical
+from duebell.engine.features.intake import canonical, check_group
 from duebell.engine.features.once import advice
 from duebell.engine.features.recurring.cron import warnings_about
 from duebell.engine.features.recurring.intake import read_series
@@ -32,6 +32,7 @@ from duebell_storage.records import Event, State
 
 async def put(call: Call, request: derived.NewRecurring) -> RecurringResult:
     queue, id, asked = call.queue, request.id, read_series(request, call.actor.clock.now_ms())
+    check_group(call.policy, request.group)
     # Months are counted from now by default. That start is no occurrence, even if the turn's clock is behind.
     after_ms = asked.created_ms if request.start is None and asked.timing.start_ms == asked.created_ms else 0
 
@@ -138,7 +139,7 @@ async def _change(
 
 
 def _with_options_of(source: Series, series: Series) -> Series:
-    return replace(series, max_attempts=source.max_attempts, overlap=source.overlap)
+    return replace(series, max_attempts=source.max_attempts, overlap=source.overlap, group=source.group)
 
 
 async def _head(turn: Turn, queue: str, id: str, series: Series) -> Event | None:
@@ -172,4 +173,5 @@ def _view(record: Record[Series], states: dict[str, State]) -> derived.Recurring
         max_attempts=series.max_attempts,
         overlap=series.overlap,
         latest=latest,
+        group=series.group,
     )

@@ -45,4 +45,12 @@ def read_series(new: derived.NewRecurring, now_ms: int) -> Series:
     if next(occurrences(timing, now_ms), None) is None:
         raise InvalidRequest(f"{'cron' if cron else 'every'}: this never occurs")
     payload = Raw(read_document(new.payload, "payload").encode())
-    return Series(timing, new.catch_up, payload, now_ms, max_attempts=new.max_attempts, overlap=new.overlap)
+    return Series(
+        timing,
+        new.catch_up,
+        payload,
+        now_ms,
+        max_attempts=new.max_attempts,
+        overlap=new.overlap,
+        group=new.group,
+    )

@@ -47,6 +47,7 @@ class Series(Struct, frozen=True):
     overlap: bool = True
     latest_ms: int | None = None
     """The latest occurrence that has fallen due and is no longer the head."""
+    group: str | None = None
 
 
 SERIES: Table[Series] = Table("recurring", Series)
@@ -133,6 +134,7 @@ def occurrence(turn: Turn, queue: str, id: str, series: Series, time_ms: int) ->
         payload=payload,
         origin=Occurrence(series.generation),
         max_attempts=series.max_attempts,
+        group=None if policy.groups is None else series.group or "",
     )
     event = spread(event, policy.spread_ms)
     return once.gated(event, key, policy) if policy.once else event
