@@ -34,6 +34,8 @@ class Auditor:
         self.stored = defaultdict(dict)
         self.watchers = []
         """Each is shown the changes of every commit, and the time by which the daemon made them."""
+        self.groups = {}
+        """The checks for each queue that has groups."""
         self._documents = {}
         self._numbers = {}
         self._at_entry = [{}]
@@ -54,9 +56,15 @@ class Auditor:
             queue, events = changes.queue, self.stored[changes.queue]
             if not is_hidden(queue):
                 seen += self._check_changes(number, changes, entry.reading)
+            groups = self.groups.get(queue.removesuffix(".groups"))
+            before = groups and dict(events)
             events.update({event.id: event for event in changes.written})
             for id in changes.deleted:
                 events.pop(id, None)
+            if groups:
+                groups.changed(before, changes, entry.reading)
+        for groups in self.groups.values():
+            groups.check_records()
         for queue, row in entry.queues.items():
             self._numbers[queue] = row.number
             assert Counter(row.counts) == Counter(e.state for e in self.stored[queue].values()), (
@@ -94,6 +102,8 @@ class Auditor:
         for queue, events in self._at_entry[number].items():
             self.stored[queue] = dict(events)
             self._versions.update({(queue, id): [event] for id, event in events.items()})
+        for groups in self.groups.values():
+            groups.restored()
 
     def text_of(self, document):
         return document if isinstance(document, str) else self._documents[document.number]
@@ -161,8 +171,13 @@ class Auditor:
         events = self.stored[queue]
         if not granted:
             return
-        waiting = sorted((e.due_ms, e.id) for e in events.values() if e.state is State.SCHEDULED)
-        assert [(e.due_ms, e.id) for e in granted] == waiting[: len(granted)], "out of order, or held twice"
+        if queue in self.groups:
+            self.groups[queue].check_batch(granted, reading)
+        else:
+            waiting = sorted((e.due_ms, e.id) for e in events.values() if e.state is State.SCHEDULED)
+            assert [(e.due_ms, e.id) for e in granted] == waiting[: len(granted)], (
+                "out of order, or held twice"
+            )
         for event in granted:
             assert event.due_ms <= reading.wall_ms, f"{event.id} is early"
             assert not self.is_called_off(queue, event.id, event.revision), f"{event.id} was cancelled"

@@ -56,8 +56,10 @@ class Gateway:
 
 
 class Cast:
-    def __init__(self, machine):
+    def __init__(self, machine, groups):
         self.machine, self.random = machine, machine.random
+        self.groups = groups
+        """The groups to choose from. None is the unnamed one."""
         self.gateway = Gateway(machine)
         self.wanted = {}
         """The revision of each id whose last word was a schedule that was accepted."""
@@ -107,7 +109,10 @@ class Cast:
     def _new_event(self, id, revision):
         due_ms = self.machine.now_ms() // 100 * 100 + self.random.choice([-500, 0, 100, 400, 1500])
         payload = new_payload(revision, self.random)
-        return requests.NewEvent(due_ms, payload=payload, revision=revision, if_changed=True, id=id)
+        group = self.random.choice(self.groups)
+        return requests.NewEvent(
+            due_ms, payload=payload, revision=revision, if_changed=True, group=group, id=id
+        )
 
     async def amender(self):
         """It may be slow, so that its amend meets the event in any state. Only the padding changes."""

@@ -73,6 +73,7 @@ class Deadlines:
             before=random.sample(list(_OFFSETS_MS), random.randint(1, 3)),
             payload=new_payload(revision, random),
             revision=revision,
+            group=random.choice(self.cast.groups),
         )
 
     async def _change(self, operation, request):

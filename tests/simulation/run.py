@@ -10,7 +10,7 @@ from duebell.config import load_config
 from duebell.rules.policy import Reason
 from duebell.wire import operations, requests
 from duebell_storage.records import FINISHED, State
-from tests.simulation import deadlines, notices, restores
+from tests.simulation import deadlines, groups, notices, restores
 from tests.simulation.auditor import Auditor, is_hidden
 from tests.simulation.cast import KEY_WINDOW_S, Cast
 from tests.simulation.machine import Loop, Machine, simulated_files, watched_engine
@@ -32,6 +32,7 @@ class Parts(NamedTuple):
     once_series: bool
     notices: bool
     restore: bool
+    groups: bool
 
 
 _CHANCES = Parts(
@@ -42,6 +43,7 @@ _CHANCES = Parts(
     once_series=0.25,
     notices=0.35,
     restore=0.25,
+    groups=0.35,
 )
 
 
@@ -63,8 +65,9 @@ def simulate(seed):
 
 
 @cache
-def _config(heap_events, fold_bytes, has_notices, has_ledger):
+def _config(heap_events, fold_bytes, has_notices, has_ledger, kind_of_groups):
     common = {"notify_queue": notices.QUEUE, "notify_on": list(get_args(Reason))} if has_notices else {}
+    common |= {"groups": groups.KINDS[kind_of_groups]} if kind_of_groups else {}
     once = {"once": True, "payments": has_ledger, "key_window": f"{KEY_WINDOW_S}s", "retention": "2s"}
     return load_config(
         {
@@ -88,9 +91,15 @@ async def _run(random, auditor):
     if not (parts.payments or parts.deadlines or parts.ordinary_series or parts.once_series):
         parts = parts._replace(events=True)
     sizes = random.choice([1, 3, 20]), random.choice([3000, 12_000, 40_000])
-    config = _config(*sizes, parts.notices, random.random() < 0.6)
+    kind_of_groups = random.choice(list(groups.KINDS)) if parts.groups else None
+    config = _config(*sizes, parts.notices, random.random() < 0.6, kind_of_groups)
     machine = auditor.clock = Machine(random, config, auditor, will_restore=parts.restore)
     auditor.note("parts", *(name for name in parts._fields if getattr(parts, name)))
+    if parts.groups:
+        auditor.note("groups", kind_of_groups)
+        machine.happened[f"groups with {kind_of_groups}"] += 1
+        for queue in ("work", "pay", deadlines.QUEUE):
+            auditor.groups[queue] = groups.Groups(auditor, queue, config.policy(queue).groups)
     with watched_engine(machine):
         return await _play(machine, parts)
 
@@ -114,7 +123,7 @@ async def _play(machine, parts):
 class Play:
     def __init__(self, machine, parts):
         self.machine, self.parts = machine, parts
-        cast = self.cast = Cast(machine)
+        cast = self.cast = Cast(machine, (None, *groups.NAMES) if parts.groups else (None,))
         self.deadlines = [deadlines.Deadlines(cast)] if parts.deadlines else []
         wanted = {"work": parts.ordinary_series, "pay": parts.once_series}
         self.series = [Series(cast, queue) for queue, is_wanted in wanted.items() if is_wanted]
@@ -159,6 +168,8 @@ class Play:
             clients += [cast.client("work", "abcd"), cast.client("work", "WXYZ")]
         if self.parts.payments:
             clients += [cast.client("pay", "pqrst"), cast.amender()]
+        if self.parts.groups:
+            clients += [groups.operator(cast, queue) for queue in ("work", "pay")]
         return list(map(self.machine.spawn, clients))
 
     def _start_workers(self):

@@ -74,7 +74,8 @@ class Series:
             times = range(start_ms, 10**18, random.choice([300, 500, 800]))
             timing = {"every": f"{times.step}ms", "start": show_instant(start_ms)}
         payload = new_payload(len(self._changes) + 1, random)
-        request = derived.NewRecurring(id=_ID, payload=payload, catch_up=catch_up, **timing)
+        group = random.choice(self.cast.groups)
+        request = derived.NewRecurring(id=_ID, payload=payload, catch_up=catch_up, group=group, **timing)
         await self._change(operations.SET_RECURRING, request, times)
 
     async def _delete(self):

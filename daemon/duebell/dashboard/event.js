@@ -27,6 +27,7 @@ export async function detail(params) {
           ["Due", whenExactly(event.due_ms)],
           ["First due", +event.asked_ms !== +event.due_ms && whenExactly(event.asked_ms)],
           ["Tags", event.tags.length > 0 && event.tags.map(tagLink)],
+          ["Group", event.group],
           ["Key", h("code", event.idempotency_key)],
           ["Revision", event.revision !== null && JSON.stringify(event.revision)],
           ["Reminder", event.deadline_id && [`${event.before} before ${event.deadline_id}: `, whenExactly(event.deadline_ms)]],

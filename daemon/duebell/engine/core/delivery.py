@@ -21,7 +21,8 @@ async def serve_queue(turn: Turn, queue: str) -> bool:
     anyone_sound = any(not subscriber.lapsed for subscriber in everyone)
     served = False
     for subscriber in everyone:
-        if turn.is_full or not has_due_events(turn, queue):
+        # If an offer that was declined has used up the turn, nothing would bring the queue back for the rest.
+        if (turn.is_full and (served or queue in turn.unfinished)) or not has_due_events(turn, queue):
             break
         served |= await serve(turn, subscriber, on_probation=subscriber.lapsed and anyone_sound)
     return served or queue in turn.unfinished

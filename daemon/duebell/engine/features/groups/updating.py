@@ -19,7 +19,7 @@ _Changes = list[tuple[Event | None, Event | None]]
 def on_put(
     turn: Turn, queue: str, before: Mapping[str, Event | None], after: dict[str, Event | None]
 ) -> None:
-    noted = turn.regrouped[queue]
+    noted, ordered = turn.regrouped[queue], turn.store.queues[queue].ordered
     for id, given in after.items():
         old, new = before.get(id), given
         if old is not None and old.state not in _PENDING:
@@ -30,7 +30,7 @@ def on_put(
             if new.group is None:
                 new = after[id] = replace(new, group="")
             # An event that comes back from the dead, or from another group, arrives anew.
-            if new.arrival is not None and (old is None or old.group != new.group):
+            if new.arrival is not None and (old is None or old.group != new.group or not ordered):
                 new = after[id] = replace(new, arrival=None)
         if id in noted:
             old = noted[id][0]
