@@ -7,14 +7,17 @@ from collections import Counter
 from typing import get_args
 
 import pytest
+from msgspec.structs import replace
 
 from duebell.engine.core.actor import Actor
-from duebell.rules import once, recurrence, reminders
+from duebell.engine.core.tickets import Tickets
+from duebell.rules import groups, once, recurrence, reminders
 from duebell.rules.policy import Reason
 from duebell.wire.requests import CatchUp
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.overlay import Overlay
 from duebell_storage.embedded.store import EmbeddedStore
+from tests.simulation.groups import KINDS
 from tests.simulation.run import BrokenPromise, Parts, simulate
 from tests.support.daemon import ROOT
 
@@ -35,6 +38,8 @@ def test_no_seed_breaks_a_promise_and_each_step_meets_each_fault():
         *(f"{fault} {step}" for fault in ("crash", "failed write") for step in steps),
         *(f"notice of {reason}" for reason in get_args(Reason)),
         *(f"occurrence on {queue} under {rule}" for queue in ("work", "pay") for rule in get_args(CatchUp)),
+        *(f"groups with {kind}" for kind in KINDS),
+        "group waits for its turn",
         "reminder",
         "restore",
     }
@@ -72,6 +77,10 @@ def skip_some_times(original):
     return lambda *arguments: (time_ms for time_ms in original(*arguments) if time_ms % 700)
 
 
+def forget_the_current_event(original):
+    return lambda group, *, ordered: original(replace(group, current=None), ordered=ordered)
+
+
 async def do_nothing(_):
     pass
 
@@ -100,6 +109,14 @@ BUGS = {
     ),
     "a series that skips some times": (recurrence, "_candidates", skip_some_times, "were missed"),
     "a restore that doubts nothing": (once, "restored", lambda _: lambda event: event, "charged twice"),
+    "turns that go by name": (Tickets, "issue", lambda _: lambda _, now, count: [0] * count, "unfair"),
+    "a group that ignores its limit": (
+        groups,
+        "room",
+        lambda _: lambda group, *_: group.scheduled,
+        "over its",
+    ),
+    "a retry that loses its place": (groups, "next_event", forget_the_current_event, "out of order in group"),
 }
 
 

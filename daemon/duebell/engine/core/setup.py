@@ -32,7 +32,8 @@ def check_groups(queue: str, stored: QueueSettings, counts: Mapping[State, int],
 
 
 async def change_groups(store: Store, config: Config) -> None:
-    changed = {q: new for q, old in store.queues.items() if (new := _with_groups(old, q, config)) != old}
+    kept = {queue: settings for queue, settings in store.queues.items() if not settings.is_deleting}
+    changed = {q: new for q, old in kept.items() if (new := _with_groups(old, q, config)) != old}
     if changed and store.shared is not None:
         await store.shared.exclude_others()  # Another daemon could be adding an event under the old setting.
     for queue in changed:

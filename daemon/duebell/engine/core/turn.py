@@ -360,7 +360,7 @@ class Turn:
         known = self._known[queue]
         if self.is_held(queue):
             self.reactions.check_held(queue, known, changed)
-        if (settings := self.store.queues[queue]).has_groups and not settings.is_deleting:
+        if self.store.queues[queue].has_groups:
             self.reactions.grouping.on_put(self, queue, known, changed)
         self.rows_staged += len(changed)
         self.charge(len(changed), total_bytes(filter(None, changed.values())))
