@@ -47,7 +47,7 @@ def test_no_seed_breaks_a_promise_and_each_step_meets_each_fault():
 
 def test_a_replay_tells_the_same_story_in_any_process():
     def story(hash_seed):
-        command = [sys.executable, "-m", "tests.simulation", "--replay", "1990"]
+        command = [sys.executable, "-m", "tests.simulation", "--replay", "6643"]
         return subprocess.check_output(command, cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": hash_seed})
 
     first = story("1")
