@@ -155,8 +155,11 @@ class Store(Protocol):
     async def load(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
         """The events that have these ids."""
 
-    async def load_available(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
-        """As `load`, but it leaves out events that another daemon has locked, and those that are damaged."""
+    async def load_available(self, queue: str, due_times: Mapping[str, int]) -> dict[str, Event]:
+        """As `load`, for events that are thought to be scheduled for these times.
+
+        It leaves out those that another daemon has locked, and those that are damaged.
+        """
 
     async def first_in_groups(
         self, queue: str, starts: Mapping[str, Position], *, limit: int

@@ -231,13 +231,13 @@ class ClusterStore:
             rows.update({event.id: event for event in reads.decode_events(json)})
         return {id: event for id in ids if (event := rows[id])}
 
-    async def load_available(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
+    async def load_available(self, queue: str, due_times: Mapping[str, int]) -> dict[str, Event]:
         rows = self._rows.setdefault(queue, {})
-        if missing := set(ids) - rows.keys():
+        if missing := due_times.keys() - rows.keys():
             parameters = {"queue": queue, "ids": SEPARATOR.join(missing)}
             [(json,)] = await self._session.run(reads.BY_ID_UNLESS_LOCKED, parameters)
             rows.update({event.id: event for event in reads.decode_events(json)})
-        return {id: event for id in ids if (event := rows.get(id))}
+        return {id: event for id in due_times if (event := rows.get(id))}
 
     async def first_in_groups(
         self, queue: str, starts: Mapping[str, Position], *, limit: int

@@ -114,8 +114,11 @@ class Disk:
     def overlay(self, queue: str) -> Overlay:
         return Overlay(self._layers(), queue)
 
-    async def find_in_table(self, queue: str, ids: Iterable[str], *, skip_damaged: bool) -> list[Event]:
-        return await self._table.find(self.queues[queue].number, ids, skip_damaged=skip_damaged)
+    async def find_in_table(self, queue: str, ids: Iterable[str]) -> list[Event]:
+        return await self._table.find(self.queues[queue].number, ids)
+
+    async def find_scheduled(self, queue: str, due_times: Mapping[str, int]) -> list[Event]:
+        return await self._table.find_scheduled(self.queues[queue].number, due_times)
 
     async def page(self, queue: str, span: Span, *, limit: int) -> tuple[list[Event], Position | None]:
         """The span's first events in order, and the position of the next one if there is one."""

@@ -137,22 +137,27 @@ class EmbeddedStore:
         return first[0].due_ms if first else None
 
     async def load(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
-        return await self._load(queue, ids, skip_damaged=False)
+        found, missing = self._find_in_memory(queue, ids)
+        if missing:
+            found.update({event.id: event for event in await self._disk.find_in_table(queue, missing)})
+        return found
 
-    async def load_available(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
-        found = await self._load(queue, ids, skip_damaged=True)
-        return (
-            {e.id: e for e in self._without_damage(list(found.values()))}
-            if self._damaged_documents
-            else found
-        )
+    async def load_available(self, queue: str, due_times: Mapping[str, int]) -> dict[str, Event]:
+        found, missing = self._find_in_memory(queue, due_times)
+        if missing:
+            in_table = await self._disk.find_scheduled(queue, {id: due_times[id] for id in missing})
+            found.update({event.id: event for event in in_table})
+        if self._damaged_documents:
+            return {event.id: event for event in self._without_damage(list(found.values()))}
+        return found
 
     async def first_in_groups(
         self, queue: str, starts: Mapping[str, Position], *, limit: int
     ) -> dict[str, list[Position]]:
         return await self._disk.first_in_groups(queue, starts, limit=limit)
 
-    async def _load(self, queue: str, ids: Collection[str], *, skip_damaged: bool) -> dict[str, Event]:
+    def _find_in_memory(self, queue: str, ids: Collection[str]) -> tuple[dict[str, Event], set[str]]:
+        """Also returns the ids that the table may have."""
         missing = set(ids)
         found = self._disk.overlay(queue).find(missing)
         lines = self._lines(queue).values()
@@ -161,10 +166,9 @@ class EmbeddedStore:
                 held = line.events.keys() & missing
                 found.update({id: line.events[id] for id in held})
                 missing -= held
-        if missing and sum(len(line.events) for line in lines) < sum(self.counts(queue).values()):
-            in_table = await self._disk.find_in_table(queue, missing, skip_damaged=skip_damaged)
-            found.update({event.id: event for event in in_table})
-        return found
+        if missing and sum(len(line.events) for line in lines) >= sum(self.counts(queue).values()):
+            missing.clear()
+        return found, missing
 
     async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
         if state not in self.counts(queue):

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable,
 from contextlib import aclosing, asynccontextmanager
 from functools import cache
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import anyio
@@ -68,6 +69,10 @@ _BY_ID = f"""
     CROSS JOIN ids ON ids.queue = :queue AND ids.id = wanted.value
     LEFT JOIN events ON events.queue = :queue AND state IN {tuple(STATE_CODE.values())}
         AND events.due_ms = ids.due_ms AND events.id = ids.id"""
+_BY_KEY = f"""
+    SELECT {_event_columns("wanted")} FROM (SELECT key AS id, value AS due_ms FROM json_each(:keys)) AS wanted
+    LEFT JOIN events ON events.queue = :queue AND state = 0
+        AND events.due_ms = wanted.due_ms AND events.id = wanted.id"""
 _LAST_DUE = """
     SELECT max((SELECT max(due_ms) FROM events WHERE queue = :queue AND state = states.value))
     FROM json_each(:states) AS states"""
@@ -115,13 +120,18 @@ class Table:
         self._queues = summary.queues
         return summary
 
-    async def find(self, queue: int, ids: Iterable[str], *, skip_damaged: bool = False) -> list[Event]:
+    async def find(self, queue: int, ids: Iterable[str]) -> list[Event]:
         """A damaged event raises. Were it taken for absent, a once queue could pay it again."""
         parameters = {"queue": queue, "ids": msgspec.json.encode(list(ids)).decode()}
         events, damaged = await self._read_events(_BY_ID, parameters)
-        if damaged and not skip_damaged and (unreadable := set(damaged) - {event.id for event in events}):
+        if damaged and (unreadable := set(damaged) - {event.id for event in events}):
             raise self.report_event(queue, min(unreadable))
         return events
+
+    async def find_scheduled(self, queue: int, due_times: Mapping[str, int]) -> list[Event]:
+        """With its whole key, an event takes one search in place of ten. Damaged ones are left out."""
+        keys = msgspec.json.encode(dict(sorted(due_times.items(), key=itemgetter(1)))).decode()
+        return (await self._read_events(_BY_KEY, {"queue": queue, "keys": keys}))[0]
 
     async def page(self, queue: int, span: Span, *, limit: int) -> list[Event]:
         """The span's first sound events, in no particular order."""

@@ -235,10 +235,10 @@ class Turn:
             self.charge(_READ_ROWS + len(part), total_bytes(found.values()))
             self._known[queue].update(found)
 
-    async def load_available(self, queue: str, ids: Sequence[str]) -> dict[str, Event]:
+    async def load_available(self, queue: str, due_times: Mapping[str, int]) -> dict[str, Event]:
         """As `Store.load_available`."""
-        found = await self._store.load_available(queue, ids)
-        self.charge(_READ_ROWS + len(ids), total_bytes(found.values()))
+        found = await self._store.load_available(queue, due_times)
+        self.charge(_READ_ROWS + len(due_times), total_bytes(found.values()))
         self._known[queue].update(found)
         return found
 

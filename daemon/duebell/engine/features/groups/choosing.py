@@ -95,7 +95,7 @@ async def _events_of(
     for start in range(0, len(wanted), ROWS_PER_READ):
         part = wanted[start : start + ROWS_PER_READ]
         # Whoever has locked an event may be waiting for its group, so this must not wait for the event.
-        found = await turn.load_available(queue, [id for _, (_, id) in part])
+        found = await turn.load_available(queue, {id: due_ms for _, (due_ms, id) in part})
         for name, place in part:
             event = found.get(place[1])
             if (
