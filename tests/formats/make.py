@@ -19,7 +19,12 @@ from tests.support.engine import START_MS, open_bell
 
 CONFIG = {
     "defaults": {"backoff": {"jitter": 0}},
-    "queues": {"work": {}, "paused": {}, "pay": {"once": True, "payments": True}},
+    "queues": {
+        "work": {},
+        "paused": {},
+        "pay": {"once": True, "payments": True},
+        "orders": {"groups": {"ordered": True, "rate_limit": "5/m"}},
+    },
 }
 ORDER = {"amount": 1999, "currency": "usd", "party": "cus_1"}
 
@@ -53,6 +58,11 @@ async def fill(bell, prefix):
     await reconcile(pay, [Record(id="stray", amount=1, currency="usd")], from_ms=0, to_ms=1)
     await bell.queue("paused").pause()
 
+    orders = bell.queue("orders")
+    await orders.schedule_many({"id": prefix + id, "due_ms": 0, "group": prefix} for id in "zyx")
+    await (await orders.claim()).fail("later", retry_in="2h")
+    await orders.set_group(prefix + "idle", rate_limit="1/s", paused=True)
+
 
 async def contents(bell):
     """All that the public interface shows of it, as JSON."""
@@ -70,6 +80,8 @@ async def contents(bell):
             "reconciliation": await queue.reconciliation(),
             "due in a month": sum((await queue.forecast("month")).counts),
         }
+        if status.policy.groups:
+            shown[status.name]["groups"] = (await queue.list_groups(idle=True)).groups
     return msgspec.json.format(msgspec.json.encode(shown), indent=1)
 
 

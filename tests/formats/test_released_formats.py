@@ -13,6 +13,7 @@ from duebell_storage.embedded.checks import check_folder
 from duebell_storage.embedded.migrations import FORMAT_VERSION
 from tests.formats.make import CONFIG, ORDER, contents
 from tests.support.engine import ids, open_bell
+from tests.support.groups import drain
 
 
 def as_then(now, then):
@@ -34,6 +35,10 @@ async def test_it_opens_whole_and_goes_on_working(version, tmp_path, clock):
         assert await pay.schedule("table-done", due_ms=0, payload=ORDER, tags=["table-"]) == "exists"
         await bell.advance("2h")
         assert ids(await pay.claim()) == ["journal-declined", "table-declined"]
+        if "orders" in then:
+            assert ids(await drain(bell.queue("orders"))) == [
+                f"{p}-{id}" for id in "zyx" for p in ("journal", "table")
+            ]
         assert (await pay.get("table-dispatching")).state == "in_doubt"
     await anyio.to_thread.run_sync(check_folder, folder)
 

@@ -90,7 +90,10 @@ async def test_an_override_changes_one_group_until_it_is_removed(bell):
     await held.ack()
     assert sorted(groups(await queue.claim())) == list("aabb")
     entries = (await queue.audit()).entries
-    assert [(e.action, e.finding) for e in entries] == [("set_group", "a"), ("reset_group", "a")]
+    assert [(e.action, e.selection) for e in entries] == [
+        ("set_group", "group=a"),
+        ("reset_group", "group=a"),
+    ]
 
 
 async def test_a_paused_group_waits_and_its_resume_wakes_a_stream(queue):

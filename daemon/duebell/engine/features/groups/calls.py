@@ -66,7 +66,7 @@ async def _override(call: Call, name: str, override: Override | None) -> wire.Gr
             groups[name].override = override
             await records.save(turn, queue, groups, until_ms=turn.now.wall_ms)
             action = "reset_group" if override is None else "pause_group" if override.paused else "set_group"
-            audit.record(turn, queue, call.by, action, finding=name)
+            audit.record(turn, queue, call.by, action, selection=f"group={name}")
         return _view(turn, queue, name, groups[name])
 
     return await call.run(step)
