@@ -9,6 +9,12 @@ groups:
         annotations:
           summary: Duebell is away, stuck, or unable to write. See `systemctl status duebell`.
 
+      - alert: DuebellStoreDamaged
+        expr: duebell_store_damaged == 1
+        labels: { severity: page }
+        annotations:
+          summary: Duebell's store is damaged, and events may go undelivered. See its log, and `duebell check`.
+
       - alert: DuebellQueueLate
         expr: duebell_lag_seconds > 60
         for: 5m

@@ -17,6 +17,10 @@ class Conflict(StoreError):
     """Another daemon got in this transaction's way. Nothing has landed: undo it, and do it again."""
 
 
+class Busy(StoreError):
+    """A shared store cannot be used until its server is back, or someone else has finished. Connect again."""
+
+
 class Damaged(StoreError):
     """A read met something that is not as it was written. Undo the transaction; other work can go on."""
 
@@ -126,6 +130,10 @@ class Store(Protocol):
     @property
     def backlog_bytes(self) -> int:
         """How much it has to catch up on."""
+
+    @property
+    def is_damaged(self) -> bool:
+        """Whether it has met damage since it was opened, even if it could pass over that."""
 
     def counts(self, queue: str) -> Mapping[State, int]:
         """For each state that the queue's events can be in. As of the latest `refresh`."""

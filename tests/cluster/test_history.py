@@ -66,6 +66,9 @@ async def held(postgres, start, url):
         ("s/t//early", "s/t//late", "INTACT", "UNKNOWN"),
         ("s/t//early", "s/t/1/late", "INTACT", "UNKNOWN"),
         ("/t/1/early", "/t/1/late", "UNKNOWN", "UNKNOWN"),
+        ("s/t/1", "s/t/1/late/d", "INTACT", "INTACT"),
+        ("s/t/1/early/d", "s/t/1/late/d", "INTACT", "INTACT"),
+        ("s/t/1/early/d", "s/t/1/early/other", "UNKNOWN", "UNKNOWN"),
     ],
 )
 def test_what_a_change_of_identity_means(before, now, if_synchronous, otherwise):
@@ -166,6 +169,27 @@ async def test_a_recovery_that_is_stopped_after_every_step_does_each_event_once(
     assert restores(postgres, url) == [1] * 10
 
 
+@pytest.mark.long
+async def test_a_recovery_at_the_start_goes_on_after_the_database_has_crashed(tmp_path, clock, monkeypatch):
+    async def crash_and_start(doing):
+        said.append(doing)
+        if " 3 of 5 " in doing:
+            server.crash()
+        elif doing.startswith("cannot reach"):
+            server.start()
+
+    said = []
+    monkeypatch.setattr(restoring, "_STEP_EVENTS", 3)
+    with Postgres("fsync=off") as server:
+        config = QUEUES | {"store": server.url()}
+        async with open_bell(tmp_path, clock, config) as bell:
+            await bell.queue("q").schedule_many(numbered(5, due_ms=START_MS))
+        server.ask(LOSE)
+        async with open_engine(tmp_path, load_config(config), clock=clock, on_progress=crash_and_start):
+            assert restores(server, server.url()) == [1] * 5
+    assert any(doing.startswith("cannot reach") for doing in said)
+
+
 async def test_a_loss_that_two_daemons_notice_is_recovered_once_and_the_watchdog_is_fed(postgres, start, url):
     async with start() as first, start() as second:
         troubles = []
@@ -199,6 +223,8 @@ def test_after_a_real_pg_upgrade_the_operator_is_told_what_to_do_and_nothing_is_
     with Postgres("fsync=off") as server, daemon_on(tmp_path, server.url(), "queues.q.once = true") as daemon:
         daemon.request("PUT", "/v1/queues/q/events/a", {"due_ms": 10**12})
         daemon.stop()
+        [serving] = [json.loads(line) for line in daemon.log.splitlines() if '"serving"' in line]
+        assert (serving["store"], "data" in serving) == ("PostgreSQL", False)
         server.upgrade()
         daemon.start()
         assert ["duebell confirm intact" in text for text in (daemon.log, daemon.cli("status").stdout)] == [

@@ -76,6 +76,14 @@ async def test_a_pooler_that_shares_sessions_is_refused_and_keeps_no_setting_of_
         assert postgres.ask("SHOW enable_sort", url) == [("on",)]
 
 
+@pytest.mark.long
+async def test_a_pool_of_one_session_is_named(postgres, tmp_path, clock):
+    with pooler(postgres, "session", "default_pool_size = 1", "query_wait_timeout = 0.2") as port:
+        with pytest.raises(duebell.Unavailable, match="its pool must allow four for each daemon"):
+            async with open_bell(tmp_path, clock, {"store": postgres.url(ports=[port])}):
+                pass
+
+
 async def test_a_pooler_in_session_mode_works(postgres, tmp_path, clock):
     name = postgres.emptied_database().rpartition("/")[2]
     with pooler(postgres, "session") as port:

@@ -34,6 +34,7 @@ def test_metrics_and_status_say_which_queue_is_late_by_how_much_and_why(daemon):
     found = scrape(daemon)
     expected = {
         ("duebell_healthy",): 1,
+        ("duebell_store_damaged",): 0,
         ("duebell_events", "late", "dead"): 2,
         ("duebell_overdue_events", "late"): 3,
         ("duebell_overdue_events", "calm"): 0,

@@ -82,6 +82,7 @@ async def test_a_damaged_event_is_passed_over_and_named(folder, clock, caplog, h
         await bell.advance("2m")
         assert ids(await queue.claim()) == BUT_C[1:]
         assert ids(await bell.queue("other").claim()) == NAMES
+        assert (await bell.queue("other").status()).store_damaged
     assert "event c of queue q" in caplog.text
     assert "small" not in caplog.text
 

@@ -8,6 +8,7 @@ import pytest
 
 from duebell import Unavailable
 from duebell.backups.restore import restore
+from duebell.cli.backups import backup, export
 from duebell_storage.embedded import migrations
 from duebell_storage.embedded.checks import check_folder
 from duebell_storage.embedded.checksums import NO_CHECKSUM
@@ -111,6 +112,30 @@ async def test_a_changed_due_time_is_noticed_even_without_a_checksum(released, c
         assert ids(await bell.queue("work").get_ready()) == []
     with pytest.raises(StoreError, match="event table-retrying of queue work"):
         await anyio.to_thread.run_sync(check_folder, released)
+
+
+def test_check_backup_and_export_change_no_file_of_an_older_format(released, tmp_path):
+    def files():
+        return {path.name: path.read_bytes() for path in released.iterdir() if path.name != "lock"}
+
+    before = files()
+    queues, is_whole = check_folder(released)
+    assert (is_whole, "work" in queues) == (True, True)
+    backup(tmp_path / "backup", data=released)
+    export(tmp_path / "export", data=released)
+    assert files() == before
+    assert run_sql(tmp_path / "backup", "SELECT count(*) FROM events WHERE id = 'journal-declined'") == [(1,)]
+    assert "journal-declined" in (tmp_path / "export").read_text()
+
+
+def test_a_backup_of_an_older_format_keeps_it_if_the_journal_adds_nothing(released, tmp_path):
+    [(folded,)] = run_sql(released / "events.db", "SELECT folded FROM store")
+    run_sql(released / "journal.db", f"DELETE FROM entries WHERE number > {folded}")
+    with pytest.raises(StoreError, match=r"data/journal\.db ends at entry"):
+        check_folder(released)
+    (released / "journal.mark").unlink()
+    backup(tmp_path / "backup", data=released)
+    assert (tmp_path / "backup").read_bytes() == (released / "events.db").read_bytes()
 
 
 async def test_a_backup_of_format_1_is_restored(released, tmp_path, clock):

@@ -79,6 +79,18 @@ class Postgres:
         shutil.rmtree(folder / "old")
         self.start()
 
+    def snapshot(self):
+        """A cold copy of its files, for `go_back`."""
+        self.stop()
+        subprocess.run(["cp", "-a", "data", "copy"], check=True, **self._options)
+        self.start()
+
+    def go_back(self):
+        self.stop()
+        shutil.rmtree(Path(self._folder.name, "data"))
+        subprocess.run(["cp", "-a", "copy", "data"], check=True, **self._options)
+        self.start()
+
     def reload(self, name, value):
         self.ask(f"ALTER SYSTEM SET {name} = '{value}'")
         self.ask("SELECT pg_reload_conf()")

@@ -93,6 +93,11 @@ def test_whatever_is_not_a_clear_success_fails_until_it_is_dead_and_can_be_repla
         ),
         "the reply cannot be decompressed": (200, GZIP, gzip.compress(b'{"failed": ["a"]}')[:15]),
         "the reply is compressed with neither gzip nor deflate": (200, {"content-encoding": "br"}, b"\x0b"),
+        "the reply has a `failed`, but is not one JSON object in UTF-8": (
+            200,
+            {},
+            b"Notice: x\n" * 2**17 + b'{"failed": ["a"]}',
+        ),
         "the reply's `failed` is not a list of this batch's ids": (200, {}, {"failed": ["other"]}),
     }
     receiver.listen().script.extend(replies.values())

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from duebell.rules.policy import Backoff
@@ -48,6 +50,37 @@ def test_retry_after_is_honoured_up_to_a_cap_and_junk_means_plain_backoff(header
 def test_a_success_acks_unless_it_lists_failures_or_tries_to(body, kind, failed):
     reply = read_success(body, {"a", "b"})
     assert (reply.kind, list(reply.failed)) == (kind, failed)
+
+
+@pytest.mark.parametrize(
+    "garble",
+    [
+        lambda text: f"Notice: x\n{text}".encode(),
+        lambda text: f"<br />\n<b>Warning</b>: x<br />\n{text}".encode(),
+        lambda text: f"{text}\n<!-- 3 ms -->".encode(),
+        lambda text: f"[{text}]".encode(),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16-be"),
+        lambda text: text.encode("utf-32"),
+        lambda text: json.dumps(text).encode(),
+        lambda text: json.dumps(json.dumps(text)).encode(),
+        lambda text: json.dumps(text).replace('\\"', "\\u0022").encode(),
+    ],
+)
+def test_a_garbled_reply_fails_only_if_it_may_report_failures(garble):
+    def kinds(*bodies):
+        texts = [json.dumps(body, indent=indent) for body in bodies for indent in (None, 2)]
+        return {read_success(garble(text), {"a"}).kind for text in texts}
+
+    assert kinds(*({"failed": value} for value in (["a"], [{"id": "a"}], 1, 0.5, True, "a"))) == {"bad_reply"}
+    nothing = ({"failed": value} for value in ([], {}, 0, "0", "", None, False))
+    assert kinds({"ok": True}, {"note": "none failed"}, *nothing) == {"delivered"}
+
+
+def test_a_page_fails_only_if_it_holds_a_list_of_failures():
+    page = b'<!DOCTYPE html><script>words = {"failed": %b}</script>'
+    kinds = [read_success(page % value, {"a"}).kind for value in (b'"Upload failed"', b"[]", b'["a"]')]
+    assert kinds == ["delivered", "delivered", "bad_reply"]
 
 
 def test_the_breaker_trips_on_the_third_failure_backs_off_to_a_cap_and_closes_on_a_success():

@@ -25,6 +25,10 @@ _NOTES = {
     "webhook_down": "its webhook is failing",
     "storage": "storage is catching up",
 }
+_DAMAGED = (
+    "The store is damaged, so events may be missing from deliveries, lists and these figures. "
+    "The daemon's log says where, and `duebell check --data DIR` lists all damage."
+)
 _IDS_SHOWN = 5
 
 
@@ -44,8 +48,10 @@ async def status(queue: str | None = None, /, *, json: Json = False) -> None:
     if queue is not None and not json and (policy := statuses[0].policy):
         print()
         print_table([], _settings(policy))
-    if overview.config_error is not None:
-        warning = f"The latest reload was rejected, and the old config is in force: {overview.config_error}"
+    warnings = [_DAMAGED] if any(status.store_damaged for status in statuses) else []
+    if (cause := overview.config_error) is not None:
+        warnings.append(f"The latest reload was rejected, and the old config is in force: {cause}")
+    for warning in warnings:
         print(warning, file=sys.stderr) if json else print_table([], [[""], [warning]])
 
 

@@ -26,7 +26,7 @@ from duebell.errors import InvalidRequest, Unavailable
 from duebell.wire import answers, requests
 from duebell.wire.names import check_queue_name
 from duebell.wire.operations import Operation
-from duebell_storage.protocol import Snapshot, Store, StoreError, Unsupported
+from duebell_storage.protocol import Busy, Snapshot, Store, StoreError, Unsupported
 from duebell_storage.records import State
 from duebell_storage.tasks import task_group
 
@@ -34,6 +34,7 @@ R = TypeVar("R")
 A = TypeVar("A")
 
 _STUCK_AFTER_S = 15
+_RECONNECT_S = 0.5
 
 
 @asynccontextmanager
@@ -49,8 +50,7 @@ async def open_engine(
     try:
         async with opening as store, task_group() as tasks:
             actor = Actor(store, config, REACTIONS, clock or SystemClock(), random or SystemRandom())
-            with anyio.CancelScope(shield=True):
-                await actor.start(on_progress)
+            await _start(actor, store, on_progress)
             tasks.start_soon(actor.run)
             try:
                 yield Engine(actor, store)
@@ -58,6 +58,22 @@ async def open_engine(
                 actor.stop()
     except StoreError as error:
         raise Unavailable(str(error)) from error
+
+
+async def _start(actor: Actor, store: Store, on_progress: OnProgress) -> None:
+    """A recovery can be long, so a database that goes away during it is waited for."""
+    must_reload = False
+    while True:
+        try:
+            with anyio.CancelScope(shield=True):
+                if must_reload:
+                    await store.reload()
+                await actor.start(on_progress)
+            return
+        except Busy as busy:
+            must_reload = True
+            await on_progress(str(busy))
+            await anyio.sleep(_RECONNECT_S)
 
 
 class Engine:
@@ -151,6 +167,10 @@ class Engine:
     @property
     def backlog_bytes(self) -> int:
         return self._store.backlog_bytes
+
+    @property
+    def is_damaged(self) -> bool:
+        return self._store.is_damaged
 
     @property
     def trouble(self) -> str | None:

@@ -27,17 +27,17 @@ def open_store(
     folder: Path, config: Config, *, keeps_time: bool, on_wait: OnWait
 ) -> AbstractAsyncContextManager[Store]:
     if url := address_of(config):
-        return cluster_store(url, keeps_time=keeps_time, on_wait=on_wait)
+        return cluster_store(url, keeps_time=keeps_time, on_wait=on_wait, folder=folder)
     return embedded.open_store(folder, config.storage)
 
 
 def cluster_store(
-    url: str, *, keeps_time: bool = True, on_wait: OnWait | None = None
+    url: str, *, keeps_time: bool = True, on_wait: OnWait | None = None, folder: Path | None = None
 ) -> "AbstractAsyncContextManager[ClusterStore]":
     _check_usable(url)
     from duebell_storage.cluster import open_store
 
-    return open_store(url, keeps_time=keeps_time, on_wait=on_wait)
+    return open_store(url, keeps_time=keeps_time, on_wait=on_wait, folder=folder)
 
 
 def cluster_dump(url: str) -> "AbstractAsyncContextManager[Dump]":

@@ -170,7 +170,8 @@ class _Daemon:
         stack.enter_context(announce(self._urls, self._token_file))
 
     async def say_ready(self, on_ready: OnReady) -> None:
-        log.info("serving", urls=self._urls, data=str(self._data))
+        place = {"store": "PostgreSQL"} if self._engine.config.is_cluster else {"data": str(self._data)}
+        log.info("serving", urls=self._urls, **place)
         systemd.notify("READY=1", await self._status_line())
         self._engine.on_heartbeat(systemd.Watchdog().feed)
         on_ready(self._urls, self._token_file)

@@ -42,6 +42,7 @@ async def render(engine: Engine, data: Path, sees: Callable[[str], bool], *, con
     families = [
         _gauge("healthy", "1 while the actor runs and storage can be written.", not engine.trouble),
         _gauge("config_rejected", "1 if the latest reload was rejected.", config_rejected),
+        _gauge("store_damaged", "1 if the daemon has met damage in its store.", engine.is_damaged),
         _gauge("fold_backlog_bytes", "Changes that are not yet in the table.", engine.backlog_bytes),
         CounterMetricFamily(
             "duebell_conflicts", "Turns done again because of another daemon.", meters.conflicts

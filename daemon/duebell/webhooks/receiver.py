@@ -13,14 +13,14 @@ import msgspec
 from duebell.config import WebhookConfig
 from duebell.errors import ConfigError
 from duebell.webhooks.credentials import Credentials
-from duebell.webhooks.replies import Reply, may_list_failures, read_refusal, read_success
+from duebell.webhooks.replies import Reply, is_page, may_be_json, read_refusal, read_success
 from duebell.webhooks.signing import message_id, signed_headers
 from duebell.wire.answers import Leased
 
 _MOST_JSON_BYTES = 16 * 2**20
 """Enough for a receiver that echoes the largest batch."""
 _MOST_PAGE_BYTES = 2**20
-"""Other replies are read only so that the connection can be used again."""
+"""A page is read mainly so that the connection can be used again."""
 _SMALL_REQUEST_BYTES = 64 * 2**10
 """This much fits in a socket's buffer, so it is sent before a receiver can hang up on it."""
 _READABLE_ENCODINGS = {"", "identity", "none", "utf-8", "gzip", "deflate"}
@@ -115,9 +115,11 @@ async def _read(response: httpx2.Response, ids: set[str]) -> Reply:
             if not is_readable:
                 return Reply("bad_reply", "the reply is compressed with neither gzip nor deflate")
             body += chunk
-            if len(body) > _MOST_PAGE_BYTES and not may_list_failures(body[:1024]):
+            if len(body) > _MOST_PAGE_BYTES and is_page(body):
                 break
             if len(body) > _MOST_JSON_BYTES:
+                if not may_be_json(body):
+                    break
                 return Reply("bad_reply", "the reply may list failures, and is over the limit of 16 MiB")
     return read_success(bytes(body), ids)
 

@@ -1,6 +1,7 @@
 """What a receiver's reply means."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -18,6 +19,12 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _TOO_LARGE = 413
 _MOST_LIST_BYTES = 4 * 2**20
 """Decoding a list takes many times its size in memory."""
+
+# These are for what `_plain` returns, in which an escaped line break has become "n" or "rn".
+_NONE = rb'(?:0|0\.0|"0?"|false|null|\[[rn]*\]|\{[rn]*\})[rn]*[,}]'
+_ANY_FAILURE = re.compile(rb'"failed"(?::(?!%b)|$)' % _NONE)
+_LIST_OF_FAILURES = re.compile(rb'"failed":\[(?![rn]*\])')
+_PADDING = b"\0\\ \t\r\n\xef\xbb\xbf\xfe\xff"
 
 Kind = Literal["delivered", "rejected", "unreachable", "no_reply", "bad_reply"]
 
@@ -52,9 +59,19 @@ class Reply:
     """A smaller request may succeed."""
 
 
-def may_list_failures(start: bytes | bytearray) -> bool:
-    """Whether a body that starts like this can be a JSON object."""
-    return start.removeprefix(_BYTE_ORDER_MARK).lstrip()[:1] in (b"", b"{")
+def may_be_json(body: bytes | bytearray) -> bool:
+    """Going by its start."""
+    return _plain(body[:1024])[:1] in (b"", b"{", b"[", b'"')
+
+
+def is_page(body: bytes | bytearray) -> bool:
+    """Whether it starts as a whole HTML document does. A warning that PHP prints does not."""
+    return _plain(body[:1024]).lower().startswith((b"<!doctype", b"<html"))
+
+
+def _plain(body: bytes | bytearray) -> bytes:
+    """Without spaces and escapes, so that JSON reads the same in UTF-16, or when it is encoded twice."""
+    return bytes(body).translate(None, _PADDING).replace(b"u0022", b'"').replace(b"&quot;", b'"')
 
 
 def read_success(body: bytes, ids: set[str]) -> Reply:
@@ -64,7 +81,10 @@ def read_success(body: bytes, ids: set[str]) -> Reply:
     try:
         listed = _find_failed(body)
     except (ValueError, RecursionError):
-        return unclear if may_list_failures(body) and b'"failed"' in body else Reply("delivered")
+        # The scripts of a page have uses of their own for the word.
+        if (_LIST_OF_FAILURES if is_page(body) else _ANY_FAILURE).search(_plain(body)):
+            return Reply("bad_reply", "the reply has a `failed`, but is not one JSON object in UTF-8")
+        return Reply("delivered")
     if len(listed) > _MOST_LIST_BYTES:
         return Reply("bad_reply", "the reply's `failed` is over the limit of 4 MiB")
     try:
@@ -83,7 +103,7 @@ def _find_failed(body: bytes) -> bytes:
     try:
         return bytes(msgspec.json.decode(body, type=_Body).failed)
     except ValueError:
-        if not may_list_failures(body):
+        if not may_be_json(body):
             raise
         return bytes(msgspec.json.decode(replace_broken_characters(body), type=_Body).failed)
 

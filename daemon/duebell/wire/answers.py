@@ -220,6 +220,8 @@ class QueueStatus(Struct, Plain):
     """None only from a daemon that is too old to say."""
     config_error: str | None = None
     """Why this daemon rejected the latest reload of its config, if it did."""
+    store_damaged: bool = False
+    """Whether this daemon has met damage, in any queue. Events may then be missing from every answer."""
 
 
 class Queues(Struct):

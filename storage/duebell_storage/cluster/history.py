@@ -12,8 +12,9 @@ LOST = "lost"
 _SYSTEM = "SELECT system_identifier::text FROM pg_control_system()"
 # The timeline in pg_control_checkpoint() would not do: it is the old one for a while after a promotion.
 _TIMELINE = "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)"
-_TABLE_AND_START = """
-    SELECT 'duebell.store'::regclass::oid::text, extract(epoch FROM pg_postmaster_start_time())::text"""
+_THE_REST = """
+    SELECT 'duebell.store'::regclass::oid::text, extract(epoch FROM pg_postmaster_start_time())::text,
+        (SELECT oid::text FROM pg_database WHERE datname = current_database())"""
 
 
 class Identity(NamedTuple):
@@ -27,6 +28,8 @@ class Identity(NamedTuple):
     """Changes with a promotion, and with a recovery to an earlier point."""
     started: str = ""
     """Changes with any restart, and with any move. Data format 1 did not record it."""
+    database: str = ""
+    """Changes when the database is used as a template. Data format 1 did not record it."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -43,13 +46,13 @@ class Identity(NamedTuple):
 async def identify(session: Session) -> Identity:
     system, timeline = await _if_allowed(session, _SYSTEM), await _if_allowed(session, _TIMELINE)
     # This comes last, so that a connection which has failed is not taken for a refusal.
-    [(table, started)] = await session.script(_TABLE_AND_START)
-    return Identity(system, table, timeline, started)
+    [(table, started, database)] = await session.script(_THE_REST)
+    return Identity(system, table, timeline, started, database)
 
 
 def compare(before: Identity, now: Identity, *, was_synchronous: bool) -> History:
     """A promotion is trusted only if commits were waiting for a standby."""
-    if before.table != now.table:
+    if before.table != now.table or before.database not in ("", now.database):
         return History.UNKNOWN
     if before.started == now.started:
         return History.INTACT  # A server cannot go back in time while it runs.

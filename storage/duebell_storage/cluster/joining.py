@@ -7,9 +7,10 @@ import structlog
 
 from duebell_storage.cluster import schema
 from duebell_storage.cluster.history import LOST, Identity, compare, identify
+from duebell_storage.cluster.note import Commit, Note
 from duebell_storage.cluster.schema import LOCKS, SETTING_UP
-from duebell_storage.cluster.session import PIN_COMMITS, Busy, Session
-from duebell_storage.protocol import Conflict, History, StoreError
+from duebell_storage.cluster.session import PIN_COMMITS, Session
+from duebell_storage.protocol import Busy, Conflict, History, StoreError
 from duebell_storage.records import ClockReading
 
 log = structlog.wrap_logger(logging.getLogger("duebell.storage"))
@@ -18,6 +19,7 @@ _MOST_DAEMONS = 256
 _FROZEN_AFTER_S = 5
 """A daemon that is silent for this long while it keeps the others out loses its connection."""
 _KEPT_DAEMONS = 10_000
+_OLDEST_KEPT_MS = f"SELECT wall_ms FROM duebell.daemons ORDER BY 1 DESC OFFSET {_KEPT_DAEMONS} LIMIT 1"
 _MORE_THAN_ANY_LOSS = 10**12
 """A recovery adds this to each daemon's commits, so that the others do not find the same loss again."""
 
@@ -43,7 +45,7 @@ class Joined:
     recovered_to: str
 
 
-async def join(session: Session, last_commit: tuple[int, int] | None) -> Joined:
+async def join(session: Session, last_commit: tuple[int, int] | None, note: Note) -> Joined:
     """`last_commit` is this daemon's random id, and how many commits it has made."""
     await session.script(f"SET idle_session_timeout = '{_FROZEN_AFTER_S}s'")
     try:
@@ -56,15 +58,14 @@ async def join(session: Session, last_commit: tuple[int, int] | None) -> Joined:
             "PostgreSQL refuses pg_current_wal_lsn, pg_walfile_name or pg_control_system, so a restart "
             "of it looks like a failover, and may hold the once queues"
         )
-    history, recovered_to = await _read_history(session, identity, last_commit)
+    history, recovered_to = await _read_history(session, identity, last_commit, note.open(identity))
     if history is History.INTACT:
         await accept_history(session, identity, history)
     elif history is History.LOST:
         # No other daemon begins a turn now, but one that connected earlier may be in the middle of one.
         await schema.begin_alone(session)
         await session.script("COMMIT")
-    newest = f"SELECT wall_ms FROM duebell.daemons ORDER BY 1 DESC OFFSET {_KEPT_DAEMONS} LIMIT 1"
-    await session.script(f"DELETE FROM duebell.daemons WHERE wall_ms < ({newest})")
+    await session.script(f"DELETE FROM duebell.daemons WHERE wall_ms < ({_OLDEST_KEPT_MS})")
     readings = await session.script(
         "SELECT wall_ms, lease_ms FROM duebell.daemons ORDER BY lease_ms DESC LIMIT 1"
     )
@@ -76,6 +77,8 @@ async def accept_history(session: Session, identity: Identity, history: History)
     await session.script("BEGIN")
     if history is History.LOST:
         await session.script(f"UPDATE duebell.daemons SET commits = commits + {_MORE_THAN_ANY_LOSS}")
+    if history is not History.INTACT:
+        await session.script("UPDATE duebell.store SET doubted_ms = 1000 * extract(epoch FROM now())")
     # A daemon that is running may have marked it as lost since it was read.
     await session.run(
         f"{SET_HISTORY}, synchronous = ({_WAITS}) WHERE %(recovered)s OR history IS DISTINCT FROM '{LOST}'",
@@ -86,7 +89,7 @@ async def accept_history(session: Session, identity: Identity, history: History)
 
 
 async def _read_history(
-    session: Session, now: Identity, last_commit: tuple[int, int] | None
+    session: Session, now: Identity, last_commit: tuple[int, int] | None, noted: Commit | None
 ) -> tuple[History, str]:
     [(before, was_synchronous)] = await session.script("SELECT history, synchronous FROM duebell.store")
     if before is None:
@@ -102,7 +105,20 @@ async def _read_history(
         # The loss is recorded, so that it stays known if this daemon dies before it has dealt with it.
         await session.run(SET_HISTORY, {"history": LOST})
         return History.LOST, ""
+    if noted is not None and await _lacks(session, noted):
+        log.error("the database lacks a commit that was made from this data folder, so it is an older copy")
+        return History.UNKNOWN, ""
     return history, ""
+
+
+async def _lacks(session: Session, commit: Commit) -> bool:
+    """Unless that has been dealt with since, or the daemon is one of those whose rows are no longer kept."""
+    [(lacks,)] = await session.script(
+        f"""SELECT {commit.wall_ms} >= greatest(doubted_ms, ({_OLDEST_KEPT_MS})) AND NOT EXISTS (
+            SELECT FROM duebell.daemons WHERE daemon = {commit.daemon} AND commits >= {commit.number}
+        ) FROM duebell.store"""
+    )
+    return bool(lacks)
 
 
 async def _free_stripe(session: Session) -> int:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from duebell_storage.cluster.session import Busy, Session
-from duebell_storage.protocol import Conflict, StoreError
+from duebell_storage.cluster.session import Session
+from duebell_storage.protocol import Busy, Conflict, StoreError
 from duebell_storage.records import HELD, STATE_CODE, State
 
 FORMAT_VERSION = 2
@@ -17,7 +17,10 @@ TURNS = -2
 _WAIT_FOR_TURNS_S = 8
 """Longer than the transaction of a frozen daemon lasts."""
 
-STEPS: Mapping[int, Sequence[str]] = {}
+STEPS: Mapping[int, Sequence[str]] = {
+    # When a daemon last dealt with history that was lost or unknown.
+    2: ("ALTER TABLE duebell.store ADD COLUMN IF NOT EXISTS doubted_ms bigint NOT NULL DEFAULT 0",)
+}
 """For each later format, the statements that make it from the one before."""
 
 HELD_CODES = tuple(STATE_CODE[state] for state in HELD)

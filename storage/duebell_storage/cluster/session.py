@@ -11,7 +11,7 @@ from typing import Any, Self
 import psycopg
 from psycopg import errors
 
-from duebell_storage.protocol import Conflict, StoreError
+from duebell_storage.protocol import Busy, Conflict, StoreError
 
 ANSWER_S = 10
 """A database that is silent for this long counts as unreachable."""
@@ -19,6 +19,10 @@ ANSWER_S = 10
 POOLED = (
     "the store's address leads to a pooler in transaction or statement mode, and Duebell needs sessions of "
     "its own: connect to PostgreSQL directly, or use session mode"
+)
+_POOL_TOO_SMALL = (
+    "the store's address leads to a pooler that did not serve a second connection: "
+    "its pool must allow four for each daemon"
 )
 _OLDEST_SERVER = 14
 
@@ -51,12 +55,8 @@ _NEEDS_MENDING = re.compile(
 _CONFLICTS = (errors.UniqueViolation, errors.DeadlockDetected, errors.LockNotAvailable)
 
 
-class Busy(StoreError):
-    """This daemon cannot join until someone else has finished. Connect again."""
-
-
 class Away(Busy):
-    """The server cannot be reached, or takes no connections for now."""
+    """The server cannot be reached, has hung up, or takes no connections for now."""
 
 
 class Session:
@@ -112,6 +112,9 @@ class Session:
         other = await self._connect(url)
         try:
             others = await other._ask_process_id()
+        except Away:
+            await self._ask_process_id()  # This raises if it is the server that has gone.
+            raise StoreError(_POOL_TOO_SMALL) from None
         finally:
             await other.close()
         if others == self.process_id or await self._ask_process_id() != self.process_id:
@@ -150,7 +153,8 @@ class Session:
         except _CONFLICTS as error:
             raise Conflict(type(error).__name__) from None
         except psycopg.Error as error:
-            raise StoreError(f"PostgreSQL: {_first_line(error)}") from None
+            has_ended = self._connection.closed or error.diag.severity_nonlocalized in ("FATAL", "PANIC")
+            raise (Away if has_ended else StoreError)(f"PostgreSQL: {_first_line(error)}") from None
         finally:
             timer.cancel()
 

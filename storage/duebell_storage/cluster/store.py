@@ -7,6 +7,7 @@ import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
 from typing import Any, Self
 
 import anyio
@@ -15,12 +16,13 @@ import msgspec
 from duebell_storage.cluster import joining, reads, schema
 from duebell_storage.cluster.hints import Hints
 from duebell_storage.cluster.history import LOST
+from duebell_storage.cluster.note import Commit, Note
 from duebell_storage.cluster.notifier import Notifier
 from duebell_storage.cluster.reads import SEPARATOR
-from duebell_storage.cluster.session import POOLED, Away, Busy, Session
+from duebell_storage.cluster.session import POOLED, Away, Session
 from duebell_storage.cluster.writes import Writes
 from duebell_storage.documents import referenced_by, store_apart, with_texts
-from duebell_storage.protocol import Conflict, History, Query, Snapshot, StoreError, Unsupported
+from duebell_storage.protocol import Busy, Conflict, History, Query, Snapshot, StoreError, Unsupported
 from duebell_storage.records import (
     MINUTE_MS,
     ORDINARY,
@@ -50,14 +52,18 @@ _STATE_OF = {code: state for state, code in STATE_CODE.items()}
 
 @asynccontextmanager
 async def open_store(
-    url: str, *, keeps_time: bool = True, on_wait: Callable[[str], Awaitable[None]] | None = None
+    url: str,
+    *,
+    keeps_time: bool = True,
+    on_wait: Callable[[str], Awaitable[None]] | None = None,
+    folder: Path | None = None,
 ) -> AsyncIterator["ClusterStore"]:
     """Only on asyncio. `keeps_time` is false for a caller with a clock of its own.
 
     While it has to wait for the server or for others, it tells `on_wait` why every few seconds.
-    Without that, it gives up.
+    Without that, it gives up. `folder` is where it keeps its `Note`.
     """
-    store = ClusterStore(url, keeps_time=keeps_time)
+    store = ClusterStore(url, keeps_time=keeps_time, folder=folder)
     async with task_group() as tasks:
         try:
             while True:
@@ -82,8 +88,9 @@ async def open_store(
 class ClusterStore:
     congested = False
     backlog_bytes = 0
+    is_damaged = False
 
-    def __init__(self, url: str, *, keeps_time: bool) -> None:
+    def __init__(self, url: str, *, keeps_time: bool, folder: Path | None = None) -> None:
         self.notifier = Notifier(url, self._on_notified)
         self.on_change: Callable[[], None] = lambda: None
         self.daemons = 1
@@ -93,6 +100,7 @@ class ClusterStore:
         self._id = secrets.randbits(63)
         self._polls = itertools.count(1)
         self._last_commit: tuple[int, int] | None = None
+        self._note = Note(folder if keeps_time else None)  # Its time is compared with the database's.
         self._hints = Hints()
 
     @property
@@ -100,6 +108,7 @@ class ClusterStore:
         return self
 
     async def close(self) -> None:
+        self._note.close()
         session, self._open = self._open, None
         if session is not None:
             await session.close()
@@ -107,7 +116,7 @@ class ClusterStore:
     async def reload(self) -> None:
         await self.close()
         self._session = self._open = await Session.open(self._url, checks_pooler=True)
-        joined = await joining.join(self._session, self._last_commit)
+        joined = await joining.join(self._session, self._last_commit, self._note)
         self._stripe, self._identity, self.last_reading = joined.stripe, joined.identity, joined.last_reading
         self.history, self.recovered_to = joined.history, joined.recovered_to
         self._last_commit = None if joined.history is History.LOST else self._last_commit
@@ -322,6 +331,7 @@ class ClusterStore:
         await self._session.script("COMMIT")
         if commits is not None:
             self._last_commit, self.last_reading = (self._id, commits), reading
+            self._note.write(Commit(self._id, commits, reading.wall_ms))
             for (queue, state), change in writes.counts.items():
                 self._counts.setdefault(queue, Counter())[state] += change
             self._windows.update(writes.windows)

@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 
 from duebell_storage.embedded import checksums
-from duebell_storage.embedded.copies import TableFile, read_table_file, require_store
+from duebell_storage.embedded.copies import TableFile, read_table_file, require_store, sparing_older_format
 from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import TABLE_FILE, FolderInUse, locked, open_files
 from duebell_storage.embedded.schema import QueueRow, existing
@@ -32,16 +32,16 @@ _HAS_ID = "SELECT count(*) FROM ids WHERE (queue, id, due_ms) = (?, ?, ?)"
 def check_folder(folder: Path) -> tuple[dict[str, QueueRow], bool]:
     """The queues, and whether the journal was read too: it is not while a daemon uses the folder."""
 
-    async def replay() -> dict[str, QueueRow]:
-        async with open_files(folder, None) as (journal, table):
+    async def replay(opened: Path) -> dict[str, QueueRow]:
+        async with open_files(opened, None) as (journal, table):
             disk = Disk(journal, table, fold_bytes=0)
             await disk.recover()
             return existing(disk.queues)
 
     require_store(folder)
-    with suppress(FolderInUse), locked(folder):
-        queues = anyio.run(replay)
-        check_table(folder / TABLE_FILE, live=True)
+    with suppress(FolderInUse), locked(folder), sparing_older_format(folder) as opened:
+        queues = anyio.run(replay, opened)
+        check_table(opened / TABLE_FILE, live=True)
         return queues, True
     return check_table(folder / TABLE_FILE, live=True), False
 

@@ -4,7 +4,7 @@ import secrets
 import shutil
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,6 +16,7 @@ from duebell_storage.embedded.disk import Disk
 from duebell_storage.embedded.files import (
     IDENTITY,
     JOURNAL_FILE,
+    MARK_FILE,
     SIGNATURE,
     TABLE_FILE,
     check_identity,
@@ -27,6 +28,7 @@ from duebell_storage.embedded.files import (
     sync_folder,
 )
 from duebell_storage.embedded.journal import Entry
+from duebell_storage.embedded.migrations import FORMAT_VERSION
 from duebell_storage.embedded.requirements import check_sqlite
 from duebell_storage.embedded.schema import QueueRow, existing
 from duebell_storage.embedded.summary import read_summary, summary_sql
@@ -34,6 +36,7 @@ from duebell_storage.protocol import StoreError
 from duebell_storage.records import Event
 
 _DRAFT_FOLDER = "restore.draft"
+_COPY_FOLDER = "copy.draft"
 _REPAIR_ADVICE = "`duebell repair` saves what can still be read; if it cannot either, restore a backup"
 
 
@@ -70,10 +73,49 @@ def require_store(folder: Path) -> None:
 
 def copy_stopped_store(folder: Path, target: BinaryIO) -> None:
     require_store(folder)
-    with locked(folder):
-        fold_everything(folder)
-        with (folder / TABLE_FILE).open("rb") as table:
+    with locked(folder), sparing_older_format(folder) as opened:
+        fold_everything(opened)
+        source = opened / TABLE_FILE
+        if opened != folder and not (folder / f"{TABLE_FILE}-wal").exists():
+            with read_table_file(folder / TABLE_FILE) as older, read_table_file(source) as newer:
+                if older.folded == newer.folded:
+                    source = older.path  # It lacks nothing, and the Duebell that wrote it can restore it.
+        with source.open("rb") as table:
             shutil.copyfileobj(table, target)
+
+
+@contextmanager
+def sparing_older_format(folder: Path) -> Iterator[Path]:
+    """The folder to open: a copy, if opening this one would migrate it. The caller holds its lock."""
+    copy = folder / _COPY_FOLDER
+    shutil.rmtree(copy, ignore_errors=True)
+    if not _may_be_older(folder / TABLE_FILE):
+        yield folder
+        return
+    try:
+        try:
+            copy.mkdir(mode=0o700)
+            for name in (TABLE_FILE, f"{TABLE_FILE}-wal", JOURNAL_FILE, f"{JOURNAL_FILE}-wal", MARK_FILE):
+                with suppress(FileNotFoundError):
+                    shutil.copyfile(folder / name, copy / name)
+        except OSError as error:
+            raise StoreError(
+                f"{folder} has an older data format, and the copy that would leave it so "
+                f"cannot be made: {error.strerror}"
+            ) from error
+        yield copy
+    except StoreError as error:
+        raise StoreError(str(error).replace(str(copy), str(folder))) from error
+    finally:
+        shutil.rmtree(copy, ignore_errors=True)
+
+
+def _may_be_older(table: Path) -> bool:
+    """By its header alone, since even reading through SQLite can change the files."""
+    with suppress(OSError), table.open("rb") as file:  # Opening the store says better what is wrong.
+        header = file.read(64)
+        return header.startswith(SIGNATURE) and int.from_bytes(header[60:]) < FORMAT_VERSION
+    return False
 
 
 def is_backup(path: Path) -> bool:

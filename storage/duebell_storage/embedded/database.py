@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -12,7 +13,7 @@ import sniffio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from duebell_storage.embedded.checksums import damaged
-from duebell_storage.protocol import StoreError
+from duebell_storage.protocol import Damaged, StoreError
 
 T = TypeVar("T")
 Parameters = Sequence[object] | Mapping[str, object]
@@ -45,6 +46,8 @@ class Database:
 
     def __init__(self, path: Path, portal: BlockingPortal | None) -> None:
         self.path = path
+        self.report: Callable[[str], Damaged] = partial(damaged, path)
+        """Makes the error for damage that SQLite has found."""
         self._portal = portal
         # The user's own threads must not be able to use up the slots that a commit needs.
         self._limiter = anyio.CapacityLimiter(2)
@@ -101,5 +104,5 @@ class Database:
             if getattr(error, "sqlite_errorname", "").startswith(
                 ("SQLITE_CORRUPT", "SQLITE_CONSTRAINT_PRIM", "SQLITE_NOTADB")
             ):
-                raise damaged(self.path, str(error)) from error
+                raise self.report(str(error)) from error
             raise StoreError(f"{self.path}: {error}") from error

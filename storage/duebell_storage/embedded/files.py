@@ -42,7 +42,12 @@ _TABLE_PRAGMAS = (
     "wal_autocheckpoint = 0",
 )
 # One connection does all writing and checkpointing of a file: before SQLite 3.51.3, two could corrupt it.
-_READER_PRAGMAS = ("query_only = ON", "cache_size = -8000")
+_READER_PRAGMAS = (
+    "query_only = ON",
+    "cache_size = -8000",
+    # It catches some bad pointers in a page. On the writer, that would fail the fold and so stop every queue.
+    "cell_size_check = ON",
+)
 
 
 class FolderInUse(StoreError):

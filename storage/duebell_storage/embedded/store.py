@@ -19,6 +19,7 @@ from duebell_storage.embedded.front import Front, Lines, by_state
 from duebell_storage.embedded.journal import Changes, Entry
 from duebell_storage.embedded.schema import QueueRow, existing, next_number
 from duebell_storage.embedded.spans import END, Span, are_at
+from duebell_storage.embedded.tally import Tally
 from duebell_storage.embedded.undo import Savepoint, UndoLog
 from duebell_storage.protocol import Damaged, Query, Snapshot, StoreError
 from duebell_storage.records import MAX_TIME_MS, ClockReading, Event, Position, QueueSettings, State, Window
@@ -53,6 +54,7 @@ class EmbeddedStore:
     """Staging changes memory at once, and the commit appends it to the journal as one entry."""
 
     shared = None
+    is_damaged = False
 
     def __init__(self, folder: Path, sizes: Sizes, portal: BlockingPortal | None, tasks: TaskGroup) -> None:
         self._folder = folder
@@ -66,6 +68,7 @@ class EmbeddedStore:
 
     async def open(self) -> None:
         journal, table = await self._files.enter_async_context(open_files(self._folder, self._portal))
+        table.on_damage = self._note_damage
         disk = Disk(journal, table, fold_bytes=self._sizes.fold_bytes)
         await disk.recover()
         self._disk = disk
@@ -77,7 +80,8 @@ class EmbeddedStore:
         self._draining: dict[str, None] = {}
         """The queues that delivered in this transaction, for which `prepare` reads ahead."""
         self._read_to_end: set[str] = set()
-        """The queues whose last scheduled event was read in this transaction."""
+        """The queues in which the last event of some state was read in this transaction."""
+        self._tally = Tally()
         self._damaged_documents: set[int] = set()
         self._is_open = True
 
@@ -134,6 +138,8 @@ class EmbeddedStore:
 
     async def first_due_ms(self, queue: str) -> int | None:
         self.put_back(queue, first := await self.take(queue, State.SCHEDULED, until_ms=MAX_TIME_MS, limit=1))
+        if queue in self._read_to_end:
+            self._check_count(queue)  # Now, so that the status which asked can say so.
         return first[0].due_ms if first else None
 
     async def load(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
@@ -174,6 +180,12 @@ class EmbeddedStore:
             self._front.add(self._lines(queue)[state], run)
 
     async def query(self, queue: str, query: Query) -> tuple[list[Event], Position | None]:
+        events, following = await self._page(queue, query)
+        if self._tally.ends_early(self._disk.queues[queue], query, len(events), following):
+            self._disk.report(f"a list of queue {queue} has ended with fewer events than the queue has")
+        return self._without_damage(events), following
+
+    async def _page(self, queue: str, query: Query) -> tuple[list[Event], Position | None]:
         spans = [
             Span(state=state, tag=query.tag, start=query.start, until_ms=query.until_ms)
             for state in query.states
@@ -182,10 +194,9 @@ class EmbeddedStore:
         if len(spans) > 1:
             with suppress(Damaged):
                 if page := await self._page_by_positions(queue, query, spans):
-                    return self._without_damage(page[0]), page[1]
+                    return page
         pages = [await self._disk.page(queue, span, limit=query.limit + (len(spans) > 1)) for span in spans]
-        events, following = pages[0] if len(pages) == 1 else query.cut([e for page, _ in pages for e in page])
-        return self._without_damage(events), following
+        return pages[0] if len(pages) == 1 else query.cut([e for page, _ in pages for e in page])
 
     async def _page_by_positions(
         self, queue: str, query: Query, spans: list[Span]
@@ -336,9 +347,12 @@ class EmbeddedStore:
     def _check_count(self, queue: str) -> None:
         """Damage to a key can hide rows from a read, and then only the count shows it."""
         if queue in self._disk.queues:
-            line = self._lines(queue)[State.SCHEDULED]
-            if line.horizon == END and len(line.events) < self.counts(queue)[State.SCHEDULED]:
-                self._disk.report(f"queue {queue} has scheduled events that cannot be read")
+            for state, line in self._lines(queue).items():
+                if line.horizon == END and len(line.events) < self.counts(queue).get(state, 0):
+                    self._disk.report(f"queue {queue} has {state} events that cannot be read")
+
+    def _note_damage(self) -> None:
+        self.is_damaged = True
 
     def _lines(self, queue: str) -> Lines:
         return self._front.lines(queue, self.counts(queue))
@@ -350,7 +364,7 @@ class EmbeddedStore:
             queue, span, limit=max(needed, self._front.read_ahead(line))
         )
         line.horizon = following or END
-        if following is None and state is State.SCHEDULED:
+        if following is None:
             self._read_to_end.add(queue)
         self._front.add(line, events)
 

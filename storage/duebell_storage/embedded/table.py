@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable
 from contextlib import aclosing, asynccontextmanager
 from functools import cache
 from itertools import chain
@@ -92,6 +92,8 @@ class Table:
     def __init__(self, *, writer: Database, reader: Database, descriptor: int) -> None:
         self.writer = writer
         self.closed = False
+        self.on_damage: Callable[[], None] = lambda: None
+        writer.report = reader.report = self.report
         self._reader = reader
         self._descriptor = descriptor
         self._writing = anyio.Lock()
@@ -144,6 +146,7 @@ class Table:
     def report(self, what: str) -> Damaged:
         """Log this damage unless that has been done, and return an error for it."""
         error = checksums.damaged(self._reader.path, what)
+        self.on_damage()
         if what not in self._logged and len(self._logged) < _MOST_DAMAGED:
             self._logged.add(what)
             log.error("the store is damaged; what is damaged is not delivered", cause=str(error))

@@ -115,6 +115,7 @@ async def _status(turn: Turn, queue: str, meters: Meters) -> answers.QueueStatus
         total_late_ms=round(lateness.sum_ms),
         reconciliation_error=await reconciliations.failure(turn, queue),
         policy=_shown(policy),
+        store_damaged=store.is_damaged,
     )
 
 
