@@ -63,21 +63,27 @@ async def test_hidden_leases_are_noticed_and_a_reload_does_not_forget_it(folder,
     assert "queue q has leased events that cannot be read" in caplog.text
 
 
-async def test_a_cell_pointer_that_leads_out_of_its_page_is_damage(folder, clock):
+def bend_a_cell_pointer(folder):
     data = bytearray((folder / "events.db").read_bytes())
     page = data.index(b'["e000010"') // 8192 * 8192
     data[page + 8 + 2 * 10] = 0
     (folder / "events.db").write_bytes(data)
+
+
+async def test_a_queue_with_a_damaged_page_still_has_a_status_and_can_be_paused(folder, clock):
+    bend_a_cell_pointer(folder)
     async with open_bell(folder, clock) as bell:
         bell.expects_faults = True
         with pytest.raises(duebell.DuebellError, match=r"events\.db is damaged: database disk image"):
             await bell.queue("q").claim()
-        assert bell.engine.is_damaged
+        status = await bell.queue("q").pause()
+        assert (status.paused, status.store_damaged, status.counts["scheduled"]) == (True, True, 30)
 
 
 @pytest.mark.long
-async def test_damage_shows_in_the_first_status_and_in_a_metric_and_the_daemon_stays_healthy(folder):
-    run_sql(folder / "events.db", HIDE)
+@pytest.mark.parametrize("harm", [lambda folder: run_sql(folder / "events.db", HIDE), bend_a_cell_pointer])
+async def test_damage_shows_in_the_first_status_and_in_a_metric_and_the_daemon_stays_healthy(folder, harm):
+    harm(folder)
     with Daemon(folder.parent) as daemon:
         assert daemon.request("GET", "/v1/queues/q").json["store_damaged"]
         assert "The store is damaged" in daemon.cli("status").stdout
