@@ -1,7 +1,7 @@
 """The calls on queues as wholes. Reads run inside a turn too, so they show nothing that is not on disk."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -14,7 +14,7 @@ from duebell.engine.core.turn import Turn
 from duebell.engine.features import audit, reconciliations
 from duebell.engine.features.once import holding
 from duebell.engine.meters import Histogram, Meters
-from duebell.errors import InvalidRequest, NoSuchQueue
+from duebell.errors import DuebellError, InvalidRequest, NoSuchQueue
 from duebell.logs import log
 from duebell.rules.policy import Policy
 from duebell.times import Rate
@@ -25,7 +25,7 @@ from duebell_storage.records import State
 
 
 async def status(call: Call, _: requests.Nothing) -> answers.QueueStatus:
-    return await call.run(lambda turn: _status(turn, call.queue, call.actor.meters))
+    return await _status_after(call, lambda _: None, creates_queue=False)
 
 
 async def queues(call: Call, request: requests.Nothing) -> answers.Queues:
@@ -79,21 +79,41 @@ def _visible(turn: Turn) -> list[str]:
 
 
 async def _pause_or_resume(call: Call, *, paused: bool) -> answers.QueueStatus:
-    async def step(turn: Turn) -> answers.QueueStatus:
+    def change(turn: Turn) -> None:
         if not paused and turn.is_held(call.queue):
             raise InvalidRequest(holding.refusal(call.queue))
         set_paused(turn, call.queue, paused=paused, by=call.by)
-        return await _status(turn, call.queue, call.actor.meters)
 
-    answer = await call.run(step, creates_queue=True)
+    answer = await _status_after(call, change, creates_queue=True)
     log.info("queue paused" if paused else "queue resumed", queue=call.queue, by=call.by)
     return answer
 
 
-async def _status(turn: Turn, queue: str, meters: Meters) -> answers.QueueStatus:
+async def _status_after(
+    call: Call, change: Callable[[Turn], None], *, creates_queue: bool
+) -> answers.QueueStatus:
+    """A damaged page must not take away the status and the metrics, which are how an operator hears of it."""
+    fault: DuebellError | None = None
+
+    async def step(turn: Turn) -> answers.QueueStatus:
+        if fault is not None and not turn.store.is_damaged:
+            raise fault
+        change(turn)
+        return await _status(turn, call.queue, call.actor.meters, reads_events=fault is None)
+
+    try:
+        return await call.run(step, creates_queue=creates_queue)
+    except DuebellError as error:
+        if type(error) is not DuebellError:  # Every refusal is of a subclass.
+            raise
+        fault = error
+    return await call.run(step, creates_queue=creates_queue)
+
+
+async def _status(turn: Turn, queue: str, meters: Meters, *, reads_events: bool) -> answers.QueueStatus:
     store, now_ms, policy = turn.store, turn.now.wall_ms, turn.policy(queue)
     await turn.refresh(queue)
-    first_ms = await turn.first_due_ms(queue)
+    first_ms = await turn.first_due_ms(queue) if reads_events else None
     lag_ms = None if first_ms is None or first_ms > now_ms else now_ms - first_ms
     overdue = 0 if lag_ms is None else await turn.count_due(queue, limit=MAX_OVERDUE)
     lateness = meters.lateness.get(queue) or Histogram()
@@ -113,8 +133,9 @@ async def _status(turn: Turn, queue: str, meters: Meters) -> answers.QueueStatus
         now_ms=now_ms,
         delivered=sum(lateness.counts),
         total_late_ms=round(lateness.sum_ms),
-        reconciliation_error=await reconciliations.failure(turn, queue),
+        reconciliation_error=await reconciliations.failure(turn, queue) if reads_events else None,
         policy=_shown(policy),
+        store_damaged=store.is_damaged,
     )
 
 
