@@ -124,4 +124,5 @@ async def test_a_status_has_the_policy(queue):
         "spread_ms": 0,
         "rate_limit": "100/10s",
         "max_in_flight": 7,
+        "groups": None,
     }

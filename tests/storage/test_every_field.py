@@ -34,7 +34,16 @@ from duebell_storage.records import (
 )
 from tests.storage.stores import NOW, everything, put
 
-CARRIED_FROM_THE_NEW_SCHEDULE = {"due_ms", "key", "payload", "tags", "asked_ms", "revision", "max_attempts"}
+CARRIED_FROM_THE_NEW_SCHEDULE = {
+    "due_ms",
+    "key",
+    "payload",
+    "tags",
+    "asked_ms",
+    "revision",
+    "max_attempts",
+    "group",
+}
 CARRIED_FROM_THE_LEASED_EVENT = {"id", "lease"}
 RESET = {
     "state": State.SCHEDULED,
@@ -44,6 +53,7 @@ RESET = {
     "finished_ms": None,
     "result": None,
     "next": None,
+    "arrival": None,
     # A once queue has no successors, and a leased reminder is cancelled before it is set again.
     "gate": None,
     "origin": None,

@@ -28,6 +28,9 @@ duebell retry emails --all
 duebell retry emails --error "timed out" --since 2h --dry-run
 duebell show emails launch
 duebell list emails --state dead
+duebell groups hooks
+duebell groups hooks acme --max-in-flight 20 --rate-limit 100/s
+duebell groups hooks acme --pause
 duebell status
 duebell status emails --json
 duebell forecast charges --span month

@@ -12,7 +12,8 @@ async def recount(store: Store, queue: str, removed: Iterable[Event], added: Ite
     if not store.queues[queue].has_groups:
         return
     old, new = ([event for event in events if event.state in PENDING] for events in (removed, added))
-    names = {event.group or "" for event in (*old, *new)}
+    if not (names := {event.group or "" for event in (*old, *new)}):
+        return
     stored = await store.load(hidden := groups_of(queue), list(map(record_id, names)))
     groups = {name: Group() for name in names}
     for record in await store.load_documents(list(stored.values())):
