@@ -74,6 +74,21 @@ async def test_a_frozen_subscriber_does_not_use_up_attempts_while_another_works(
         assert (await queue.status()).counts["done"] == 20
 
 
+@pytest.mark.parametrize("config", [{"queues": {"q": {"groups": {}}}}])
+async def test_an_offer_that_uses_up_the_turn_and_is_declined_goes_to_the_next_subscriber(
+    bell, queue, monkeypatch
+):
+    await queue.schedule("a", due_ms=0)
+    async with queue.subscribe(lease="1s"), queue.subscribe() as batches:
+        await queue.schedule("b", due_ms=0)
+        await (await next_batch(batches)).ack()  # The frozen subscriber is now the first to be asked.
+        monkeypatch.setattr("duebell.engine.core.turn.ALLOWANCE_ROWS", 30)
+        await queue.pause()
+        await bell.advance("1s")
+        await queue.resume()
+        assert ids(await next_batch(batches)) == ["a"]
+
+
 @configured(max_attempts=4)
 async def test_an_event_that_kills_its_subscriber_every_time_dies_and_its_mates_finish(queue, clock):
     await queue.schedule_many({"id": id, "due_ms": 0} for id in ("a", "poison", "x", "y", "z"))

@@ -54,6 +54,14 @@ async def test_occurrences_are_in_their_series_group_and_take_turns(bell, name):
     assert (await queue.list_groups()).groups == []
 
 
+async def test_a_new_group_leaves_an_overdue_occurrence_the_payload_that_it_fell_due_with(bell, queue):
+    await queue.set_recurring("s", every="1m", payload=(old := "x" * 2000), group="a")
+    await bell.advance("1m")
+    for group in "ab":
+        await queue.set_recurring("s", every="1m", payload="new", group=group)
+    assert [(event.payload, event.group) for event in await queue.claim()] == [(old, "b")]
+
+
 async def test_a_queue_without_groups_refuses_them_everywhere(bell):
     plain = bell.queue("plain")
     for call in (

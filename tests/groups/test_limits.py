@@ -50,6 +50,27 @@ async def test_a_blocked_group_does_not_hide_the_next_wake_up(bell):
     assert seen == [("b", 5000)]
 
 
+async def test_a_claim_reads_no_more_beside_blocked_groups(bell, monkeypatch):
+    async def rows_of_a_claim(id):
+        await queue.schedule(id, due_ms=0, group=id)
+        rows = []
+
+        def note(events, **_):
+            rows.extend(events)
+            return 0
+
+        with monkeypatch.context() as counting:
+            counting.setattr("duebell.engine.core.turn.total_bytes", note)
+            assert ids(await queue.claim()) == [id]
+        return len(rows)
+
+    queue = bell.queue("two")
+    alone = await rows_of_a_claim("x")
+    await queue.schedule_many([event for n in range(200) for event in events_of(f"g{n}-", 3)])
+    assert len(await queue.claim(1000)) == 400
+    assert await rows_of_a_claim("y") == alone > 0
+
+
 async def test_a_rate_holds_in_every_window_and_wakes_consumers(bell):
     queue, seen = bell.queue("slow"), []
     await queue.schedule_many(events_of("a", 7) + events_of("b", 4))

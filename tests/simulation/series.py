@@ -121,7 +121,11 @@ class Series:
         # A retry has a new due time, which is earlier if the clock has stepped back.
         assert time_ms <= now_ms or time_ms in self._delivered, f"occurrence {id} is early"
         assert time_ms in own.times, f"occurrence {id} is not at a time of its series"
-        assert time_ms >= own.earliest_ms, f"occurrence {id} has the payload of a later change"
+        # A change to `all` makes up what earlier versions would have dropped, with the last one's payload.
+        is_made_up = (
+            own.request.catch_up != "all" and later and getattr(later[0].request, "catch_up", "") == "all"
+        )
+        assert time_ms >= own.earliest_ms or is_made_up, f"occurrence {id} has the payload of a later change"
         assert not later or time_ms <= later[0].latest_ms, f"occurrence {id} has an outdated payload"
         # On a once queue a decline changes the key, and the gateway would notice a second charge.
         if event.gate is None:

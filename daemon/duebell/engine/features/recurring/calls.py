@@ -125,7 +125,10 @@ async def _change(
             return None
     if head is not None and keeps_timing:
         rule = once.schedule if turn.policy(queue).once else scheduling.schedule
-        changed, outcome = rule(head, occurrence(turn, queue, id, new, head.first_due_ms), if_absent=False)
+        fresh = occurrence(turn, queue, id, new, head.first_due_ms)
+        if head.first_due_ms <= now_ms and not is_repeat:  # It may be older than the series' payload.
+            fresh = replace(fresh, payload=head.payload)
+        changed, outcome = rule(head, fresh, if_absent=False)
         turn.put(queue, {head.id: changed})
         store(turn, queue, id, replace(old, payload=new.payload))
         warning = advice.KEPT_OCCURRENCE if outcome is Outcome.CONFLICT else None
