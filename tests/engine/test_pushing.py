@@ -78,8 +78,8 @@ async def test_a_frozen_subscriber_does_not_use_up_attempts_while_another_works(
 async def test_an_offer_that_uses_up_the_turn_and_is_declined_goes_to_the_next_subscriber(
     bell, queue, monkeypatch
 ):
-    await queue.schedule("a", due_ms=0)
     async with queue.subscribe(lease="1s"), queue.subscribe() as batches:
+        await queue.schedule("a", due_ms=0)
         await queue.schedule("b", due_ms=0)
         await (await next_batch(batches)).ack()  # The frozen subscriber is now the first to be asked.
         monkeypatch.setattr("duebell.engine.core.turn.ALLOWANCE_ROWS", 30)
