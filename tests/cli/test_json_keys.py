@@ -12,7 +12,7 @@ from tests.support.waiting import killed_at_the_end
 
 pytestmark = pytest.mark.long
 
-IMPORTED = "dry_run created replaced exists conflict repeated_rows past_rows_skipped"
+IMPORTED = "dry_run encoding created replaced exists conflict repeated_rows past_rows_skipped"
 WITH_A_DAEMON = {
     "schedule q a --in 1h": "id outcome due_ms",
     "reschedule q a --in 2h": "id outcome",
