@@ -49,6 +49,7 @@ from duebell.wire.derived import (
     RecurringResult,
 )
 from duebell.wire.forecasts import Forecast, Spike
+from duebell.wire.groups import Group, GroupPage
 from duebell.wire.payments import LedgerEntry, LedgerPage, Reconciliation
 from duebell_storage.records import State
 
@@ -68,6 +69,8 @@ __all__ = [
     "Event",
     "Forbidden",
     "Forecast",
+    "Group",
+    "GroupPage",
     "InvalidRequest",
     "Job",
     "LedgerEntry",

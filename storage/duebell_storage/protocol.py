@@ -17,6 +17,10 @@ class Conflict(StoreError):
     """Another daemon got in this transaction's way. Nothing has landed: undo it, and do it again."""
 
 
+class Busy(StoreError):
+    """A shared store cannot be used until its server is back, or someone else has finished. Connect again."""
+
+
 class Damaged(StoreError):
     """A read met something that is not as it was written. Undo the transaction; other work can go on."""
 
@@ -85,6 +89,10 @@ class Shared(Protocol):
     async def finished_among(self, queue: str, ids: Collection[str]) -> list[str]:
         """Those that are finished, or tombstones. It locks none, for a `take` would skip a locked event."""
 
+    @property
+    def waited_ms(self) -> int:
+        """How long ago this transaction's time was read. It may have waited for locks since."""
+
     async def confirm_absent(self, queue: str) -> None:
         """Raise `Conflict` if another daemon has made this queue since the transaction began."""
 
@@ -127,6 +135,10 @@ class Store(Protocol):
     def backlog_bytes(self) -> int:
         """How much it has to catch up on."""
 
+    @property
+    def is_damaged(self) -> bool:
+        """Whether it has met damage since it was opened, even if it could pass over that."""
+
     def counts(self, queue: str) -> Mapping[State, int]:
         """For each state that the queue's events can be in. As of the latest `refresh`."""
 
@@ -150,6 +162,17 @@ class Store(Protocol):
 
     async def load(self, queue: str, ids: Collection[str]) -> dict[str, Event]:
         """The events that have these ids."""
+
+    async def load_available(self, queue: str, due_times: Mapping[str, int]) -> dict[str, Event]:
+        """As `load`, for events that are thought to be scheduled for these times.
+
+        It leaves out those that another daemon has locked, and those that are damaged.
+        """
+
+    async def first_in_groups(
+        self, queue: str, starts: Mapping[str, Position], *, limit: int
+    ) -> dict[str, list[Position]]:
+        """For each group, the `place_in_group` of its first scheduled events from that place on, in order."""
 
     async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
         """The first events of a state by timer, then id. The caller must `stage` or `put_back` each."""

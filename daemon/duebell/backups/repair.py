@@ -10,12 +10,14 @@ import anyio
 from duebell.backups.migration import next_step
 from duebell.engine.clock import LeaseClock, SystemClock
 from duebell.engine.features.deadlines.table import DEADLINES
+from duebell.engine.features.groups import recounting
 from duebell.engine.features.once.restoring import doubt_everything
 from duebell.engine.features.recurring.series import SERIES
 from duebell.wire.names import is_derived, is_hidden, owner_of, parent_of
 from duebell_storage.embedded import Sizes, open_store
 from duebell_storage.embedded.copies import require_store, restoring
 from duebell_storage.embedded.salvage import Salvage, salvage
+from duebell_storage.groups import holds_groups
 from duebell_storage.protocol import Store
 from duebell_storage.records import Event, Gate, Occurrence, State
 
@@ -92,12 +94,30 @@ class _Rebuild:
         # Hidden queues go first, so that it is known which series are lost when their occurrences come.
         for queue, row in sorted(self._damaged.queues.items(), key=lambda item: not is_hidden(item[0])):
             store.stage_queue(queue, row.settings)
-            await self._copy_queue(queue, expected=sum(row.counts.values()))
+            if holds_groups(queue):
+                await self._copy_groups(queue)
+            else:
+                await self._copy_queue(queue, expected=sum(row.counts.values()))
         await store.commit(self._reading)
         if self._may_pay_again:
             await doubt_everything(store, self._reading)
             once_queues = [queue for queue, settings in store.queues.items() if settings.once]
             self.result.in_doubt = {queue: store.counts(queue)[State.IN_DOUBT] for queue in once_queues}
+
+    async def _copy_groups(self, queue: str) -> None:
+        """Groups are counted again from the events that are left, so only their overrides are kept."""
+        unread = sum(self._damaged.queues[queue].counts.values())
+
+        def kept() -> Iterator[Event]:
+            nonlocal unread
+            for record in self._damaged.events(queue):
+                unread -= 1
+                if emptied := recounting.without_events(record):
+                    yield emptied
+
+        await self._add(queue, kept())
+        if unread > 0:
+            self._warn(queue, f"{unread:,} groups of queue {owner_of(queue)} have lost any override they had")
 
     async def _copy_queue(self, queue: str, *, expected: int) -> None:
         await self._add(queue, self._damaged.events(queue))
@@ -118,7 +138,8 @@ class _Rebuild:
         """Their ids would make the series skip those times, once it is set again."""
         if ids := self._left_over:
             self._left_over = []
-            self._store.stage(queue, await self._store.load(queue, ids), dict.fromkeys(ids))
+            self._store.stage(queue, dropped := await self._store.load(queue, ids), dict.fromkeys(ids))
+            await recounting.recount(self._store, queue, dropped.values(), ())
             await self._store.commit(self._reading)
 
     async def _look_for_the_rest(self, queue: str) -> list[str]:
@@ -151,6 +172,7 @@ class _Rebuild:
                     if _is_untried_occurrence(event) and parent_of(event.id) in lost_series:
                         self._left_over.append(event.id)
             self._store.stage(queue, {}, new)
+            await recounting.recount(self._store, queue, (), filter(None, new.values()))
             await self._store.commit(self._reading)
             await self._store.prepare()
 

@@ -21,6 +21,7 @@ from duebell.cli import (
     drill,
     events,
     forecast,
+    groups,
     importing,
     load,
     queues,
@@ -58,6 +59,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., object]]] = {
         "forecast": forecast.forecast,
         "list": events.list_events,
         "show": events.show,
+        "groups": groups.groups,
         "audit": queues.audit,
     },
     "Steer": {

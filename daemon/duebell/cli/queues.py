@@ -10,7 +10,7 @@ from duebell.engine.clock import SystemClock
 from duebell.engine.features.once.holding import WHAT_TO_DO
 from duebell.errors import InvalidRequest
 from duebell.times import moment_ms, show_duration
-from duebell.wire.answers import MAX_OVERDUE, AuditEntry, QueuePolicy, Queues, QueueStatus
+from duebell.wire.answers import MAX_OVERDUE, AuditEntry, QueueGroups, QueuePolicy, Queues, QueueStatus
 from duebell_storage.records import State
 
 _NOTES = {
@@ -22,9 +22,14 @@ _NOTES = {
     "consumers_full": "consumers full",
     "rate_limit": "at its rate limit",
     "max_in_flight": "at its max_in_flight",
+    "groups": "waiting for their groups",
     "webhook_down": "its webhook is failing",
     "storage": "storage is catching up",
 }
+_DAMAGED = (
+    "The store is damaged, so events may be missing from deliveries, lists and these figures. "
+    "The daemon's log says where, and `duebell check --data DIR` lists all damage."
+)
 _IDS_SHOWN = 5
 
 
@@ -44,8 +49,10 @@ async def status(queue: str | None = None, /, *, json: Json = False) -> None:
     if queue is not None and not json and (policy := statuses[0].policy):
         print()
         print_table([], _settings(policy))
-    if overview.config_error is not None:
-        warning = f"The latest reload was rejected, and the old config is in force: {overview.config_error}"
+    warnings = [_DAMAGED] if any(status.store_damaged for status in statuses) else []
+    if (cause := overview.config_error) is not None:
+        warnings.append(f"The latest reload was rejected, and the old config is in force: {cause}")
+    for warning in warnings:
         print(warning, file=sys.stderr) if json else print_table([], [[""], [warning]])
 
 
@@ -125,7 +132,13 @@ def _settings(policy: QueuePolicy) -> list[tuple[str, object]]:
         ("spread", show_duration(policy.spread_ms)),
         ("rate_limit", policy.rate_limit or "none"),
         ("max_in_flight", policy.max_in_flight or "none"),
+        *([] if policy.groups is None else [("groups", _group_settings(policy.groups))]),
     ]
+
+
+def _group_settings(groups: QueueGroups) -> str:
+    in_flight = "ordered" if groups.ordered else f"max_in_flight {groups.max_in_flight or 'none'}"
+    return f"{in_flight}, rate_limit {groups.rate_limit or 'none'}"
 
 
 def _action(entry: AuditEntry) -> list[object]:

@@ -38,6 +38,8 @@ class Options:
     """A name that is not one of ours renames a field of the payload. An empty heading means no column."""
     dates: Dates = field(default_factory=Dates)
     deadlines: bool = False
+    has_groups: bool = False
+    """Whether the queue has groups. Otherwise a column `group` is a field of the payload."""
     defaults: Mapping[str, object] = field(default_factory=dict)
     """For the deadlines that have no such cell."""
     requested: Sequence[str] = ()
@@ -45,7 +47,8 @@ class Options:
 
     @property
     def names(self) -> Sequence[str]:
-        return (*OF_AN_EVENT, *OF_A_DEADLINE, *self.requested) if self.deadlines else OF_AN_EVENT
+        names = (*OF_AN_EVENT, "group") if self.has_groups else OF_AN_EVENT
+        return (*names, *OF_A_DEADLINE, *self.requested) if self.deadlines else names
 
 
 @dataclass(frozen=True)
@@ -175,7 +178,7 @@ def _item(layout: _Layout, cells: Sequence[Cell], options: Options) -> dict[str,
     for name in ("tags", "before"):
         if text := texts.get(name):
             item[name] = _listed(name, text)
-    for name in ("time_of_day", *ON_REQUEST):
+    for name in ("time_of_day", "group", *ON_REQUEST):
         if text := texts.get(name):
             item[name] = text
     payload = _payload(cells[layout.ours["payload"]]) if "payload" in layout.ours else None

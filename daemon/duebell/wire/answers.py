@@ -105,6 +105,7 @@ class Event(Carrier):
     occurrence_ms: int | None = None
     max_attempts: int | None = None
     """None if its queue's applies."""
+    group: str | None = None
 
     @cached_property
     def result(self) -> Any:
@@ -122,6 +123,7 @@ class Leased(Carrier, omit_defaults=True):
     before: str | None = None
     recurring_id: str | None = None
     occurrence_ms: int | None = None
+    group: str | None = None
 
 
 class Leases(Struct):
@@ -181,6 +183,14 @@ class QueueBackoff(Struct, Plain):
     jitter: float
 
 
+class QueueGroups(Struct, Plain):
+    """What holds for each group that has no override."""
+
+    ordered: bool
+    max_in_flight: int | None
+    rate_limit: str | None
+
+
 class QueuePolicy(Struct, Plain):
     """The settings that are in force on the daemon that answers."""
 
@@ -191,6 +201,7 @@ class QueuePolicy(Struct, Plain):
     spread_ms: int
     rate_limit: str | None
     max_in_flight: int | None
+    groups: QueueGroups | None = None
 
 
 class QueueStatus(Struct, Plain):
@@ -220,6 +231,8 @@ class QueueStatus(Struct, Plain):
     """None only from a daemon that is too old to say."""
     config_error: str | None = None
     """Why this daemon rejected the latest reload of its config, if it did."""
+    store_damaged: bool = False
+    """Whether this daemon has met damage, in any queue. Events may then be missing from every answer."""
 
 
 class Queues(Struct):

@@ -52,6 +52,7 @@ class Put(Request):
     revision: Revision | None = None
     if_changed: bool = False
     max_attempts: MaxAttempts | None = None
+    group: Tag | None = None
 
 
 class NewEvent(Put, kw_only=True):
@@ -75,6 +76,7 @@ class List(Request):
     to_ms: Millis = MAX_TIME_MS
     limit: Limit = 100
     cursor: str | None = None
+    group: Tag | None = None
 
 
 class Period(Request):
@@ -96,6 +98,7 @@ class Cancel(Request):
     cursor: str | None = None
     all: bool = False
     dry_run: bool = False
+    group: Tag | None = None
 
 
 class RetryDead(Request):
@@ -106,6 +109,7 @@ class RetryDead(Request):
     error: Annotated[str, Meta(min_length=1, max_length=1000)] | None = None
     since_ms: Millis | None = None
     dry_run: bool = False
+    group: Tag | None = None
 
 
 class DeleteQueue(Request):

@@ -7,6 +7,7 @@ import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
 from typing import Any, Self
 
 import anyio
@@ -15,12 +16,14 @@ import msgspec
 from duebell_storage.cluster import joining, reads, schema
 from duebell_storage.cluster.hints import Hints
 from duebell_storage.cluster.history import LOST
+from duebell_storage.cluster.note import Commit, Note
 from duebell_storage.cluster.notifier import Notifier
 from duebell_storage.cluster.reads import SEPARATOR
-from duebell_storage.cluster.session import POOLED, Away, Busy, Session
+from duebell_storage.cluster.session import POOLED, Away, Session
 from duebell_storage.cluster.writes import Writes
 from duebell_storage.documents import referenced_by, store_apart, with_texts
-from duebell_storage.protocol import Conflict, History, Query, Snapshot, StoreError, Unsupported
+from duebell_storage.groups import holds_groups
+from duebell_storage.protocol import Busy, Conflict, History, Query, Snapshot, StoreError, Unsupported
 from duebell_storage.records import (
     MINUTE_MS,
     ORDINARY,
@@ -46,18 +49,23 @@ _MOST_COUNTED = 200_000
 _POLLS_TO_FORGET = 300
 """After this many polls, a queue that nobody waits on any more stops being polled."""
 _STATE_OF = {code: state for state, code in STATE_CODE.items()}
+_PLACES = msgspec.json.Decoder(list[tuple[int, int, str]])
 
 
 @asynccontextmanager
 async def open_store(
-    url: str, *, keeps_time: bool = True, on_wait: Callable[[str], Awaitable[None]] | None = None
+    url: str,
+    *,
+    keeps_time: bool = True,
+    on_wait: Callable[[str], Awaitable[None]] | None = None,
+    folder: Path | None = None,
 ) -> AsyncIterator["ClusterStore"]:
     """Only on asyncio. `keeps_time` is false for a caller with a clock of its own.
 
     While it has to wait for the server or for others, it tells `on_wait` why every few seconds.
-    Without that, it gives up.
+    Without that, it gives up. `folder` is where it keeps its `Note`.
     """
-    store = ClusterStore(url, keeps_time=keeps_time)
+    store = ClusterStore(url, keeps_time=keeps_time, folder=folder)
     async with task_group() as tasks:
         try:
             while True:
@@ -82,8 +90,9 @@ async def open_store(
 class ClusterStore:
     congested = False
     backlog_bytes = 0
+    is_damaged = False
 
-    def __init__(self, url: str, *, keeps_time: bool) -> None:
+    def __init__(self, url: str, *, keeps_time: bool, folder: Path | None = None) -> None:
         self.notifier = Notifier(url, self._on_notified)
         self.on_change: Callable[[], None] = lambda: None
         self.daemons = 1
@@ -93,6 +102,7 @@ class ClusterStore:
         self._id = secrets.randbits(63)
         self._polls = itertools.count(1)
         self._last_commit: tuple[int, int] | None = None
+        self._note = Note(folder if keeps_time else None)  # Its time is compared with the database's.
         self._hints = Hints()
 
     @property
@@ -100,6 +110,7 @@ class ClusterStore:
         return self
 
     async def close(self) -> None:
+        self._note.close()
         session, self._open = self._open, None
         if session is not None:
             await session.close()
@@ -107,7 +118,7 @@ class ClusterStore:
     async def reload(self) -> None:
         await self.close()
         self._session = self._open = await Session.open(self._url, checks_pooler=True)
-        joined = await joining.join(self._session, self._last_commit)
+        joined = await joining.join(self._session, self._last_commit, self._note)
         self._stripe, self._identity, self.last_reading = joined.stripe, joined.identity, joined.last_reading
         self.history, self.recovered_to = joined.history, joined.recovered_to
         self._last_commit = None if joined.history is History.LOST else self._last_commit
@@ -152,6 +163,10 @@ class ClusterStore:
     @property
     def has_changes(self) -> bool:
         return self._hints.has_changes
+
+    @property
+    def waited_ms(self) -> int:
+        return round(1000 * (time.monotonic() - self._began_at)) if self._keeps_time else 0
 
     def changed_queues(self) -> Collection[str]:
         changed, self._hints.changed = self._hints.changed, set()
@@ -225,6 +240,25 @@ class ClusterStore:
             rows.update({event.id: event for event in reads.decode_events(json)})
         return {id: event for id in ids if (event := rows[id])}
 
+    async def load_available(self, queue: str, due_times: Mapping[str, int]) -> dict[str, Event]:
+        rows = self._rows.setdefault(queue, {})
+        if missing := due_times.keys() - rows.keys():
+            parameters = {"queue": queue, "ids": SEPARATOR.join(missing)}
+            [(json,)] = await self._session.run(reads.BY_ID_UNLESS_LOCKED, parameters)
+            rows.update({event.id: event for event in reads.decode_events(json)})
+        return {id: event for id in due_times if (event := rows.get(id))}
+
+    async def first_in_groups(
+        self, queue: str, starts: Mapping[str, Position], *, limit: int
+    ) -> dict[str, list[Position]]:
+        sql, lists = reads.first_in_groups(starts, ordered=self.queues[queue].ordered)
+        found: list[list[Position]] = [[] for _ in starts]
+        for index, time_ms, key in _PLACES.decode(
+            (await self._read(sql, queue=queue, limit=limit, **lists))[0]
+        ):
+            found[index].append((time_ms, key))
+        return dict(zip(starts, map(sorted, found), strict=True))
+
     async def take(self, queue: str, state: State, *, until_ms: int, limit: int) -> list[Event]:
         if limit <= 0 or not (state in ORDINARY or self.queues[queue].once):
             return []
@@ -294,9 +328,8 @@ class ClusterStore:
         del self.queues[queue]
 
     def stage_window(self, queue: str, window: Window) -> None:
-        if self._keeps_time:  # This turn may have waited for locks since its time was read.
-            waited_ms = round(1000 * (time.monotonic() - self._began_at))
-            window = (*window[:-1], (max(window[-1][0], self._now.lease_ms + waited_ms), window[-1][1]))
+        if self._keeps_time:
+            window = (*window[:-1], (max(window[-1][0], self._now.lease_ms + self.waited_ms), window[-1][1]))
         self._writes.windows[queue] = window
         self._writes.any = True
 
@@ -322,6 +355,7 @@ class ClusterStore:
         await self._session.script("COMMIT")
         if commits is not None:
             self._last_commit, self.last_reading = (self._id, commits), reading
+            self._note.write(Commit(self._id, commits, reading.wall_ms))
             for (queue, state), change in writes.counts.items():
                 self._counts.setdefault(queue, Counter())[state] += change
             self._windows.update(writes.windows)
@@ -422,6 +456,7 @@ class ClusterStore:
         some = [self._round_robin.popleft() for _ in range(min(len(self._round_robin), _QUEUES_PER_POLL))]
         if next(self._polls) % _POLLS_TO_FORGET == 0:
             self._hints.invalidate(self._hints.awaited)
+        some += filter(holds_groups, self._hints.awaited)
         lists = {"queues": SEPARATOR.join(some), "awaited": SEPARATOR.join(self._hints.awaited)}
         for queue, code, time_ms in await self._session.run(reads.TIMERS, lists):
             state = _STATE_OF[code]

@@ -2,23 +2,24 @@
 
 import logging
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from functools import cache
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import anyio
 import msgspec
 import structlog
 
-from duebell_storage.embedded import checksums
+from duebell_storage.embedded import checksums, group_reads
 from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.spans import Span
 from duebell_storage.embedded.summary import Summary, read_summary, summary_sql
 from duebell_storage.protocol import Damaged, Snapshot, StoreError
-from duebell_storage.records import STATE_CODE, Event, Position, State
+from duebell_storage.records import GROUP_TAG, STATE_CODE, Event, Position, State, order_tags_from
 
 log = structlog.wrap_logger(logging.getLogger("duebell.storage"))
 
@@ -26,6 +27,7 @@ _CHUNK_BYTES = 2**20
 _MOST_DAMAGED = 10_000
 """How many damaged rows one read passes over, and how many are logged."""
 _POSITIONS = msgspec.json.Decoder(list[Position])
+_PLACES = msgspec.json.Decoder(list[tuple[int, list[Position]]])
 _DOCUMENT_SIZES = msgspec.json.Decoder(list[tuple[int, int | None, int | None]])
 
 
@@ -67,6 +69,10 @@ _BY_ID = f"""
     CROSS JOIN ids ON ids.queue = :queue AND ids.id = wanted.value
     LEFT JOIN events ON events.queue = :queue AND state IN {tuple(STATE_CODE.values())}
         AND events.due_ms = ids.due_ms AND events.id = ids.id"""
+_BY_KEY = f"""
+    SELECT {_event_columns("wanted")} FROM (SELECT key AS id, value AS due_ms FROM json_each(:keys)) AS wanted
+    LEFT JOIN events ON events.queue = :queue AND state = 0
+        AND events.due_ms = wanted.due_ms AND events.id = wanted.id"""
 _LAST_DUE = """
     SELECT max((SELECT max(due_ms) FROM events WHERE queue = :queue AND state = states.value))
     FROM json_each(:states) AS states"""
@@ -92,6 +98,8 @@ class Table:
     def __init__(self, *, writer: Database, reader: Database, descriptor: int) -> None:
         self.writer = writer
         self.closed = False
+        self.on_damage: Callable[[], None] = lambda: None
+        writer.report = reader.report = self.report
         self._reader = reader
         self._descriptor = descriptor
         self._writing = anyio.Lock()
@@ -122,6 +130,11 @@ class Table:
             raise self.report_event(queue, min(unreadable))
         return events
 
+    async def find_scheduled(self, queue: int, due_times: Mapping[str, int]) -> list[Event]:
+        """With its whole key, an event takes one search in place of ten. Damaged ones are left out."""
+        keys = msgspec.json.encode(dict(sorted(due_times.items(), key=itemgetter(1)))).decode()
+        return (await self._read_events(_BY_KEY, {"queue": queue, "keys": keys}))[0]
+
     async def page(self, queue: int, span: Span, *, limit: int) -> list[Event]:
         """The span's first sound events, in no particular order."""
         extra = 0
@@ -141,9 +154,27 @@ class Table:
         except ValueError:
             raise self.report(f"an index of queue {self._name(queue)} cannot be read") from None
 
+    async def first_in_groups(
+        self, queue: int, starts: Mapping[str, Position], *, limit: int, ordered: bool
+    ) -> list[tuple[str, list[Position]]]:
+        """Each group's first places, in no particular order. They are read from the index alone."""
+        wanted = [
+            order_tags_from(group, start) if ordered else (GROUP_TAG + group, *start)
+            for group, start in starts.items()
+        ]
+        sql = group_reads.FIRST_BY_ARRIVAL if ordered else group_reads.FIRST_BY_TIME
+        parameters = {"queue": queue, "wanted": msgspec.json.encode(wanted).decode(), "limit": limit}
+        [(data,)] = await self._reader.run(sql, parameters)
+        groups = list(starts)
+        try:
+            return [(groups[index], places) for index, places in _PLACES.decode(data)]
+        except ValueError:
+            raise self.report(f"an index of queue {self._name(queue)} cannot be read") from None
+
     def report(self, what: str) -> Damaged:
         """Log this damage unless that has been done, and return an error for it."""
         error = checksums.damaged(self._reader.path, what)
+        self.on_damage()
         if what not in self._logged and len(self._logged) < _MOST_DAMAGED:
             self._logged.add(what)
             log.error("the store is damaged; what is damaged is not delivered", cause=str(error))

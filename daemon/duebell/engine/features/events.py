@@ -8,12 +8,12 @@ import anyio
 from duebell.engine.core import views
 from duebell.engine.core.call import Call
 from duebell.engine.core.turn import Turn
+from duebell.engine.features.selection import Selection
 from duebell.errors import NoSuchQueue, NotFound
 from duebell.wire import answers, requests
 from duebell.wire.answers import Result
 from duebell.wire.reading import read_cursor, write_cursor
 from duebell_storage.documents import map_documents
-from duebell_storage.protocol import Query
 from duebell_storage.records import DocumentRef, Event, State
 
 
@@ -50,15 +50,11 @@ async def _wait_for_finish(call: Call, id: str, wait_ms: int) -> answers.Event |
 
 
 async def page(call: Call, request: requests.List) -> answers.Page:
-    query = Query(
-        states=[request.state]
-        if request.state
-        else [state for state in State if state is not State.TOMBSTONE],
-        tag=request.tag,
-        start=max((request.from_ms, ""), read_cursor(request.cursor)),
-        until_ms=request.to_ms,
-        limit=requests.capped(request.limit),
-    )
+    states = [request.state] if request.state else [state for state in State if state is not State.TOMBSTONE]
+    selection = Selection(states=states, tag=request.tag, group=request.group)
+    selection.check(call.policy)
+    start = max((request.from_ms, ""), read_cursor(request.cursor))
+    query = selection.query(start=start, until_ms=request.to_ms, limit=requests.capped(request.limit))
 
     async def step(turn: Turn) -> answers.Page:
         events, following = await turn.page(call.queue, query)
