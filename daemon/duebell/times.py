@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from duebell.errors import InvalidRequest
@@ -26,10 +27,7 @@ def duration_ms(value: timedelta | str) -> int:
     if isinstance(value, timedelta):
         total_ms = -(value // -MILLISECOND)
     elif isinstance(value, str) and _DURATION.fullmatch(value.strip()):
-        total_ms = sum(
-            -(-int(whole + fraction) * UNIT_MS[unit] // 10 ** len(fraction))
-            for whole, fraction, unit in re.findall(_PART, value)
-        )
+        total_ms = _sum_of_parts(value)
     else:
         raise InvalidRequest(
             f'expected a duration in ms, s, m, h, d or w, such as "30s" or "1h30m", got {value!r:.40}'
@@ -37,6 +35,14 @@ def duration_ms(value: timedelta | str) -> int:
     if not 0 <= total_ms <= MAX_TIME_MS:
         raise InvalidRequest(f"expected a duration from 0 to 10^18 ms, got {value!s:.40}")
     return total_ms
+
+
+@lru_cache(maxsize=64)
+def _sum_of_parts(duration: str) -> int:
+    parts = re.findall(_PART, duration)
+    return sum(
+        -(-int(whole + fraction) * UNIT_MS[unit] // 10 ** len(fraction)) for whole, fraction, unit in parts
+    )
 
 
 class Rate(NamedTuple):

@@ -73,7 +73,8 @@ class BlockingConnection(Connection):
     def _set_timeout(self) -> None:
         if (left_s := self._give_up_at - time.monotonic()) <= 0:
             raise TimeoutError
-        self._socket.settimeout(left_s)
+        if abs(left_s - (self._socket.gettimeout() or 0)) > left_s / 100:  # Setting it is a system call.
+            self._socket.settimeout(left_s)
 
 
 class Direct:

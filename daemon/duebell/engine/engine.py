@@ -45,9 +45,8 @@ async def open_engine(
     clock: Clock | None = None,
     random: Random | None = None,
     on_progress: OnProgress = lambda _: anyio.lowlevel.checkpoint(),
-    owns_loop: bool = False,
 ) -> AsyncIterator["Engine"]:
-    opening = open_store(folder, config, keeps_time=clock is None, on_wait=on_progress, may_block=owns_loop)
+    opening = open_store(folder, config, keeps_time=clock is None, on_wait=on_progress)
     try:
         async with opening as store, task_group() as tasks:
             actor = Actor(store, config, REACTIONS, clock or SystemClock(), random or SystemRandom())

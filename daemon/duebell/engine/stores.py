@@ -24,11 +24,11 @@ def address_of(config: Config) -> str | None:
 
 
 def open_store(
-    folder: Path, config: Config, *, keeps_time: bool, on_wait: OnWait, may_block: bool
+    folder: Path, config: Config, *, keeps_time: bool, on_wait: OnWait
 ) -> AbstractAsyncContextManager[Store]:
     if url := address_of(config):
         return cluster_store(url, keeps_time=keeps_time, on_wait=on_wait, folder=folder)
-    return embedded.open_store(folder, config.storage, may_block=may_block)
+    return embedded.open_store(folder, config.storage)
 
 
 def cluster_store(

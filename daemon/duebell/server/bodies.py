@@ -19,6 +19,9 @@ from duebell.errors import NotStarted
 from duebell.wire.reading import check_request_size
 from duebell.wire.requests import MAX_REQUEST_BYTES
 
+HAS_ARRIVED = "duebell.has_arrived"
+"""A key of the scope, from the moment when the whole request is there."""
+
 _TINY_BYTES = 8 * 2**10
 """Bodies up to this size need no share: the number of calls that may wait bounds them."""
 _SMALL_BYTES = 512 * 2**10
@@ -179,8 +182,10 @@ async def read_body(request: Request, allowance: Allowance, until: AsyncExitStac
         return upload.read()
 
 
-async def _receive_start(request: Request) -> tuple[bytearray, bool]:
+async def _receive_start(request: Request) -> tuple[bytes | bytearray, bool]:
     """All of a tiny body, or enough of another to show that it is not tiny; and whether more is to come."""
+    if HAS_ARRIVED in request.scope:  # Most have, and then a timeout would be the dearest part.
+        return await _receive(request)
     start, has_more = bytearray(), True
     with anyio.move_on_after(_SILENCE_S):
         while has_more and len(start) <= _TINY_BYTES:

@@ -20,6 +20,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 
 from duebell.config.settings import Limits
 from duebell.errors import NotStarted
+from duebell.server.bodies import HAS_ARRIVED
 from duebell.server.listeners import BACKLOG
 from duebell.server.responses import problem
 
@@ -34,7 +35,7 @@ _CROWDED = problem(503, "too many connections are open", type=NotStarted.type)
 
 
 class _HeadWithBody:
-    """Stands in for one response's transport. uvicorn writes a head by itself, which wakes the client twice."""
+    """Stands in for one response's transport. uvicorn writes a head alone, which wakes the client twice."""
 
     def __init__(self, transport: asyncio.Transport, cycle: RequestResponseCycle) -> None:
         self._transport, self._cycle = transport, weakref.proxy(cycle)
@@ -83,6 +84,10 @@ class _Connection(HttpToolsProtocol):
         super().on_headers_complete()
         if self.scope["method"] != "HEAD":  # Its answer has a length, and no body.
             self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.transport, self.cycle))
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        self.scope[HAS_ARRIVED] = True  # type: ignore[literal-required]
 
     def on_response_complete(self) -> None:
         self._free_since = time.monotonic()

@@ -89,7 +89,7 @@ async def _serve(
         early = EarlyServers(listeners, config, lambda: starting.status)
         async with (
             early.running(),
-            open_engine(data, config, on_progress=start.note, owns_loop=__import__("os").environ.get("INPLACE","1")=="1") as engine,
+            open_engine(data, config, on_progress=start.note) as engine,
             background() as own_tasks,
         ):
             await early.stop()

@@ -27,7 +27,6 @@ class Statement(NamedTuple):
 
 
 _BUSY_TIMEOUT_S = 5.0
-_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_CONSTRAINT_PRIM", "SQLITE_NOTADB")
 
 
 @contextmanager
@@ -44,7 +43,6 @@ class Database:
     """Every failure is a `StoreError` that names the file. Callers shield their calls from cancellation."""
 
     _connection: aiosqlite.Connection
-    _beneath: sqlite3.Connection
 
     def __init__(self, path: Path, portal: BlockingPortal | None) -> None:
         self.path = path
@@ -53,7 +51,6 @@ class Database:
         self._portal = portal
         # The user's own threads must not be able to use up the slots that a commit needs.
         self._limiter = anyio.CapacityLimiter(2)
-        self._under_way = 0
 
     @classmethod
     async def open(cls, path: Path, portal: BlockingPortal | None, pragmas: Iterable[str]) -> Self:
@@ -72,28 +69,12 @@ class Database:
         """
         return list(await self._run(self._connection.execute_fetchall, sql, parameters))
 
-    async def run_in_place(self, sql: str, parameters: Parameters) -> None:
-        """As `run`, but it blocks the event loop. That saves two changes of thread."""
-        if self._under_way:
-            await self.run(sql, parameters)
-            return
-        try:
-            self._beneath.execute(sql, parameters)
-        except (sqlite3.Error, OSError) as error:
-            raise self._failure(error) from error
-
     async def transact(self, statements: Iterable[Statement]) -> None:
         """Run all of the statements or none."""
         await self._run(self._transact, statements)
 
     async def _connect(self, pragmas: Iterable[str]) -> None:
-        def connect() -> sqlite3.Connection:
-            self._beneath = sqlite3.connect(
-                self.path, isolation_level=None, timeout=_BUSY_TIMEOUT_S, check_same_thread=False
-            )
-            return self._beneath
-
-        self._connection = await aiosqlite.Connection(connect, iter_chunk_size=64)
+        self._connection = await aiosqlite.connect(self.path, isolation_level=None, timeout=_BUSY_TIMEOUT_S)
         try:
             for pragma in pragmas:
                 await self._connection.execute_fetchall(f"PRAGMA {pragma}")
@@ -114,18 +95,14 @@ class Database:
             raise
 
     async def _run(self, function: Callable[..., Awaitable[T]], *arguments: object) -> T:
-        self._under_way += 1
         try:
             if self._portal is None:
                 return await function(*arguments)
             started = self._portal.start_task_soon(function, *arguments)
             return await anyio.to_thread.run_sync(started.result, limiter=self._limiter)
         except (sqlite3.Error, OSError) as error:
-            raise self._failure(error) from error
-        finally:
-            self._under_way -= 1
-
-    def _failure(self, error: Exception) -> StoreError:
-        if getattr(error, "sqlite_errorname", "").startswith(_DAMAGE):
-            return self.report(str(error))
-        return StoreError(f"{self.path}: {error}")
+            if getattr(error, "sqlite_errorname", "").startswith(
+                ("SQLITE_CORRUPT", "SQLITE_CONSTRAINT_PRIM", "SQLITE_NOTADB")
+            ):
+                raise self.report(str(error)) from error
+            raise StoreError(f"{self.path}: {error}") from error

@@ -1,6 +1,5 @@
 """The journal: one numbered entry for each commit, appended and later trimmed."""
 
-import time
 from collections.abc import AsyncIterator
 
 import msgspec
@@ -18,8 +17,6 @@ TABLES = (
 )
 
 _REPLAY_ROWS = 256
-_BRIEF_BYTES = 4096
-_BRIEF_S = 0.002
 _APPEND = "INSERT INTO entries VALUES (?, ?, ?)"
 _READ = """
     SELECT number, CAST(entry AS BLOB), CAST(checksum AS INTEGER) FROM entries
@@ -71,17 +68,11 @@ class Journal:
         self._mark = mark
         self.last = 0
         """The number of the latest entry."""
-        self.may_block = False
-        """Whether a small entry may be written on the event loop's own thread, while the disk is quick."""
-        self._took_s = 0.0
 
     async def append(self, entry: Entry) -> int:
         """Return the entry's size, once it is on disk."""
         number, data = self.last + 1, _encode(entry)
-        is_brief = self.may_block and len(data) <= _BRIEF_BYTES and self._took_s <= _BRIEF_S
-        run, began_at = self._database.run_in_place if is_brief else self._database.run, time.perf_counter()
-        await run(_APPEND, (number, data, checksum(data, number)))
-        self._took_s = time.perf_counter() - began_at
+        await self._database.run(_APPEND, (number, data, checksum(data, number)))
         self.last += 1
         self._mark.set(self.last)
         return len(data)

@@ -37,12 +37,10 @@ class Sizes:
 
 
 @asynccontextmanager
-async def open_store(folder: Path, sizes: Sizes, *, may_block: bool = False) -> AsyncIterator["EmbeddedStore"]:
-    """`may_block` is for a program whose event loop runs nothing but Duebell."""
+async def open_store(folder: Path, sizes: Sizes) -> AsyncIterator["EmbeddedStore"]:
     with locked(folder), side_loop() as portal:
         async with task_group() as tasks:
             store = EmbeddedStore(folder, sizes, portal, tasks)
-            store.may_block = may_block
             try:
                 with anyio.CancelScope(shield=True):
                     await store.open()
@@ -56,7 +54,6 @@ class EmbeddedStore:
     """Staging changes memory at once, and the commit appends it to the journal as one entry."""
 
     shared = None
-    may_block = False
     is_damaged = False
 
     def __init__(self, folder: Path, sizes: Sizes, portal: BlockingPortal | None, tasks: TaskGroup) -> None:
@@ -71,7 +68,6 @@ class EmbeddedStore:
 
     async def open(self) -> None:
         journal, table = await self._files.enter_async_context(open_files(self._folder, self._portal))
-        journal.may_block = self.may_block
         table.on_damage = self._note_damage
         disk = Disk(journal, table, fold_bytes=self._sizes.fold_bytes)
         await disk.recover()
