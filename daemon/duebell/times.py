@@ -27,7 +27,7 @@ def duration_ms(value: timedelta | str) -> int:
     if isinstance(value, timedelta):
         total_ms = -(value // -MILLISECOND)
     elif isinstance(value, str) and _DURATION.fullmatch(value.strip()):
-        total_ms = _sum_of_parts(value)
+        total_ms = _sum_of_parts(value.strip().replace(" ", ""))
     else:
         raise InvalidRequest(
             f'expected a duration in ms, s, m, h, d or w, such as "30s" or "1h30m", got {value!r:.40}'

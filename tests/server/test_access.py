@@ -26,6 +26,8 @@ ALLOWED = {
         "list_deadlines",
         "get_recurring",
         "list_recurring",
+        "list_groups",
+        "get_group",
     },
     "schedule": {
         "amend",
