@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from duebell_storage.records import MAX_TIME_MS, ClockReading, Event, Position, QueueSettings, State, Window
 
@@ -47,6 +47,13 @@ class Query:
         found.sort(key=lambda event: (event.due_ms, event.id))
         following = found[self.limit : self.limit + 1]
         return found[: self.limit], (following[0].due_ms, following[0].id) if following else None
+
+
+class Backlog(NamedTuple):
+    """What `first_due_ms` and `count_due` say of a queue."""
+
+    first_ms: int | None
+    due: int
 
 
 @dataclass(frozen=True)
@@ -151,6 +158,9 @@ class Store(Protocol):
     async def refresh(self, queue: str | None, *, for_limits: bool = False) -> None:
         """Of one queue, or the counts of all. `for_limits` locks out others who ask the same."""
 
+    async def refresh_each(self, queues: Collection[str]) -> None:
+        """As `refresh` for each of these queues, in one read."""
+
     async def first_due_ms(self, queue: str) -> int | None:
         """Of its scheduled events, exactly."""
 
@@ -187,6 +197,12 @@ class Store(Protocol):
 
     async def count_due(self, queue: str, *, until_ms: int, limit: int) -> int:
         """How many scheduled events are due by `until_ms`, counting no further than `limit`."""
+
+    async def backlogs(self, queues: Collection[str], *, until_ms: int, limit: int) -> dict[str, Backlog]:
+        """Of many queues, in one read. `limit` is for each.
+
+        It leaves out a queue that needs reads of its own, such as a damaged one, and never raises `Damaged`.
+        """
 
     async def load_documents(self, events: list[Event]) -> list[Event]:
         """The same events with each document as text."""

@@ -167,8 +167,8 @@ async def large_payloads(contender):
     return {"peak MB": peak_memory_mb(contender.daemon.process.pid)}
 
 
-async def many_queues(contender):
-    """A million events in 10,000 queues, each of which then hands some out."""
+async def many_queues(contender, *, count=10_000):
+    """Each queue gets 100 events, and then delivers some."""
     async with contender.daemon.connect() as bell:
 
         async def fill(names):
@@ -182,18 +182,22 @@ async def many_queues(contender):
             for name in names:
                 assert len(await (await bell.queue(name).claim(10)).ack()) == 10
 
-        shares = measures.in_parts([f"q{number}" for number in range(10_000)], 500)
+        shares = measures.in_parts([f"q{number}" for number in range(count)], count // 20)
         await in_tasks(fill, shares)
         await in_tasks(take, shares)
         start = time.perf_counter()
-        await bell.queues()
-        listed_s, memory = time.perf_counter() - start, peak_memory_mb(contender.daemon.process.pid)
+        assert len(await bell.queues()) == count
+        figures = {"listed in s": round(time.perf_counter() - start, 2)}
+        start = time.perf_counter()
+        text = contender.daemon.request("GET", "/metrics").body
+        figures |= {"metrics in s": round(time.perf_counter() - start, 2), "metrics MB": len(text) // 10**6}
+        figures["peak MB"] = peak_memory_mb(contender.daemon.process.pid)
         contender.daemon.kill()
         start = time.perf_counter()
         contender.daemon.start()
         await bell.queue("q0").claim(1)
         restart_s = time.perf_counter() - start
-    return {"peak MB": memory, "listed in s": round(listed_s, 1), "restart s": round(restart_s, 2)}
+    return figures | {"restart s": round(restart_s, 2)}
 
 
 async def overload(contender):

@@ -16,7 +16,7 @@ from pgqueuer.types import QueueExecutionMode
 
 import duebell
 from duebell_storage.records import Event, State, encode_events
-from tests.benchmarks import measures, peers, scale
+from tests.benchmarks import alone, measures, peers, scale
 from tests.benchmarks.contenders import BATCH, WORKERS, Duebell, in_tasks
 from tests.benchmarks.measures import PAYLOAD, new_id, now_ms, spread
 from tests.cluster import drill
@@ -117,6 +117,12 @@ async def beside_pgqueuer(runs):
     return figures
 
 
+async def many_queues(_):
+    with Postgres(*SETTINGS) as server:
+        async with OnPostgres.on(server.url()) as contender:
+            return await alone.many_queues(contender)
+
+
 async def waking(_):
     """50 events a second, due at once, go in through one daemon to a subscriber on another."""
     late_ms = []
@@ -204,6 +210,7 @@ async def soak(_, *, total=10_000_000, minutes=10):
 
 WORK = {
     "cluster-pgqueuer": beside_pgqueuer,
+    "cluster-many-queues": many_queues,
     "cluster-waking": waking,
     "cluster-availability": availability,
     "cluster-drill": payment_drill,

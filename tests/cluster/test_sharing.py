@@ -214,6 +214,13 @@ async def test_a_daemon_leaves_alone_a_once_queue_that_its_config_lacks(queues, 
         assert ids(await eventually(informed.queue("q").doubts)) == ["a"]
 
 
+async def test_a_queue_of_a_kind_that_the_config_lacks_is_left_out_of_the_list(bells, tmp_path, clock, url):
+    async with open_bell(tmp_path, clock, ONCE | {"auto_create_queues": True, "store": url}) as informed:
+        for name in ("p", "q", "r"):
+            await informed.queue(name).schedule("a", due_ms=0)
+    assert [(status.name, status.overdue) for status in await bells[0].queues()] == [("p", 1), ("r", 1)]
+
+
 async def test_a_turn_that_is_undone_leaves_no_trace_in_a_claim_or_a_stream(bells, queues, monkeypatch):
     store, commit, turns = bells[0].store, bells[0].store.commit, Counter()
 

@@ -118,6 +118,7 @@ async def test_a_change_that_cannot_be_finished_fails_its_queues_calls_and_no_ot
     with pytest.raises(DuebellError, match="cannot finish a change"):
         await queue.status()
     assert await bell.queue("other").schedule("a", due_ms=0) == "created"
+    assert [(status.name, status.overdue) for status in await bell.queues()] == [("other", 1), ("pay", 0)]
 
 
 async def test_a_fault_in_the_store_itself_is_treated_as_a_failed_write(bell, queue, monkeypatch):

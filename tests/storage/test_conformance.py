@@ -142,6 +142,8 @@ async def test_the_first_due_time_and_the_count_of_due_events_are_exact(store):
     async for _ in at_each_stage(store):
         assert await store.first_due_ms("q") == 20
         assert [await store.count_due("q", until_ms=ms, limit=5) for ms in (19, 20, 40, 99)] == [0, 1, 4, 5]
+        for until_ms, due in ((19, 0), (20, 1), (40, 4), (99, 5)):
+            assert await store.backlogs(["q"], until_ms=until_ms, limit=5) == {"q": (20, due)}
 
 
 async def test_pages_go_by_due_time_and_id_across_states_and_say_where_the_next_starts(store):

@@ -87,6 +87,16 @@ async def test_a_damaged_event_is_passed_over_and_named(folder, clock, caplog, h
     assert "small" not in caplog.text
 
 
+@pytest.mark.parametrize("harm", [*TO_THE_EVENT.values(), *BESIDE_THE_RECORD.values()])
+async def test_the_list_of_queues_passes_over_a_damaged_first_event(folder, clock, harm):
+    async with open_bell(folder, clock, CONFIG) as bell:
+        await bell.queue("q").cancel_many(["a", "b"])
+    run_sql(folder / "events.db", harm)
+    async with open_bell(folder, clock, CONFIG) as bell:
+        listed = await bell.queues()
+    assert [status.next_due_ms for status in listed] == [DUE_MS, DUE_MS, DUE_MS + 3]
+
+
 @pytest.mark.parametrize("harm", TO_THE_EVENT.values(), ids=TO_THE_EVENT)
 async def test_a_repair_names_the_lost_event_and_frees_its_id(folder, clock, harm):
     run_sql(folder / "events.db", harm)

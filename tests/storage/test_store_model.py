@@ -81,6 +81,9 @@ class Run:
             5, sum(ms <= until_ms for ms in times)
         )
         assert await self.store.first_due_ms("q") == min(times, default=None)
+        assert await self.store.backlogs(["q"], until_ms=until_ms, limit=5) == {
+            "q": (min(times, default=None), min(5, sum(ms <= until_ms for ms in times)))
+        }
 
     async def load(self):
         ids = self.random.sample(IDS, 8)

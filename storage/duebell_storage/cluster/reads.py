@@ -22,6 +22,7 @@ from duebell_storage.records import (
 SEPARATOR = "\x1f"
 """Joins a list into one parameter. No id, tag or JSON has this character."""
 
+STATE_OF = {code: state for state, code in STATE_CODE.items()}
 _FINISHED_CODES = tuple(STATE_CODE[state] for state in FINISHED)
 
 _EVENTS = msgspec.json.Decoder(list[Event])
@@ -48,6 +49,13 @@ def _first_timer(state: str, queue: str, condition: str = "true") -> str:
     return f"""(
         SELECT timer_ms FROM duebell.events WHERE state = {state} AND queue = {queue} AND {condition}
         AND timer_ms >= 0 ORDER BY timer_ms LIMIT 1)"""
+
+
+def _count_due(queue: str) -> str:
+    return f"""
+        SELECT count(*) FROM (
+            SELECT FROM duebell.events WHERE state = 0 AND queue = {queue} AND timer_ms <= %(until_ms)s
+            AND timer_ms >= 0 LIMIT %(limit)s) AS due"""
 
 
 BEGIN = f"""
@@ -94,15 +102,20 @@ FINISHED_AMONG = f"""
     WHERE (SELECT state FROM duebell.events WHERE id = wanted AND queue = %(queue)s)
         IN {(*_FINISHED_CODES, STATE_CODE[State.TOMBSTONE])}"""
 
-COUNTS = "SELECT queue, state, sum(change)::bigint FROM duebell.counts WHERE queue = %(queue)s GROUP BY 1, 2"
+COUNTS_AND_WINDOWS = f"""
+    SELECT coalesce(json_object_agg(wanted, json_build_array(
+        (SELECT coalesce(json_object_agg(state, sum), '{{}}') FROM (
+            SELECT state, sum(change) FROM duebell.counts WHERE queue = wanted GROUP BY 1) AS totals),
+        coalesce((SELECT rate_window FROM duebell.queues WHERE name = wanted), '[]')::json)), '{{}}')::text
+    FROM unnest({items("queues")}) AS wanted"""
 ALL_COUNTS = "SELECT queue, state, sum(change)::bigint FROM duebell.counts GROUP BY 1, 2"
-WINDOW = "SELECT rate_window FROM duebell.queues WHERE name = %(queue)s"
-LOCKED_WINDOW = f"{WINDOW} FOR NO KEY UPDATE"
 FIRST_DUE = f"SELECT {_first_timer('0', '%(queue)s')}"
-COUNT_DUE = """
-    SELECT count(*) FROM (
-        SELECT FROM duebell.events WHERE state = 0 AND queue = %(queue)s AND timer_ms <= %(until_ms)s
-        AND timer_ms >= 0 LIMIT %(limit)s) AS due"""
+COUNT_DUE = _count_due("%(queue)s")
+# `OFFSET 0` keeps the planner from searching for the first timer once for each use of it.
+BACKLOGS = f"""
+    SELECT name, first_ms, CASE WHEN first_ms <= %(until_ms)s THEN ({_count_due("name")}) ELSE 0 END
+    FROM (SELECT name, {_first_timer("0", "name")} FROM unnest({items("queues")}) AS name OFFSET 0)
+    AS firsts (name, first_ms)"""
 DOCUMENTS = "SELECT number, json FROM duebell.documents WHERE number = ANY(%(numbers)s::bigint[])"
 STILL_HELD = f"""
     SELECT lease, count(*) FROM duebell.events

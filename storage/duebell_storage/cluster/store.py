@@ -14,6 +14,7 @@ import anyio
 import msgspec
 
 from duebell_storage.cluster import joining, reads, schema
+from duebell_storage.cluster.counts import Counts
 from duebell_storage.cluster.hints import Hints
 from duebell_storage.cluster.history import LOST
 from duebell_storage.cluster.note import Commit, Note
@@ -23,7 +24,16 @@ from duebell_storage.cluster.session import POOLED, Away, Session
 from duebell_storage.cluster.writes import Writes
 from duebell_storage.documents import referenced_by, store_apart, with_texts
 from duebell_storage.groups import holds_groups
-from duebell_storage.protocol import Busy, Conflict, History, Query, Snapshot, StoreError, Unsupported
+from duebell_storage.protocol import (
+    Backlog,
+    Busy,
+    Conflict,
+    History,
+    Query,
+    Snapshot,
+    StoreError,
+    Unsupported,
+)
 from duebell_storage.records import (
     MINUTE_MS,
     ORDINARY,
@@ -48,7 +58,6 @@ _QUEUES_PER_POLL = 16
 _MOST_COUNTED = 200_000
 _POLLS_TO_FORGET = 300
 """After this many polls, a queue that nobody waits on any more stops being polled."""
-_STATE_OF = {code: state for state, code in STATE_CODE.items()}
 _PLACES = msgspec.json.Decoder(list[tuple[int, int, str]])
 
 
@@ -127,8 +136,7 @@ class ClusterStore:
         self._forget_transaction()
         self._round_robin: deque[str] = deque()
         self._hints, self._poll_at = Hints(), -math.inf
-        self._counts: dict[str, Counter[State]] = {}
-        self._windows: dict[str, Window] = {}
+        self._counts = Counts()
 
     async def mark_lost(self, recovered_to: str) -> None:
         await self._session.run(joining.SET_HISTORY, {"history": LOST + recovered_to})
@@ -198,32 +206,24 @@ class ClusterStore:
             raise Conflict("another daemon has changed a queue")
 
     async def refresh(self, queue: str | None, *, for_limits: bool = False) -> None:
-        if queue in self._locked_for_limits:
-            return
         if queue is None:
-            self._counts = {}
-        else:
-            # The lock comes first, so that the counts include all that its last holder leased.
-            for (text,) in await self._session.run(
-                reads.LOCKED_WINDOW if for_limits else reads.WINDOW, {"queue": queue}
-            ):
-                self._windows[queue] = msgspec.json.decode(text, type=Window)
-            self._locked_for_limits |= {queue} if for_limits else set()
-            self._counts[queue] = Counter()
-        rows = await (
-            self._session.run(reads.COUNTS, {"queue": queue})
-            if queue
-            else self._session.run(reads.ALL_COUNTS)
-        )
-        for name, code, count in rows:
-            self._counts.setdefault(name, Counter())[_STATE_OF[code]] = count
+            await self._counts.read_all(self._session)
+        elif queue not in self._locked_for_limits:
+            if (
+                for_limits
+            ):  # The lock comes first, so that the counts include all that its last holder leased.
+                await self._session.run(reads.LOCKED_VERSION, {"queue": queue})
+                self._locked_for_limits.add(queue)
+            await self._counts.read(self._session, [queue])
+
+    async def refresh_each(self, queues: Collection[str]) -> None:
+        await self._counts.read(self._session, queues)
 
     def counts(self, queue: str) -> Mapping[State, int]:
-        read, staged = self._counts.get(queue, Counter()), self._writes.counts
-        return {s: read[s] + staged[queue, s] for s in (State if self.queues[queue].once else ORDINARY)}
+        return self._counts.of(queue, State if self.queues[queue].once else ORDINARY, self._writes)
 
     def window(self, queue: str) -> Window:
-        return self._writes.windows.get(queue, self._windows.get(queue, ()))
+        return self._writes.windows.get(queue, self._counts.windows.get(queue, ()))
 
     def first_timer_ms(self, queue: str, state: State) -> int | None:
         return self._hints.first_ms(queue, state)
@@ -307,6 +307,12 @@ class ClusterStore:
     async def count_due(self, queue: str, *, until_ms: int, limit: int) -> int:
         return int((await self._read(reads.COUNT_DUE, queue=queue, until_ms=until_ms, limit=limit))[0])
 
+    async def backlogs(self, queues: Collection[str], *, until_ms: int, limit: int) -> dict[str, Backlog]:
+        await self._writes.flush(self._session)
+        parameters = {"queues": SEPARATOR.join(queues), "until_ms": until_ms, "limit": limit}
+        rows = await self._session.run(reads.BACKLOGS, parameters)
+        return {queue: Backlog(first_ms, due) for queue, first_ms, due in rows}
+
     async def load_documents(self, events: list[Event]) -> list[Event]:
         if not (numbers := referenced_by(events)):
             return events
@@ -356,9 +362,7 @@ class ClusterStore:
         if commits is not None:
             self._last_commit, self.last_reading = (self._id, commits), reading
             self._note.write(Commit(self._id, commits, reading.wall_ms))
-            for (queue, state), change in writes.counts.items():
-                self._counts.setdefault(queue, Counter())[state] += change
-            self._windows.update(writes.windows)
+            self._counts.add(writes)
             for queue in writes.queues.keys() - self.queues.keys():
                 self._forget_queue(queue)
             self.notifier.notify(self._to_notify)
@@ -446,8 +450,7 @@ class ClusterStore:
             self._hints.changed.add(name)
 
     def _forget_queue(self, queue: str) -> None:
-        self._counts.pop(queue, None)
-        self._windows.pop(queue, None)
+        self._counts.forget(queue)
         self._hints.forget(queue)
 
     async def _poll(self) -> None:
@@ -459,7 +462,7 @@ class ClusterStore:
         some += filter(holds_groups, self._hints.awaited)
         lists = {"queues": SEPARATOR.join(some), "awaited": SEPARATOR.join(self._hints.awaited)}
         for queue, code, time_ms in await self._session.run(reads.TIMERS, lists):
-            state = _STATE_OF[code]
+            state = reads.STATE_OF[code]
             is_far = state is State.SCHEDULED and time_ms is not None and time_ms > self._now.wall_ms
             if not (is_far and time_ms == self._hints.first_ms(queue, state)):
                 self._hints.learn(queue, state, time_ms)

@@ -24,6 +24,8 @@ log = structlog.wrap_logger(logging.getLogger("duebell.storage"))
 _BACKUP_POLL_S = 0.02
 _MOST_POSITIONS = 8192
 _ROWS_PAST_DAMAGE = 1000
+_FEW_CHANGES = 1000
+"""Only a few queues can have more than this in the overlay. They are busy, so the front knows them better."""
 
 
 class Disk:
@@ -172,11 +174,27 @@ class Disk:
         removable = sum(len(patch.places) for patch in overlay.patches_after(0))
         number = self.queues[queue].number
         folded, count = await self._table.count_due(number, until_ms=until_ms, limit=limit + removable)
-        scheduled = State.SCHEDULED
-        for patch in overlay.patches_after(folded):
-            count -= sum(state is scheduled and ms <= until_ms for state, ms, _ in patch.places.values())
-            count += sum(e.state is scheduled and e.due_ms <= until_ms for e in patch.events.values() if e)
-        return min(count, limit)
+        return min(count + overlay.change_in_due(until_ms, folded=folded), limit)
+
+    async def backlogs(
+        self, queues: Iterable[str], *, until_ms: int, limit: int
+    ) -> dict[str, tuple[Event, int]]:
+        """Each queue's first scheduled event and its `count_due`, unless it needs reads of its own."""
+        overlays = {q: overlay for q in queues if (overlay := self.overlay(q)).size <= _FEW_CHANGES}
+        if not overlays:
+            return {}
+        replaced = {
+            self.queues[queue].number: overlay.once_scheduled() for queue, overlay in overlays.items()
+        }
+        folded, in_table = await self._table.backlogs(replaced, until_ms=until_ms, limit=limit + _FEW_CHANGES)
+        found, span = {}, Span(state=State.SCHEDULED)
+        for queue, overlay in overlays.items():
+            if (stored := in_table.get(self.queues[queue].number)) is None:
+                continue
+            if firsts := overlay.first(span, limit=1) + ([stored.first] if stored.first else []):
+                due = min(stored.due + overlay.change_in_due(until_ms, folded=folded), limit)
+                found[queue] = min(firsts, key=span.position_of), due
+        return found
 
     async def due_by_minute(self, queue: str, *, before: int) -> dict[int, int]:
         overlay = self.overlay(queue)

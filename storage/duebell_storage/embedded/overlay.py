@@ -135,6 +135,23 @@ class Overlay:
         """The latest time that each layer has for the span's state and tag."""
         return [ms for _, patch in self._layers if (ms := patch.index(span).last_ms()) is not None]
 
+    @property
+    def size(self) -> int:
+        return sum([len(patch.events) for _, patch in self._layers])
+
+    def once_scheduled(self) -> list[str]:
+        """The changed ids that the table may have as scheduled, with an earlier record."""
+        places = [patch.places for _, patch in self._layers]
+        return [id for each in places for id, (state, _, _) in each.items() if state is State.SCHEDULED]
+
+    def change_in_due(self, until_ms: int, *, folded: int) -> int:
+        """What to add to the count of due events of a table that is folded up to this entry."""
+        change, scheduled = 0, State.SCHEDULED
+        for patch in self.patches_after(folded):
+            change -= sum(state is scheduled and ms <= until_ms for state, ms, _ in patch.places.values())
+            change += sum(e.state is scheduled and e.due_ms <= until_ms for e in patch.events.values() if e)
+        return change
+
     def patches_after(self, folded: int) -> Iterator[Patch]:
         """The patches that a table folded up to this entry lacks."""
         return (patch for layer, patch in self._layers if not 0 < layer.last <= folded)

@@ -21,7 +21,7 @@ from duebell_storage.embedded.schema import QueueRow, existing, next_number
 from duebell_storage.embedded.spans import END, Span, are_at
 from duebell_storage.embedded.tally import Tally
 from duebell_storage.embedded.undo import Savepoint, UndoLog
-from duebell_storage.protocol import Damaged, Query, Snapshot, StoreError
+from duebell_storage.protocol import Backlog, Damaged, Query, Snapshot, StoreError
 from duebell_storage.records import MAX_TIME_MS, ClockReading, Event, Position, QueueSettings, State, Window
 from duebell_storage.tasks import task_group
 
@@ -136,6 +136,9 @@ class EmbeddedStore:
     async def refresh(self, queue: str | None, *, for_limits: bool = False) -> None:
         """Memory is always up to date."""
 
+    async def refresh_each(self, queues: Collection[str]) -> None:
+        """Memory is always up to date."""
+
     async def first_due_ms(self, queue: str) -> int | None:
         self.put_back(queue, first := await self.take(queue, State.SCHEDULED, until_ms=MAX_TIME_MS, limit=1))
         if queue in self._read_to_end:
@@ -246,6 +249,15 @@ class EmbeddedStore:
         if line.horizon[0] > until_ms:
             return min(limit, line.heap.count_due(until_ms))
         return await self._disk.count_due(queue, until_ms=until_ms, limit=limit)
+
+    async def backlogs(self, queues: Collection[str], *, until_ms: int, limit: int) -> dict[str, Backlog]:
+        found = {queue: Backlog(None, 0) for queue in queues if not self.counts(queue)[State.SCHEDULED]}
+        with suppress(Damaged):
+            read = await self._disk.backlogs(set(queues) - found.keys(), until_ms=until_ms, limit=limit)
+            for queue, (first, due) in read.items():
+                if self._without_damage([first]):
+                    found[queue] = Backlog(first.due_ms, due if first.due_ms <= until_ms else 0)
+        return found
 
     async def load_documents(self, events: list[Event]) -> list[Event]:
         if not (numbers := referenced_by(events)):

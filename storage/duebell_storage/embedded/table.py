@@ -13,7 +13,7 @@ import anyio
 import msgspec
 import structlog
 
-from duebell_storage.embedded import checksums, group_reads
+from duebell_storage.embedded import backlogs, checksums, group_reads
 from duebell_storage.embedded.database import Database, Statement
 from duebell_storage.embedded.schema import QueueRow
 from duebell_storage.embedded.spans import Span
@@ -193,6 +193,17 @@ class Table:
         """The last entry that was folded, and the count as of then."""
         [(folded, count)] = await self._reader.run(_COUNT_DUE, (queue, until_ms, limit))
         return folded, count
+
+    async def backlogs(
+        self, replaced: Mapping[int, Iterable[str]], *, until_ms: int, limit: int
+    ) -> tuple[int, dict[int, backlogs.InTable]]:
+        """As `count_due`, for each of these queues. Its first event is none of its `replaced` ids."""
+        lists = {"queues": list(replaced), "replaced": [f"{n} {id}" for n in replaced for id in replaced[n]]}
+        parameters = {name: msgspec.json.encode(values).decode() for name, values in lists.items()}
+        [(folded, data)] = await self._reader.run(
+            backlogs.SQL, {"until_ms": until_ms, "limit": limit, **parameters}
+        )
+        return folded, backlogs.decode(data)
 
     async def minutes(self, queue: int, *, before: int) -> tuple[int, dict[int, int]]:
         """The last entry that was folded, and the counts as of then."""

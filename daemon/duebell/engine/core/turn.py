@@ -3,6 +3,7 @@
 Every row that a turn reads or writes passes through this class, which charges it to the turn's allowance.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from duebell.wire import answers
 from duebell.wire.answers import Leases, Outcome, Result
 from duebell.wire.names import owner_of
 from duebell_storage.documents import total_bytes
-from duebell_storage.protocol import Query, Shared, Store
+from duebell_storage.protocol import Backlog, Query, Shared, Store
 from duebell_storage.records import (
     FINISHED,
     UNCONFIRMED,
@@ -310,6 +311,18 @@ class Turn:
     async def refresh(self, queue: str | None, *, for_limits: bool = False) -> None:
         self.charge(_READ_ROWS)
         await self._store.refresh(queue, for_limits=for_limits)
+
+    async def refresh_each(self, queues: Collection[str]) -> None:
+        self.charge(_READ_ROWS + len(queues))
+        await self._store.refresh_each(queues)
+
+    async def backlogs(self, queues: Sequence[str], *, limit: int) -> tuple[int, dict[str, Backlog]]:
+        """As `Store.backlogs`, for the first of these refreshed queues that fit, and how many those are."""
+        most = [min(self.store.counts(queue)[State.SCHEDULED], limit) for queue in queues]
+        count = max(1, bisect_right(list(accumulate(most)), ALLOWANCE_ROWS * _COUNTED_PER_ROW // 2))
+        found = await self._store.backlogs(queues[:count], until_ms=self.now.wall_ms, limit=limit)
+        self.charge(_READ_ROWS + count + sum([due for _, due in found.values()]) // _COUNTED_PER_ROW)
+        return count, found
 
     async def first_due_ms(self, queue: str) -> int | None:
         self.charge(_READ_ROWS)

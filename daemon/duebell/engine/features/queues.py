@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import asdict
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -15,28 +14,43 @@ from duebell.engine.features import audit, reconciliations
 from duebell.engine.features.groups import choosing
 from duebell.engine.features.once import holding
 from duebell.engine.meters import Histogram, Meters
-from duebell.errors import DuebellError, InvalidRequest, NoSuchQueue
+from duebell.errors import DuebellError, InvalidRequest, NoSuchQueue, Unavailable
 from duebell.logs import log
 from duebell.rules.policy import GroupPolicy, Policy
 from duebell.times import show_rate
 from duebell.wire import answers, requests
 from duebell.wire.answers import MAX_OVERDUE
 from duebell.wire.names import is_hidden, owner_of
+from duebell_storage.protocol import Backlog
 from duebell_storage.records import State
+
+_MOST_PER_TURN = 400
+_FEWEST_PER_TURN = 32
 
 
 async def status(call: Call, _: requests.Nothing) -> answers.QueueStatus:
     return await _status_after(call, lambda _: None, creates_queue=False)
 
 
-async def queues(call: Call, request: requests.Nothing) -> answers.Queues:
-    # Each queue takes a turn of its own, so that deliveries go on between them.
+async def queues(call: Call, _: requests.Nothing) -> answers.Queues:
+    """A few hundred to a turn, so that deliveries go on meanwhile."""
     all_names = await call.actor.ask(Command(None, names))
-    statuses = []
-    for name in all_names:
-        with suppress(NoSuchQueue):  # It has been deleted meanwhile.
-            statuses.append(await status(Call(call.actor, name, call.by), request))
-    return answers.Queues(statuses)
+    found: dict[str, answers.QueueStatus | None] = {}
+    size = _MOST_PER_TURN
+    while some := all_names[len(found) : len(found) + size]:
+        step = partial(_first_statuses, some, call.actor.meters)
+        try:
+            statuses = await call.actor.ask(Command(None, step, expected_rows=len(some)))
+        except DuebellError as error:
+            if type(error) is not DuebellError:
+                raise
+            statuses = dict.fromkeys(some)  # One of them is damaged, and it is not known which.
+        for name in [name for name, status in statuses.items() if status is None]:
+            statuses[name] = await _status_unless_refused(Call(call.actor, name, call.by))
+        found |= statuses
+        # If the queues are large, most of those whose counts were read for this step were not reached.
+        size = min(max(2 * len(statuses), _FEWEST_PER_TURN), _MOST_PER_TURN)
+    return answers.Queues([status for status in found.values() if status is not None])
 
 
 async def pause(call: Call, _: requests.Nothing) -> answers.QueueStatus:
@@ -79,6 +93,46 @@ def _visible(turn: Turn) -> list[str]:
     return sorted(name for name in turn.store.queues if not is_hidden(name) and turn.exists(name))
 
 
+def _is_served(turn: Turn, queue: str) -> bool:
+    """Whether a call on it would run now, rather than wait or be refused."""
+    return turn.exists(queue) and not (
+        turn.store.queues[queue].is_changing or turn.has_config_mismatch(queue)
+    )
+
+
+async def _first_statuses(
+    queues: list[str], meters: Meters, turn: Turn
+) -> dict[str, answers.QueueStatus | None]:
+    """Of as many as fit in the turn, and at least one. A queue that needs a turn of its own gets None."""
+    if not (served := [queue for queue in queues if _is_served(turn, queue)]):
+        return dict.fromkeys(queues)
+    await turn.refresh_each(served)
+    count, backlogs = await turn.backlogs(served, limit=MAX_OVERDUE)
+    statuses: dict[str, answers.QueueStatus | None] = {}
+    for queue in queues[: queues.index(served[count - 1]) + 1]:
+        backlog = backlogs.get(queue)
+        statuses[queue] = None if backlog is None else await _status(turn, queue, meters, backlog)
+        if turn.is_full:  # Groups and timed reconciliations have reads of their own.
+            break
+    return statuses
+
+
+async def _status_unless_refused(call: Call) -> answers.QueueStatus | None:
+    """None if the queue has been deleted, or if it alone is unavailable."""
+
+    async def is_served(turn: Turn) -> bool:
+        return _is_served(turn, call.queue)
+
+    try:
+        return await status(call, requests.Nothing())
+    except NoSuchQueue:
+        return None
+    except Unavailable:
+        if await call.actor.ask(Command(None, is_served)):
+            raise
+        return None
+
+
 async def _pause_or_resume(call: Call, *, paused: bool) -> answers.QueueStatus:
     def change(turn: Turn) -> None:
         if not paused and turn.is_held(call.queue):
@@ -100,7 +154,9 @@ async def _status_after(
         if fault is not None and not turn.store.is_damaged:
             raise fault
         change(turn)
-        return await _status(turn, call.queue, call.actor.meters, reads_events=fault is None)
+        await turn.refresh(call.queue)
+        backlog = await _backlog(turn, call.queue) if fault is None else None
+        return await _status(turn, call.queue, call.actor.meters, backlog)
 
     try:
         return await call.run(step, creates_queue=creates_queue)
@@ -111,12 +167,16 @@ async def _status_after(
     return await call.run(step, creates_queue=creates_queue)
 
 
-async def _status(turn: Turn, queue: str, meters: Meters, *, reads_events: bool) -> answers.QueueStatus:
+async def _backlog(turn: Turn, queue: str) -> Backlog:
+    first_ms = await turn.first_due_ms(queue)
+    is_due = first_ms is not None and first_ms <= turn.now.wall_ms
+    return Backlog(first_ms, await turn.count_due(queue, limit=MAX_OVERDUE) if is_due else 0)
+
+
+async def _status(turn: Turn, queue: str, meters: Meters, backlog: Backlog | None) -> answers.QueueStatus:
+    """The queue has been refreshed. Without a backlog, none of its events or records are read."""
     store, now_ms, policy = turn.store, turn.now.wall_ms, turn.policy(queue)
-    await turn.refresh(queue)
-    first_ms = await turn.first_due_ms(queue) if reads_events else None
-    lag_ms = None if first_ms is None or first_ms > now_ms else now_ms - first_ms
-    overdue = 0 if lag_ms is None else await turn.count_due(queue, limit=MAX_OVERDUE)
+    first_ms, overdue = backlog or (None, 0)
     lateness = meters.lateness.get(queue) or Histogram()
     return answers.QueueStatus(
         name=queue,
@@ -127,14 +187,14 @@ async def _status(turn: Turn, queue: str, meters: Meters, *, reads_events: bool)
         paused_for=_paused_for(turn, queue),
         counts={state.value: count for state, count in store.counts(queue).items()},
         overdue=overdue,
-        lag_ms=lag_ms or 0,
+        lag_ms=0 if first_ms is None else max(0, now_ms - first_ms),
         next_due_ms=first_ms,
         subscribers=len(turn.subscribers.of(queue)),
         blocked_by=await _blocked_by(turn, queue) if overdue else None,
         now_ms=now_ms,
         delivered=sum(lateness.counts),
         total_late_ms=round(lateness.sum_ms),
-        reconciliation_error=await reconciliations.failure(turn, queue) if reads_events else None,
+        reconciliation_error=await reconciliations.failure(turn, queue) if backlog else None,
         policy=_shown(policy),
         store_damaged=store.is_damaged,
     )
@@ -144,7 +204,7 @@ def _shown(policy: Policy) -> answers.QueuePolicy:
     return answers.QueuePolicy(
         lease_ms=policy.lease_ms,
         max_attempts=policy.max_attempts,
-        backoff=answers.QueueBackoff(**asdict(policy.backoff)),
+        backoff=answers.QueueBackoff(**vars(policy.backoff)),
         retention_ms=policy.retention_ms,
         spread_ms=policy.spread_ms,
         rate_limit=None if policy.rate_limit is None else show_rate(policy.rate_limit),
