@@ -67,7 +67,7 @@ def application(kind, total):
                 yield Application(kind, folder, environment | {"BENCH_URL": f"redis://127.0.0.1:{port}"})
 
 
-def rates(kind, total=20_000):
+def rates(kind, total=10_000):
     """The producer fills the queue, and then the worker empties it."""
     with application(kind, total) as app:
         enqueued = app.produce()

@@ -57,7 +57,8 @@ async def test_turns_go_round_whichever_daemon_is_asked(bells, clock):
     random, turns = Random(0), ""
     for _ in range(30):
         clock.advance(1)  # Daemons share no counter, so within a millisecond their turns can tie.
-        turns += groups(await random.choice(queues).claim(1))
+        await (queue := random.choice(queues)).status()  # A turn that is under way has the earlier time.
+        turns += groups(await queue.claim(1))
     assert turns == turns[:3] * 10
 
 
