@@ -13,7 +13,7 @@ import duebell
 from tests.support.daemon import Daemon
 from tests.support.waiting import PATIENCE_S
 
-CANCELLED = b'HTTP/1.0 200 OK\r\n\r\n{"outcome": "cancelled"}'
+CANCELLED = b'HTTP/1.0 200 OK\r\n\r\n{"outcome": "cancelled", "state": "cancelled"}'
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_it_reconnects_to_a_unix_socket_after_a_kill(tmp_path):
         assert bell.queue("q").cancel("a") == "cancelled"
 
 
-def test_a_silent_server_times_out_and_the_whole_client_moves_to_the_next(
+def test_after_a_timeout_the_whole_client_moves_to_the_next_daemon(
     listener, shared_daemon, queue_name
 ):
     urls = [address(listener), shared_daemon.url]
