@@ -85,6 +85,9 @@ class Shared(Protocol):
     """If history is lost, what `mark_lost` had been given last when this daemon connected."""
 
     @property
+    def side(self) -> "Side": ...
+
+    @property
     def has_changes(self) -> bool: ...
 
     def changed_queues(self) -> Collection[str]:
@@ -241,3 +244,18 @@ class Store(Protocol):
 
     def snapshot(self, wake: Callable[[], None]) -> AbstractAsyncContextManager[Snapshot]:
         """All that has been committed. Another task may call this; `wake` must bring about a `prepare`."""
+
+
+class Side(Store, Protocol):
+    """A second connection to a shared store, for another task. It only loads, stages and commits.
+
+    `load` raises `Conflict` unless every id is new or, in a transaction for leases, every event is leased.
+    The main store learns its timers as it learns another daemon's. `undo` never fails, and `reload` only
+    disconnects. It must be idle while the main store reloads.
+    """
+
+    @property
+    def is_usable(self) -> bool: ...
+
+    async def begin_for(self, own: ClockReading, *, leases: bool) -> ClockReading:
+        """In place of `begin`."""

@@ -52,6 +52,8 @@ async def open_engine(
             actor = Actor(store, config, REACTIONS, clock or SystemClock(), random or SystemRandom())
             await _start(actor, store, on_progress)
             tasks.start_soon(actor.run)
+            if actor.side:
+                tasks.start_soon(actor.side.run)
             try:
                 yield Engine(actor, store)
             finally:

@@ -1,9 +1,14 @@
 """What one daemon believes of each queue's first timers. Others change the rows, so it is only a hint."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from duebell_storage.groups import LINES, holds_groups
-from duebell_storage.records import State
+from duebell_storage.records import TIMER_OF, Event, State
+
+
+def first_timers(events: Sequence[Event]) -> dict[State, int]:
+    states = {event.state for event in events}
+    return {state: min(map(TIMER_OF[state], [e for e in events if e.state is state])) for state in states}
 
 
 class Hints:
@@ -17,6 +22,8 @@ class Hints:
         """Those of them that another daemon has removed."""
         self.notified: set[str] = set()
         """Named by other daemons since this turn began. Its reads may be older, so the next turn acts."""
+        self.from_side: list[tuple[str, State, int]] = []
+        """The first timers that the side connection has written. They wait for the next turn likewise."""
 
     def first_ms(self, queue: str, state: State) -> int | None:
         if queue not in self._due and holds_groups(queue):  # Its lines are awaited, as due events are.
@@ -45,7 +52,25 @@ class Hints:
 
     @property
     def has_changes(self) -> bool:
+        if self.from_side and any(self._is_news(*timer) for timer in self.from_side):
+            return True
         return bool(self.changed) or not self._due.keys().isdisjoint(self.notified)
+
+    def catch_up(self) -> None:
+        """As a turn begins."""
+        for queue, state, time_ms in self.from_side:
+            if self._is_news(queue, state, time_ms):
+                self.lower(queue, state, time_ms)
+                self.changed.add(queue)
+        self.invalidate(self.notified)
+        self.from_side.clear()
+        self.notified.clear()
+
+    def _is_news(self, queue: str, state: State, time_ms: int) -> bool:
+        """A caller may wait for an event to finish. A due time matters only if it is the new first."""
+        if state is not State.SCHEDULED:
+            return True
+        return queue in self._due and ((known_ms := self._due[queue]) is None or time_ms < known_ms)
 
     def learn(self, queue: str, state: State, time_ms: int | None) -> None:
         """Record what a poll has found."""

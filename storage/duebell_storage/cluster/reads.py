@@ -61,7 +61,8 @@ def _count_due(queue: str) -> str:
 BEGIN = f"""
     BEGIN; SELECT pg_advisory_xact_lock_shared({LOCKS}, {TURNS});
     SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint,
-    lease_offset_ms, queues_version, format, history, pg_backend_pid() FROM duebell.store"""
+    lease_offset_ms, queues_version, format, history, pg_backend_pid(),
+    current_setting('synchronous_commit') FROM duebell.store"""
 EXCLUDE_OTHERS = f"SELECT pg_advisory_xact_lock({LOCKS}, {TURNS})"
 
 QUEUES = "SELECT name, settings FROM duebell.queues WHERE version > %(version)s"
@@ -75,6 +76,14 @@ BY_ID = _as_array(f"""
         SELECT record FROM duebell.events WHERE id = wanted AND queue = %(queue)s FOR UPDATE) AS event""")
 
 BY_ID_UNLESS_LOCKED = BY_ID.replace("FOR UPDATE", "FOR UPDATE SKIP LOCKED")
+
+ANY_EXISTS = f"""
+    SELECT 1 FROM unnest({items("ids")}) AS wanted, LATERAL (
+        SELECT FROM duebell.events WHERE id = wanted AND queue = %(queue)s OFFSET 0) AS event LIMIT 1"""
+# `+ 0` keeps the planner from the index of timers.
+LEASED_BY_ID = BY_ID_UNLESS_LOCKED.replace(
+    "FOR UPDATE", f"AND state = {STATE_CODE[State.LEASED]} AND timer_ms + 0 > %(until_ms)s FOR UPDATE"
+)
 
 
 def _for_each_group(columns: tuple[str, ...], places: str) -> str:
@@ -151,14 +160,15 @@ def minutes(table: str) -> str:
 
 @cache
 def take(state: int) -> str:
-    """The first rows that no other daemon has locked, and the first timer that is later than asked.
+    """The first unlocked rows after a place, and the first timer that is later than asked.
 
     The ids that were taken already go in a subquery, which is hashed. An array is searched for each row.
     """
     locking = f"""
         SELECT record FROM duebell.events
         WHERE state = {state} AND queue = %(queue)s AND timer_ms <= %(until_ms)s
-            AND timer_ms >= 0 AND id NOT IN (SELECT unnest({items("taken")}))
+            AND timer_ms >= 0 AND timer_ms >= %(after_ms)s AND (timer_ms > %(after_ms)s OR id > %(after_id)s)
+            AND id NOT IN (SELECT unnest({items("taken")}))
         ORDER BY timer_ms, id LIMIT %(limit)s FOR UPDATE SKIP LOCKED"""
     return (
         f"SELECT ({_as_array(locking)}), {_first_timer(str(state), '%(queue)s', 'timer_ms > %(until_ms)s')}"

@@ -67,6 +67,7 @@ class Session:
         self._cursor = connection.cursor()
         self.process_id = 0
         """Of the server's process. Behind a pooler, the driver knows only one that the pooler made up."""
+        self.is_pooled = False
 
     @classmethod
     async def open(cls, url: str, *, checks_pooler: bool = False) -> Self:
@@ -77,8 +78,9 @@ class Session:
                     f"the server is PostgreSQL {version}, and Duebell needs {_OLDEST_SERVER} or later"
                 )
             session.process_id = await session._ask_process_id()
+            session.is_pooled = session.process_id != session._connection.info.backend_pid
             # This comes first, since a pooler would pass our settings on to its other clients.
-            if checks_pooler and session.process_id != session._connection.info.backend_pid:
+            if checks_pooler and session.is_pooled:
                 await session._refuse_shared_process(url)
             settings = [f"SET {name} = {value}" for name, value in _SETTINGS.items()]
             await session.script(";".join([PIN_COMMITS, *settings]))

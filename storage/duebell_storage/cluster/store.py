@@ -5,8 +5,9 @@ import math
 import secrets
 import time
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,21 +16,21 @@ import msgspec
 
 from duebell_storage.cluster import joining, reads, schema
 from duebell_storage.cluster.counts import Counts
-from duebell_storage.cluster.hints import Hints
+from duebell_storage.cluster.hints import Hints, first_timers
 from duebell_storage.cluster.history import LOST
 from duebell_storage.cluster.note import Commit, Note
 from duebell_storage.cluster.notifier import Notifier
 from duebell_storage.cluster.reads import SEPARATOR
-from duebell_storage.cluster.session import POOLED, Away, Session
+from duebell_storage.cluster.session import POOLED, Session
 from duebell_storage.cluster.writes import Writes
 from duebell_storage.documents import referenced_by, store_apart, with_texts
 from duebell_storage.groups import holds_groups
 from duebell_storage.protocol import (
     Backlog,
-    Busy,
     Conflict,
     History,
     Query,
+    Side,
     Snapshot,
     StoreError,
     Unsupported,
@@ -46,60 +47,25 @@ from duebell_storage.records import (
     State,
     Window,
 )
-from duebell_storage.tasks import task_group
 
 POLL_S = 0.9
 """Just under the actor's longest sleep."""
 
-_RECONNECT_S = 0.5
 _SOON_MS = 3000
 """The other daemons' polls find an event that is due later than this, so they are not woken for it."""
 _QUEUES_PER_POLL = 16
 _MOST_COUNTED = 200_000
 _POLLS_TO_FORGET = 300
 """After this many polls, a queue that nobody waits on any more stops being polled."""
+_state_of = attrgetter("state")
 _PLACES = msgspec.json.Decoder(list[tuple[int, int, str]])
-
-
-@asynccontextmanager
-async def open_store(
-    url: str,
-    *,
-    keeps_time: bool = True,
-    on_wait: Callable[[str], Awaitable[None]] | None = None,
-    folder: Path | None = None,
-) -> AsyncIterator["ClusterStore"]:
-    """Only on asyncio. `keeps_time` is false for a caller with a clock of its own.
-
-    While it has to wait for the server or for others, it tells `on_wait` why every few seconds.
-    Without that, it gives up. `folder` is where it keeps its `Note`.
-    """
-    store = ClusterStore(url, keeps_time=keeps_time, folder=folder)
-    async with task_group() as tasks:
-        try:
-            while True:
-                try:
-                    with anyio.CancelScope(shield=True):
-                        await store.reload()
-                    break
-                except Busy as busy:
-                    if on_wait is None:
-                        raise
-                    await on_wait(str(busy))
-                    await anyio.sleep(_RECONNECT_S if isinstance(busy, Away) else 0)
-            tasks.start_soon(store.notifier.send)
-            tasks.start_soon(store.notifier.listen)
-            yield store
-        finally:
-            store.notifier.stop()
-            with anyio.CancelScope(shield=True):
-                await store.close()
 
 
 class ClusterStore:
     congested = False
     backlog_bytes = 0
     is_damaged = False
+    side: Side
 
     def __init__(self, url: str, *, keeps_time: bool, folder: Path | None = None) -> None:
         self.notifier = Notifier(url, self._on_notified)
@@ -120,6 +86,7 @@ class ClusterStore:
 
     async def close(self) -> None:
         self._note.close()
+        await self.side.reload()
         session, self._open = self._open, None
         if session is not None:
             await session.close()
@@ -146,13 +113,19 @@ class ClusterStore:
         self.history = History.INTACT
 
     async def begin(self, own: ClockReading) -> ClockReading:
-        self._forget_transaction()
-        self._began_at = time.monotonic()
-        self._hints.invalidate(self._hints.notified)
-        self._hints.notified.clear()
+        self._hints.catch_up()
         if is_polling := time.monotonic() >= self._poll_at:
             await self._session.script(joining.NOTE_SYNCHRONY)
-        [(wall_ms, offset_ms, version, format, history, process_id)] = await self._session.script(reads.BEGIN)
+        await self._begin(own)
+        if is_polling:
+            await self._poll()
+        return self._now
+
+    async def _begin(self, own: ClockReading) -> None:
+        self._forget_transaction()
+        self._began_at = time.monotonic()
+        [row] = await self._session.script(reads.BEGIN)
+        wall_ms, offset_ms, version, format, history, process_id, self._commit_level = row
         if process_id != self._session.process_id:
             raise StoreError(POOLED)
         if format != schema.FORMAT_VERSION:
@@ -164,9 +137,6 @@ class ClusterStore:
         if version != self._version:
             await self._read_queues()
             self._version = version
-        if is_polling:
-            await self._poll()
-        return self._now
 
     @property
     def has_changes(self) -> bool:
@@ -264,23 +234,29 @@ class ClusterStore:
             return []
         taken, rows = self._taken.setdefault(queue, set()), self._rows.setdefault(queue, {})
         self._searched.add((queue, state))
+        after_ms, after_id = self._last_taken.get((queue, state), (0, ""))
         json, later_ms = await self._read(
             reads.take(STATE_CODE[state]),
             queue=queue,
             until_ms=until_ms,
             limit=limit,
             taken=SEPARATOR.join(taken),
+            after_ms=after_ms,
+            after_id=after_id,
         )
         timer_of = TIMER_OF[state]
         events = sorted(reads.decode_events(json), key=lambda event: (timer_of(event), event.id))
         taken.update(event.id for event in events)
         rows.update({event.id: event for event in events})
+        if events:
+            self._last_taken[queue, state] = timer_of(events[-1]), events[-1].id
         self._hints.set(queue, state, timer_of(events[0]) if len(events) == limit else later_ms)
         return events
 
     def put_back(self, queue: str, events: Sequence[Event]) -> None:
         if events:
             self._taken[queue].difference_update(event.id for event in events)
+            self._last_taken.clear()
             self._note_timers(queue, events)
 
     async def query(self, queue: str, query: Query) -> tuple[list[Event], Position | None]:
@@ -345,14 +321,14 @@ class ClusterStore:
         new = list(filter(None, after.values()))
         self._writes.add(queue, before, after)
         for sign, events in ((-1, old), (1, new)):
-            for state, count in Counter(event.state for event in events).items():
+            for state, count in Counter(map(_state_of, events)).items():
                 self._writes.counts[queue, state] += sign * count
         self._rows.setdefault(queue, {}).update(after)
         self._taken.get(queue, set()).difference_update(after)
+        self._last_taken.clear()
         self._note_timers(queue, new)
-        if any(
-            e.state is not State.SCHEDULED or e.due_ms < self._now.wall_ms + _SOON_MS or e.lease for e in new
-        ):
+        scheduled, soon_ms = State.SCHEDULED, self._now.wall_ms + _SOON_MS
+        if [e for e in new if e.state is not scheduled or e.due_ms < soon_ms or e.lease]:
             self._to_notify.add(queue)
 
     async def commit(self, reading: ClockReading) -> bool:
@@ -360,8 +336,7 @@ class ClusterStore:
         commits = await writes.finish(self._session, self._stripe, self._id, reading) if writes.any else None
         await self._session.script("COMMIT")
         if commits is not None:
-            self._last_commit, self.last_reading = (self._id, commits), reading
-            self._note.write(Commit(self._id, commits, reading.wall_ms))
+            self._note_commit(commits, reading)
             self._counts.add(writes)
             for queue in writes.queues.keys() - self.queues.keys():
                 self._forget_queue(queue)
@@ -427,6 +402,11 @@ class ClusterStore:
         self._rows: dict[str, dict[str, Event | None]] = {}
         """What this transaction has locked or staged."""
         self._taken: dict[str, set[str]] = {}
+        self._last_taken: dict[tuple[str, State], Position] = {}
+        """Until something is staged or put back, `take` goes on from here.
+
+        So a batch stays in order if an earlier event is committed meanwhile, and dead rows are passed once.
+        """
         self._searched: set[tuple[str, State]] = set()
         """The queues and states that `take` was asked for."""
         self._reported: set[str] = set()
@@ -469,8 +449,14 @@ class ClusterStore:
         [(self.daemons,)] = await self._session.run(joining.DAEMONS)
 
     def _note_timers(self, queue: str, events: Sequence[Event]) -> None:
-        for state in {event.state for event in events}:
-            self._hints.lower(queue, state, min(TIMER_OF[state](e) for e in events if e.state is state))
+        for state, time_ms in first_timers(events).items():
+            self._hints.lower(queue, state, time_ms)
+
+    def _note_commit(self, commits: int, reading: ClockReading) -> None:
+        """The answers of the two connections may come in either order."""
+        if self._last_commit is None or commits > self._last_commit[1]:
+            self._last_commit, self.last_reading = (self._id, commits), reading
+            self._note.write(Commit(self._id, commits, reading.wall_ms))
 
     def _on_notified(self, queues: list[str]) -> None:
         self._hints.notified.update(queues)

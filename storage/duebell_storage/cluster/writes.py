@@ -1,8 +1,10 @@
 """What a transaction has staged, and the statements that write it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, groupby
+from operator import attrgetter
 
 import msgspec
 
@@ -21,8 +23,8 @@ from duebell_storage.records import (
     encode_events,
 )
 
-Key = tuple[str, str]
-"""An id and its queue, in the order in which rows are written."""
+Rows = dict[str, list[Event]]
+"""By queue."""
 
 _COLUMNS = ("id", "queue", "state", "due_ms", "timer_ms", "lease", "record")
 _INSERT = f"""
@@ -65,6 +67,7 @@ _COUNT = f"""
     RETURNING commits"""
 
 _join = SEPARATOR.join
+_id_of = attrgetter("id")
 
 
 @dataclass
@@ -74,11 +77,10 @@ class Writes:
     seen_version: int
     """The version of the queues' settings that this transaction read."""
     any: bool = False
-    events: dict[Key, Event | None] = field(default_factory=dict)
-    new: set[Key] = field(default_factory=set)
-    """The events that have no row yet."""
-    tagged: list[tuple[Key, Event]] = field(default_factory=list)
-    """The stored records of changed events that had tags. Their tag rows must be deleted."""
+    events: dict[str, dict[str, Event | None]] = field(default_factory=dict)
+    """By queue and id. None deletes one."""
+    stored: dict[str, dict[str, Event]] = field(default_factory=dict)
+    """What the database has of those events."""
     documents: dict[int, str | None] = field(default_factory=dict)
     queues: dict[str, QueueSettings | None] = field(default_factory=dict)
     """None removes one."""
@@ -87,35 +89,15 @@ class Writes:
 
     def add(self, queue: str, before: Mapping[str, Event | None], after: Mapping[str, Event | None]) -> None:
         self.any = True
-        for id, event in after.items():
-            if (id, queue) not in self.events:
-                if (old := before.get(id)) is None:
-                    self.new.add((id, queue))
-                elif old.all_tags():
-                    self.tagged.append(((id, queue), old))
-            self.events[id, queue] = event
+        stored, events = self.stored.setdefault(queue, {}), self.events.setdefault(queue, {})
+        ids = after.keys() - events.keys() if events else after.keys()
+        stored.update({event.id: event for event in map(before.get, ids) if event})
+        events.update(after)
 
     async def flush(self, session: Session) -> None:
         """An id that another daemon made meanwhile could not be locked, and so shows here as a `Conflict`."""
-        events, new, self.events, self.new = sorted(self.events.items()), self.new, {}, set()
-        for sql, is_new in ((_INSERT, True), (_UPDATE, False)):
-            if rows := [(key, event) for key, event in events if event and (key in new) is is_new]:
-                await session.run(sql, _event_columns(rows))
-        tagged, self.tagged = self.tagged, []
-        for sql, pairs in ((_DROP_TAGS, tagged), (_ADD_TAGS, events)):
-            tags = [
-                (queue, tag, event)
-                for (_, queue), event in pairs
-                if event and (event.tags or event.next or event.group is not None)
-                for tag in event.all_tags()
-            ]
-            if tags:
-                await session.run(sql, _tag_columns(tags))
-        deleted = [key for key, event in events if event is None and key not in new]
-        for queue in {queue for _, queue in deleted}:
-            await session.run(
-                _DELETE, {"queue": queue, "ids": _join(id for id, of in deleted if of == queue)}
-            )
+        if self.events:
+            await self._flush_events(session)
         documents, self.documents = self.documents, {}
         for number, json in documents.items():
             if json is not None:
@@ -155,19 +137,59 @@ class Writes:
         [(commits,)] = await session.run(_COUNT, {"stripe": stripe, "daemon": daemon, **lists, **clocks})
         return int(commits)
 
+    async def _flush_events(self, session: Session) -> None:
+        """Every daemon writes rows in one order, by queue and then by id."""
+        new: Rows = {}
+        changed: Rows = {}
+        for queue, events in sorted(self.events.items()):
+            kept, stored = sorted(filter(None, events.values()), key=_id_of), self.stored[queue]
+            new[queue] = [event for event in kept if event.id not in stored]
+            changed[queue] = [event for event in kept if event.id in stored]
+        for sql, rows in ((_INSERT, new), (_UPDATE, changed)):
+            if any(rows.values()):
+                await session.run(sql, _event_columns(rows))
+        old_tags = [tag for queue, stored in self.stored.items() for tag in _tags(queue, stored.values())]
+        new_tags = [tag for queue in new for tag in _tags(queue, new[queue] + changed[queue])]
+        for sql, tags in ((_DROP_TAGS, old_tags), (_ADD_TAGS, new_tags)):
+            if tags:
+                await session.run(sql, _tag_columns(tags))
+        for queue, stored in self.stored.items():
+            if len(changed[queue]) < len(stored):
+                ids = [id for id in stored if self.events[queue][id] is None]
+                await session.run(_DELETE, {"queue": queue, "ids": _join(ids)})
+        self.events, self.stored = {}, {}
 
-def _event_columns(rows: list[tuple[Key, Event]]) -> dict[str, str]:
+
+def _event_columns(rows: Rows) -> dict[str, str]:
     """No value may be empty text: PostgreSQL would read a list of one empty value as an empty list."""
-    events = [event for _, event in rows]
+    events = list(chain.from_iterable(rows.values()))
+    timers: list[int] = []
+    leases, states = [], []
+    for state, same in groupby(events, attrgetter("state")):
+        run = list(same)
+        states += [str(STATE_CODE[state])] * len(run)
+        timers += map(TIMER_OF[state], run)
+        leases += [e.lease.token if e.lease else "-" for e in run] if state in HELD else ["-"] * len(run)
     return {
-        "id": _join([event.id for event in events]),
-        "queue": _join([queue for (_, queue), _ in rows]),
-        "state": _join([str(STATE_CODE[event.state]) for event in events]),
-        "due_ms": _join([str(event.due_ms) for event in events]),
-        "timer_ms": _join([str(TIMER_OF[event.state](event)) for event in events]),
-        "lease": _join([e.lease.token if e.lease and e.state in HELD else "-" for e in events]),
+        "id": _join(map(_id_of, events)),
+        "queue": _join(chain.from_iterable([queue] * len(some) for queue, some in rows.items())),
+        "state": _join(states),
+        "due_ms": _join_numbers([event.due_ms for event in events]),
+        "timer_ms": _join_numbers(timers),
+        "lease": _join(leases),
         "record": _join(encode_events(events)),
     }
+
+
+def _join_numbers(numbers: list[int]) -> str:
+    """This is several times as fast as `str` for each."""
+    return msgspec.json.encode(numbers)[1:-1].decode().replace(",", SEPARATOR)
+
+
+def _tags(queue: str, events: Iterable[Event]) -> list[tuple[str, str, Event]]:
+    return [
+        (queue, tag, e) for e in events if e.tags or e.next or e.group is not None for tag in e.all_tags()
+    ]
 
 
 def _tag_columns(rows: list[tuple[str, str, Event]]) -> dict[str, str]:

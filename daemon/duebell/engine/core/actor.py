@@ -16,6 +16,7 @@ from duebell.engine.core.faults import Faults
 from duebell.engine.core.inbox import Command, Inbox, Taken
 from duebell.engine.core.locks import KeyedLocks
 from duebell.engine.core.rotation import Rotation
+from duebell.engine.core.side import SideWriter
 from duebell.engine.core.subscribers import Subscriber, Subscribers
 from duebell.engine.core.tickets import Tickets
 from duebell.engine.core.turn import OnProgress, Reactions, Turn
@@ -61,6 +62,8 @@ class Actor:
         self._rotation = Rotation()
         self._tickets = Tickets()
         self._faults = Faults(self._rotation, self.meters)
+        shared = store.shared
+        self.side = None if shared is None else SideWriter(shared.side, self.inbox, self.clock, self.meters)
         self._side_reads = anyio.Lock()
         self._stopping = False
         self._began_ms = 0
@@ -107,8 +110,12 @@ class Actor:
         self._stopping = True
         self.inbox.refuse("Duebell is stopping")
         self.subscribers.remove_all()
+        if self.side:
+            self.side.stop()
 
     async def ask(self, command: Command[T]) -> T:
+        if self.side:
+            self.side.note_arrival(command)
         self.inbox.put(command)
         return await command.answer()
 
@@ -170,11 +177,22 @@ class Actor:
         self._rotation.reset(turn)
 
     async def _take_turn(self) -> None:
+        if self.side is None:
+            return await self._run_turn()
+        await self.side.before_turn()
+        try:
+            await self._run_turn()
+        finally:
+            self.side.actors_turn = None
+
+    async def _run_turn(self) -> None:
         taken: Taken = []
         leaving, self._to_release = self._to_release, []
         turn, is_committing = None, False
         try:
             turn = await self._begin_turn()
+            if self.side:
+                self.side.actors_turn = turn
             released = await self._work(turn, leaving, taken)
             is_committing = True
             await self._commit(turn)
@@ -253,6 +271,8 @@ class Actor:
                     rotation.suspended,
                     most=1 - len(taken) if isolated else _COMMANDS_PER_STAGE,
                 )
+        if self.side and self.inbox.has_work(congested=False):
+            self.side.offer()
         if turn.regrouped:
             turn.working_on = None if taken else min(turn.regrouped)
             await turn.update_groups()
@@ -316,6 +336,8 @@ class Actor:
             await anyio.sleep_until(self._next_reload_at)
             self._next_reload_at = anyio.current_time() + _RECOVERY_WAIT_S
             try:
+                if self.side:
+                    await self.side.wait_until_idle()  # The reload must know of its last commit.
                 await self._store.reload()
                 await self.start(self._note_progress)
             except Exception as again:

@@ -29,6 +29,7 @@ class Needs(TypedDict, total=False):
     cancels: bool
     answers_for_leases: bool
     is_dry_run: bool
+    may_use_side: bool
     items: int
     expected_rows: int
 

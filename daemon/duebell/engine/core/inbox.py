@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from itertools import count
 from typing import Any, Generic, TypeVar, cast
 
@@ -39,6 +39,8 @@ class Command(Generic[T]):
     """It need not wait for a queue that is changing, where the leases could end meanwhile."""
     is_dry_run: bool = False
     """It creates no queue, and runs on one that it would have created."""
+    may_use_side: bool = False
+    """It only adds or answers for the events of `ids`, so `SideWriter` may run it."""
     items: int = 0
     """How many events it carries beside those of `ids`."""
     expected_rows: int = 0
@@ -108,6 +110,8 @@ class Lane:
 
     def __init__(self) -> None:
         self.waiting: list[tuple[tuple[float, int], Command[object]]] = []
+        self.late: list[tuple[tuple[float, int], Command[object]]] | None = None
+        """Unless it is None, commands gather here for the next turn."""
         self._held: defaultdict[str, list[Command[object]]] = defaultdict(list)
         self._unanswered: dict[str | None, dict[Command[object], None]] = {}
         self._last_costs: dict[str | None, int] = {}
@@ -147,8 +151,20 @@ class Lane:
         return taken
 
     def put_back(self, command: Command[object]) -> None:
-        heappush(self.waiting, (command.rank, command))
+        heappush(self.waiting if self.late is None else self.late, (command.rank, command))
         self._account(command, 1)
+
+    def remove(self, command: Command[object]) -> None:
+        """As `take`, for this command."""
+        for heap in (self.waiting, self.late or []):
+            heap[:] = [entry for entry in heap if entry[1] is not command]
+            heapify(heap)
+        self._account(command, -1)
+
+    def admit_late(self) -> None:
+        for entry in self.late or ():
+            heappush(self.waiting, entry)
+        self.late = None
 
     def hold(self, queue: str, command: Command[object]) -> None:
         """Set it aside until `release`."""
@@ -199,11 +215,23 @@ class Inbox:
         self._wake.set()
 
     def has_work(self, *, congested: bool) -> bool:
+        if self.urgent.late or self.deferrable.late:
+            return True
         return bool(self.urgent.waiting or (self.deferrable.waiting and not congested))
+
+    def close_turn(self) -> None:
+        """Commands that come from now on wait for `open_turn`."""
+        for lane in (self.deferrable, self.urgent):
+            lane.late = lane.late or []
+
+    def open_turn(self) -> None:
+        self.deferrable.admit_late()
+        self.urgent.admit_late()
 
     def refuse(self, reason: str) -> None:
         """Fail all that wait, and all that come until `refusal` is cleared."""
         self.refusal = reason
+        self.open_turn()
         for lane in (self.deferrable, self.urgent):
             lane.release(lambda _: True)
             while lane.waiting:

@@ -141,7 +141,8 @@ async def ack(call: Call, request: requests.Ack) -> Results:
 
         return turn.apply(call.queue, request.items[part], rule)
 
-    return Results(await call.run_each([item.id for item in request.items], step, answers_for_leases=True))
+    ids = [item.id for item in request.items]
+    return Results(await call.run_each(ids, step, answers_for_leases=True, may_use_side=True))
 
 
 async def fail(call: Call, request: requests.Fail) -> Results:

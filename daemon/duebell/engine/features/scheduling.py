@@ -23,7 +23,9 @@ async def schedule(call: Call, request: requests.Schedule) -> Results:
         return Results(await _store(turn, call.queue, fresh, request.events, dry_run=request.dry_run))
 
     ids = [event.id for event in fresh]
-    return await call.run(step, ids, creates_queue=True, can_wait=True, is_dry_run=request.dry_run)
+    return await call.run(
+        step, ids, creates_queue=True, can_wait=True, is_dry_run=request.dry_run, may_use_side=True
+    )
 
 
 async def put(call: Call, request: requests.NewEvent) -> answers.Stored:
