@@ -256,7 +256,6 @@ class ClusterStore:
     def put_back(self, queue: str, events: Sequence[Event]) -> None:
         if events:
             self._taken[queue].difference_update(event.id for event in events)
-            self._last_taken.clear()
             self._note_timers(queue, events)
 
     async def query(self, queue: str, query: Query) -> tuple[list[Event], Position | None]:
@@ -325,7 +324,6 @@ class ClusterStore:
                 self._writes.counts[queue, state] += sign * count
         self._rows.setdefault(queue, {}).update(after)
         self._taken.get(queue, set()).difference_update(after)
-        self._last_taken.clear()
         self._note_timers(queue, new)
         scheduled, soon_ms = State.SCHEDULED, self._now.wall_ms + _SOON_MS
         if [e for e in new if e.state is not scheduled or e.due_ms < soon_ms or e.lease]:
@@ -403,7 +401,7 @@ class ClusterStore:
         """What this transaction has locked or staged."""
         self._taken: dict[str, set[str]] = {}
         self._last_taken: dict[tuple[str, State], Position] = {}
-        """Until something is staged or put back, `take` goes on from here.
+        """Until an event of that state is staged or put back, `take` goes on from here.
 
         So a batch stays in order if an earlier event is committed meanwhile, and dead rows are passed once.
         """
@@ -451,6 +449,7 @@ class ClusterStore:
     def _note_timers(self, queue: str, events: Sequence[Event]) -> None:
         for state, time_ms in first_timers(events).items():
             self._hints.lower(queue, state, time_ms)
+            self._last_taken.pop((queue, state), None)
 
     def _note_commit(self, commits: int, reading: ClockReading) -> None:
         """The answers of the two connections may come in either order."""
