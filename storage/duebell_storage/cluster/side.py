@@ -111,5 +111,5 @@ class SideStore(ClusterStore):
     def _note_timers(self, queue: str, events: Sequence[Event]) -> None:
         self._timers += [(queue, state, time_ms) for state, time_ms in first_timers(events).items()]
 
-    def _note_commit(self, commits: int, reading: ClockReading) -> None:
-        self._main._note_commit(commits, reading)
+    def _note_commit(self, commits: int, reading: ClockReading, *, began_at: float) -> None:
+        self._main._note_commit(commits, reading, began_at=began_at)

@@ -77,6 +77,7 @@ class ClusterStore:
         self._id = secrets.randbits(63)
         self._polls = itertools.count(1)
         self._last_commit: tuple[int, int] | None = None
+        self._noted_at = -math.inf
         self._note = Note(folder if keeps_time else None)  # Its time is compared with the database's.
         self._hints = Hints()
 
@@ -334,7 +335,7 @@ class ClusterStore:
         commits = await writes.finish(self._session, self._stripe, self._id, reading) if writes.any else None
         await self._session.script("COMMIT")
         if commits is not None:
-            self._note_commit(commits, reading)
+            self._note_commit(commits, reading, began_at=self._began_at)
             self._counts.add(writes)
             for queue in writes.queues.keys() - self.queues.keys():
                 self._forget_queue(queue)
@@ -451,9 +452,10 @@ class ClusterStore:
             self._hints.lower(queue, state, time_ms)
             self._last_taken.pop((queue, state), None)
 
-    def _note_commit(self, commits: int, reading: ClockReading) -> None:
-        """The answers of the two connections may come in either order."""
-        if self._last_commit is None or commits > self._last_commit[1]:
+    def _note_commit(self, commits: int, reading: ClockReading, *, began_at: float) -> None:
+        """If transactions on the two connections overlap, their answers may come in either order."""
+        if self._last_commit is None or began_at > self._noted_at or commits > self._last_commit[1]:
+            self._noted_at = time.monotonic()
             self._last_commit, self.last_reading = (self._id, commits), reading
             self._note.write(Commit(self._id, commits, reading.wall_ms))
 
