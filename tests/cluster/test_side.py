@@ -208,3 +208,35 @@ async def test_a_batch_stays_in_order_if_earlier_events_arrive_while_it_is_taken
 
     monkeypatch.setattr(bell.store, "take", take_and_be_overtaken)
     assert (ids(await queue.claim(100)), ids(await queue.claim(100))) == (["a", "b"], IDS)
+
+
+@pytest.mark.long
+async def test_producers_and_workers_at_once_lose_nothing_and_repeat_nothing(bell, queue):
+    delivered, cancelled, producing = [], [], set(range(3))
+
+    async def produce(number):
+        for round in range(20):
+            names = [f"{number}-{round}-{id}" for id in IDS] + [f"{number}-{round}-last"]
+            await queue.schedule_many({"id": id, "due_ms": round} for id in names)
+            if await queue.cancel(names[-1]) == "cancelled":
+                cancelled.append(names[-1])
+        producing.remove(number)
+
+    async def work():
+        while True:
+            is_last = not producing
+            if not (batch := await queue.claim(60)) and is_last:
+                return
+            places = [(event.due_ms, event.id) for event in batch]
+            assert places == sorted(places)
+            delivered.extend(ids(batch))
+            assert {result.outcome for result in await batch.ack()} <= {"ok"}
+
+    async with task_group() as tasks:
+        for number in range(3):
+            tasks.start_soon(produce, number)
+            tasks.start_soon(work)
+    assert len(set(delivered + cancelled)) == len(delivered + cancelled) == 3 * 20 * 51
+    counts = (await queue.status()).counts
+    assert (counts["done"], counts["cancelled"]) == (len(delivered), len(cancelled))
+    assert bell.store.side._open is not None
