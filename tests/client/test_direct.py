@@ -65,7 +65,7 @@ def test_it_checks_a_certificate(listener, tmp_path, monkeypatch):
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     (authority := trustme.CA()).issue_cert("127.0.0.1").configure_cert(context)
     with ThreadPoolExecutor(1) as server, duebell.connect_sync(f"https://{address(listener)}") as bell:
-        for _ in range(3):
+        for _ in range(4):  # Each call tries once more with the authorities loaded again.
             server.submit(answer)
         with pytest.raises(duebell.DuebellError, match="cannot trust the certificate"):
             bell.queue("q").cancel("a")
