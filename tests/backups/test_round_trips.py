@@ -161,6 +161,7 @@ async def test_damage_to_a_backup_is_named_and_restores_nothing(backup, tmp_path
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.long
 def test_the_commands_on_a_running_and_on_a_killed_daemon(tmp_path):
     def run(*arguments):
         result = daemon.cli(*arguments)

@@ -23,6 +23,7 @@ def values(result):
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
+@pytest.mark.long
 def test_schedule_list_show_and_ready(cli):
     scheduled = cli("schedule", "007", "--at", "2040-03-04T09:00:00+01:00", "--payload", "-", input="[1,\n2]")
     assert scheduled.stdout == "007: created, due 2040-03-04T08:00:00Z\n"
@@ -35,6 +36,7 @@ def test_schedule_list_show_and_ready(cli):
     assert "007" in cli("ready", "--now-ms", str(10**18)).stdout
 
 
+@pytest.mark.long
 def test_cancel_retry_pause_and_status(cli, queue):
     queue.schedule_many({"id": id, "due_ms": 0, "tags": [id]} for id in "ab")
     queue.claim(1).fail(permanent=True)
@@ -55,6 +57,7 @@ def test_stored_text_is_shown_as_text(cli, queue):
     assert r'"[red]\x9b2J"' in shown
 
 
+@pytest.mark.long
 def test_show_waits_and_prints_a_mended_traceback_that_is_not_logged(cli, queue, shared_daemon):
     cli("schedule", "a", "--in", "0s", "--max-attempts", "1")
     with killed_at_the_end(shared_daemon.spawn_cli("show", queue.name, "a", "--wait", "1h")) as show:
@@ -113,6 +116,7 @@ def test_subscribe_prints_json_lines_acks_them_and_stops_on_a_signal(shared_daem
     assert queue.get("a").state == "done"
 
 
+@pytest.mark.long
 def test_subscribe_does_not_ack_what_it_could_not_print(shared_daemon, queue):
     with killed_at_the_end(shared_daemon.spawn_cli("subscribe", queue.name)) as process:
         process.stdout.close()
@@ -121,6 +125,7 @@ def test_subscribe_does_not_ack_what_it_could_not_print(shared_daemon, queue):
     assert (queue.get("a").state, queue.get("a").attempt) == ("scheduled", 0)
 
 
+@pytest.mark.long
 def test_exec_gets_the_event_on_stdin_and_its_exit_status_is_the_answer(shared_daemon, queue, tmp_path):
     script = f"cat > {tmp_path}/$DUEBELL_ID; case $DUEBELL_ID in bad) exit 3;; slow) sleep 99;; esac"
     queue.schedule_many({"id": id, "due_ms": 0, "payload": "$(date)"} for id in ("bad", "good", "slow"))

@@ -6,6 +6,8 @@ import re
 import shlex
 import subprocess
 
+import pytest
+
 from duebell.cli import build
 from tests.support.daemon import DUEBELL, PATIENCE_S, ROOT
 
@@ -33,6 +35,7 @@ def test_bash_completes_commands_options_and_choices(shared_daemon):
         assert result.stdout.split() == [expected]
 
 
+@pytest.mark.long
 def test_a_terminal_gets_local_times_and_a_pipe_gets_utc(shared_daemon, queue_name):
     def on_a_terminal(*arguments):
         ours, theirs = pty.openpty()
@@ -56,6 +59,7 @@ def test_forecast_and_reschedule(shared_daemon, queue_name):
     assert re.search(r"300 +\S{36} spike\n.*300 +1m +2m30s\n", text, re.DOTALL)
 
 
+@pytest.mark.long
 def test_errors_say_what_to_do_next(daemon):
     def error(*arguments, **variables):
         result = subprocess.run(

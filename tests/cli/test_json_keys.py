@@ -12,13 +12,13 @@ from tests.support.waiting import killed_at_the_end
 
 pytestmark = pytest.mark.long
 
-IMPORTED = "dry_run encoding created replaced exists conflict repeated_rows past_rows_skipped"
+IMPORTED = "dry_run created replaced exists conflict repeated_rows past_rows_skipped"
 WITH_A_DAEMON = {
     "schedule q a --in 1h": "id outcome due_ms",
     "reschedule q a --in 2h": "id outcome",
     "recur q r --delete": "id outcome",
-    "import q rows.csv": f"{IMPORTED} due_at_once",
-    "import q rows.csv --before 1d --dry-run": f"{IMPORTED} reminders_skipped",
+    "import q rows.csv": f"{IMPORTED} due_at_once encoding",
+    "import q rows.csv --before 1d --dry-run": f"{IMPORTED} reminders_skipped encoding",
     "relay app.db --drain": "moved refused",
     "backup copy": "file bytes",
     "export all.jsonl": "file bytes",

@@ -11,6 +11,7 @@ from duebell import State
 from tests.support.engine import background_tasks, eventually, ids, next_batch, numbered, on_both_backends
 
 
+@pytest.mark.long
 async def test_batches_that_wait_for_a_handler_do_not_use_up_their_timeout(shared_daemon, queue_name):
     seen = []
 

@@ -63,6 +63,7 @@ def test_without_the_database_calls_get_503_and_nothing_passes_the_gate_until_it
         assert daemon.stop() == 0
 
 
+@pytest.mark.long
 def test_a_failover_to_an_asynchronous_standby_is_treated_as_a_restore(tmp_path):
     with (
         Cluster(tmp_path, PAYMENTS, synchronous=False) as cluster,
@@ -80,6 +81,7 @@ def test_a_failover_to_an_asynchronous_standby_is_treated_as_a_restore(tmp_path)
         assert any("has lost commits" in daemon.log for daemon in cluster.daemons)
 
 
+@pytest.mark.long
 def test_migrate_moves_everything_and_the_old_folder_does_not_start_again(postgres, tmp_path):
     def everything(daemon):
         paths = (
@@ -145,6 +147,7 @@ def test_a_bad_address_stops_the_start_and_its_password_is_not_shown(postgres, t
     assert ("hunter2" in str(refusal.value), "Traceback" in str(refusal.value)) == (False, False)
 
 
+@pytest.mark.long
 def test_a_daemon_that_wakes_drops_abandoned_calls_and_one_without_its_database_passes_calls_on(
     postgres, tmp_path
 ):

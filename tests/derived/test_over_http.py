@@ -44,6 +44,7 @@ def test_the_routes(shared_daemon, queue_name):
     ]
 
 
+@pytest.mark.long
 def test_the_commands_and_a_webhook_that_gets_what_they_set(tmp_path, receiver):
     config = f'queues.q.webhook = {{ url = "{receiver.listen().url}", secret_env = "S" }}'
     with Daemon(tmp_path, config=config, environment={"S": SECRET}) as daemon:

@@ -20,6 +20,7 @@ def run(shared_daemon, queue_name):
     return run
 
 
+@pytest.mark.long
 def test_a_dry_run_and_a_bad_line_change_nothing_and_a_second_import_repeats_nothing(
     shared_daemon, queue_name, run
 ):
@@ -45,6 +46,7 @@ def test_the_summary_names_the_encoding(shared_daemon, queue_name, tmp_path):
         assert bell.queue(queue_name).get("a").payload == {"name": "Łukasz"}
 
 
+@pytest.mark.long
 def test_deadlines(shared_daemon, queue_name, run):
     options = ["--before", "7d,1d", "--time-of-day", "08:00", "--skip-past"]
     assert [run(ROWS, *options) for _ in range(2)] == [
@@ -53,6 +55,7 @@ def test_deadlines(shared_daemon, queue_name, run):
     assert "7d at 2040-03-07T08:00:00+00:00" in shared_daemon.cli("remind", queue_name, "soon").stdout
 
 
+@pytest.mark.long
 def test_a_once_queues_own_rules_are_checked_before_anything_is_scheduled(tmp_path):
     with Daemon(tmp_path, config="queues.q.once = true") as daemon:
         daemon.cli("cancel", "q", "z")

@@ -49,6 +49,7 @@ def test_the_ledger_command_goes_on_from_the_cursor_that_it_printed(daemon):
     assert json.loads(daemon.cli("ledger", "q", "--cursor", cursor, "--json").stdout)["id"] == "b"
 
 
+@pytest.mark.long
 async def test_reconcile_on_command_and_on_a_timer(daemon, gateway):
     pay(daemon, "a")
     agreed = daemon.cli("reconcile", "q", "--config", "duebell.toml")

@@ -52,6 +52,7 @@ async def test_a_schedule_of_an_id_that_will_never_run(bell, queue):
         await bell.advance("401d")
 
 
+@pytest.mark.long
 def test_the_command_line_http_and_the_relay_are_loud_about_a_cancelled_booking(tmp_path):
     def schedule(*options):
         return daemon.cli("schedule", "q", "a", "--at", AT, "--payload", json.dumps(ORDER), *options)

@@ -212,6 +212,7 @@ def test_silent_trickling_and_idle_connections_are_closed_and_a_stream_is_not(tm
         assert daemon.request("GET", "/v1/queues/q").json["subscribers"] == 1
 
 
+@pytest.mark.long
 def test_a_head_that_never_ends_and_a_small_body_that_stalls_are_cut_off(guarded):
     with ExitStack() as stack:
         endless, stalled = connect(guarded, stack), connect(guarded, stack)

@@ -79,6 +79,7 @@ def test_a_signal_ends_streams_and_waiting_claims_and_then_the_daemon(daemon, nu
         connection.close()
 
 
+@pytest.mark.long
 def test_a_stream_that_never_reads_cannot_hold_up_a_stop(daemon):
     for _ in range(3):
         events = [{**event, "id": os.urandom(8).hex()} for event in numbered(50, payload="x" * 250_000)]

@@ -177,6 +177,7 @@ def test_head_does_not_open_a_stream(call):
     assert call("HEAD", "/stream").status == 405
 
 
+@pytest.mark.long
 def test_a_stalled_upload_holds_up_nobody_and_is_cut_off(shared_daemon, queue_name, call):
     host, port = shared_daemon.listen.split(":")
     head = f"POST /v1/queues/{queue_name}/events HTTP/1.1\r\nAuthorization: Bearer {shared_daemon.token}\r\n"

@@ -31,6 +31,7 @@ def test_a_conflict_has_status_409_and_shows_the_event(daemon):
     assert (other.status, other.json["outcome"], other.json["event"]["state"]) == (409, "conflict", "leased")
 
 
+@pytest.mark.long
 def test_a_doubt_survives_a_kill_and_a_person_resolves_it(daemon):
     daemon.call("PUT", "/events/a", {"due_ms": 0})
     [event] = daemon.call("POST", "/claim").json["events"]

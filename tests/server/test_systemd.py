@@ -54,6 +54,7 @@ def test_it_says_when_it_is_ready_what_it_holds_and_when_it_reloads_and_stops(sh
         assert (daemon.stop(), heard(systemd, "STOP")) == (0, ["STOPPING=1"])
 
 
+@pytest.mark.long
 def test_the_watchdog_is_fed_by_the_actor_and_starves_when_that_hangs(short_folder, systemd):
     environment = {"NOTIFY_SOCKET": systemd.getsockname(), "WATCHDOG_USEC": "1000"}
     with Daemon(short_folder, environment=environment, command=HANGS_ON_A_GET) as daemon:

@@ -134,6 +134,7 @@ def test_410_pauses_the_queue_until_it_is_resumed(pushing, receiver):
         reaches(queue, "done")
 
 
+@pytest.mark.long
 def test_a_receiver_that_is_not_listening_costs_no_attempts_after_the_first_requests(pushing, receiver):
     with pushing(config(receiver.url, f"{QUICK}\nmax_attempts = 2", ", batch_size = 10")) as (daemon, queue):
         queue.schedule_many(numbered(100))
@@ -146,6 +147,7 @@ def test_a_receiver_that_is_not_listening_costs_no_attempts_after_the_first_requ
     assert sorted(receiver.ids) == [event["id"] for event in numbered(100)]
 
 
+@pytest.mark.long
 def test_a_receiver_that_fails_is_tried_with_one_event_at_a_time(pushing, receiver):
     receiver.listen().script.extend([(503, {}, b"")] * 15)
     settings = f"{QUICK}\nmax_attempts = 2"
@@ -172,6 +174,7 @@ def test_a_hanging_receiver_gets_no_more_than_its_concurrency_and_slows_no_other
             )
 
 
+@pytest.mark.long
 def test_a_stop_sees_a_request_through(pushing, receiver):
     receiver.listen().usual = receiver.hang
     with pushing(config(receiver.url)) as (daemon, queue):
@@ -259,6 +262,7 @@ def test_a_plain_success_is_one_delivery_and_a_long_or_compressed_one_can_list_f
     assert errors == [None] * 7 + ["the receiver listed it as failed"] * 2
 
 
+@pytest.mark.long
 def test_a_413_shrinks_the_batches_for_free_and_only_an_event_that_cannot_fit_fails(pushing, receiver):
     receiver.listen().usual = lambda post: (413 if len(post.body) > 100 * 2**10 else 204, {}, b"")
     with pushing(config(receiver.url, "max_attempts = 1")) as (_, queue):
