@@ -80,7 +80,7 @@ async def test_a_move_arms_again_only_what_it_moves(bell, queue, sent):
     await bell.advance("4d")
     moved = await queue.set_deadline("d", due_ms=IN_10_DAYS + 2 * DAY, **usual)
     await bell.advance("10d")
-    assert (sent, moved.skipped) == ([("7d", 3, 10), ("3d", 7, 10.5), ("3d", 9, 12)], ["7d"])
+    assert (sent, moved.skipped) == ([("7d", 3, 10), ("3d", 7, 10.5), ("3d", 9, 12)], [])
 
 
 async def test_what_is_past_after_the_deadline_or_at_the_same_time_as_another_is_skipped(queue):

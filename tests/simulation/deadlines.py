@@ -41,6 +41,7 @@ class Deadlines:
         """For each deadline, the reminders that its latest answer promised."""
         self._acked = {}
         self._dealt_with = set()
+        self._went_out = set()
         self._is_restoring = False
 
     async def client(self):
@@ -93,7 +94,9 @@ class Deadlines:
             planned = self._planned[result.id] = {each.id: each.due_ms for each in result.reminders}
             times = self._states[-1][result.id].times
             ahead = {id: ms for id, ms in times.items() if ms > self.machine.highest_ms()}
-            assert ahead.items() <= planned.items() <= times.items(), f"{result.id} has the wrong reminders"
+            # One that went out before a move keeps the time at which it did.
+            known = times.items() | {each for each in self._went_out if each[0] in times}
+            assert ahead.items() <= planned.items() <= known, f"{result.id} has the wrong reminders"
 
     async def _set_stale(self, new):
         """The longer wait is past the default retention, and well within the queue's own."""
@@ -137,20 +140,26 @@ class Deadlines:
         id, revision = event.id, self._revision_of(event)
         version = next((v for v in self._versions(id, self._known) if v and v.revision == revision), None)
         time_ms = version and version.times.get(id)
-        assert time_ms == event.first_due_ms, f"reminder {id} went out after its delete or move"
+        # One that was held or had failed carries on if a move put its time in the past.
+        carries_on = (id, event.first_due_ms) in self._went_out and time_ms is not None
+        is_planned = time_ms == event.first_due_ms or (carries_on and time_ms < self.machine.highest_ms())
+        assert is_planned, f"reminder {id} went out after its delete or move"
         # A retry has a new due time, which is earlier if the clock has stepped back.
-        assert time_ms <= now_ms or (id, time_ms) in self._dealt_with, f"reminder {id} is early"
+        assert time_ms <= now_ms or (id, time_ms) in self._dealt_with or carries_on, f"reminder {id} is early"
         assert not version.is_too_late(id, now_ms), f"reminder {id} went out too late"
         if id in self._acked:
             times = {v and v.times.get(id) for v in self._versions(id, self._acked[id])}
             assert len(times) > 1, f"reminder {id} was sent again, though its time never moved"
         self._dealt_with.add((id, time_ms))
+        self._went_out.add((id, event.first_due_ms))
         self.machine.happened["reminder"] += 1
 
     def _check_cancel(self, event, now_ms):
         id, time_ms = event.id, event.first_due_ms
         versions = self._versions(id, self._known)
         wanting = [version for version in versions if version and version.times.get(id) == time_ms]
+        if event.arrival is not None:  # An ordered group does not wait for a retry that would be too late.
+            now_ms = max(now_ms, event.due_ms)
         if any(version.is_too_late(id, now_ms) for version in wanting):
             self._dealt_with.add((id, time_ms))
         else:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from duebell.localtime import Span, days_later
 from duebell.quiet_hours import QuietHours
-from duebell.rules import scheduling
+from duebell.rules import leasing, scheduling
 from duebell_storage.records import ClockReading, Ending, Event, Reminder, State
 
 _LAST_MOMENT_MS = 60_000
@@ -43,13 +43,15 @@ def arm(
 ) -> tuple[Event | None, bool]:
     """Also says whether it counts, sent or not. `was_planned`: the deadline had it already, at this time.
 
-    `is_owed`: it takes the place of one that was due at this time under another name, and has not gone out.
+    `is_owed`: it takes the place of one that has not gone out, so it is armed even if its time has passed.
     """
     if stored is not None and stored.first_due_ms == fresh.first_due_ms:
         if stored.state is State.DONE:
             return stored, True
         if stored.state is not State.CANCELLED:
-            if is_untried(stored):  # How far it may be spread depends on the deadline.
+            # How far it may be spread depends on the deadline. One from `as_late` goes on waiting.
+            is_waiting = fresh.due_ms < now.wall_ms < stored.due_ms and not is_too_late(fresh, stored.due_ms)
+            if is_untried(stored) and not is_waiting:
                 stored = replace(stored, due_ms=fresh.due_ms, asked_ms=fresh.asked_ms)
             return with_contents(stored, fresh), True
     if was_planned:
@@ -58,6 +60,20 @@ def arm(
     if fresh.first_due_ms < now.wall_ms and not is_owed:
         return stored, False
     return scheduling.schedule(stored, fresh, if_absent=False)[0], True
+
+
+def as_late(fresh: Event, quiet: QuietHours | None, zone: tzinfo, now_ms: int) -> Event | None:
+    """A reminder that a move has put in the past, as it is to go out. None if it is not worth sending."""
+    origin = fresh.origin
+    assert isinstance(origin, Reminder)
+    if now_ms > origin.last_ms:
+        return None
+    if quiet is None or (end_ms := quiet.first_outside(now_ms, zone)) == now_ms:
+        return fresh
+    if end_ms <= origin.last_ms and end_ms < origin.deadline_ms:
+        return leasing.due_again(fresh, end_ms)
+    # The last reminder is better sent in the quiet hours than not at all.
+    return fresh if origin.last_ms >= origin.deadline_ms else None
 
 
 def with_contents(stored: Event, fresh: Event) -> Event:
@@ -81,6 +97,11 @@ def has_gone_out(stored: Event | None) -> bool:
     return stored is None or stored.state is State.DONE or (is_pending(stored) and not is_untried(stored))
 
 
+def is_unsent(stored: Event | None) -> bool:
+    """For a planned reminder. Whoever cancelled one does not want it."""
+    return stored is not None and stored.state is not State.DONE and not is_cancelled_by_caller(stored)
+
+
 def is_untried(event: Event) -> bool:
     return event.state is State.SCHEDULED and not event.attempt and not event.history
 
@@ -88,6 +109,10 @@ def is_untried(event: Event) -> bool:
 def disarm(stored: Event | None, now: ClockReading) -> Event | None:
     """A lease is ended too, so that its holder can learn of this. A dead one must not be retried either."""
     return stored if stored is None or stored.state is State.DONE else scheduling.mark_cancelled(stored, now)
+
+
+def is_too_late(event: Event, time_ms: int) -> bool:
+    return isinstance(event.origin, Reminder) and time_ms > event.origin.last_ms
 
 
 def why_too_late(reminder: Reminder, now_ms: int) -> str | None:

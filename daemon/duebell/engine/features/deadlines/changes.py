@@ -11,6 +11,8 @@ from duebell.engine.core.turn import Change, Obstacle, OnChange, Turn
 from duebell.engine.features.deadlines.intake import Asked, Sent
 from duebell.engine.features.deadlines.table import DEADLINES, Stored, store
 from duebell.errors import InvalidRequest
+from duebell.localtime import read_zone
+from duebell.quiet_hours import read_quiet_hours
 from duebell.rules import once, reminders, scheduling
 from duebell.wire.answers import Outcome, Result
 from duebell.wire.derived import DeadlineResult, PlannedReminder
@@ -147,9 +149,12 @@ def _set(
     cancelled, sent = _not_to_arm(old, new, events, turn.now.wall_ms)
     olds = turn.events(queue, [ids[name] for name in old_times if name not in sent])
     times, owed = {}, {event.first_due_ms for event in olds if reminders.is_untried(event)}
+    late = _made_late(old_times, new, {n: e for n, e in events.items() if n not in sent}, turn.now.wall_ms)
     for name, stored in events.items():
-        if (fresh := new.reminders.get(name)) is None:
+        if (fresh := late.get(name) or new.reminders.get(name)) is None:
             event = reminders.disarm(stored, turn.now)
+            if name in sent:
+                times[name] = old_times[name]
         elif name in cancelled:
             event, times[name] = reminders.disarm(stored, turn.now), fresh.first_due_ms
         elif name in sent:
@@ -159,8 +164,9 @@ def _set(
             times[name] = fresh.first_due_ms
         else:
             was_planned = old_times.get(name) == fresh.first_due_ms
+            is_owed = name in late or fresh.first_due_ms in owed
             event, counts = reminders.arm(
-                stored, fresh, was_planned=was_planned, is_owed=fresh.first_due_ms in owed, now=turn.now
+                stored, fresh, was_planned=was_planned, is_owed=is_owed, now=turn.now
             )
             if counts:
                 times[name] = fresh.first_due_ms
@@ -170,6 +176,22 @@ def _set(
     until_ms = max(new.due_ms, turn.now.wall_ms)
     record: Stored = Record(new.id, new.due_ms, definition, keep_until_ms=until_ms, revision=revision)
     return record, Outcome.CREATED if old is None or old.value is None else Outcome.REPLACED
+
+
+def _made_late(
+    old_times: dict[str, int], new: Asked, events: dict[str, Event | None], now_ms: int
+) -> dict[str, Event]:
+    """If the move puts an unsent reminder in the past, the latest of the past ones goes out in its place."""
+    past = {name: fresh for name, fresh in new.reminders.items() if fresh.first_due_ms < now_ms}
+    moved = [name for name, fresh in past.items() if old_times.get(name) not in (None, fresh.first_due_ms)]
+    if not any(reminders.is_unsent(events.get(name)) for name in moved):
+        return {}
+    name, definition = max(past, key=lambda name: past[name].first_due_ms), new.definition
+    if (stored := events.get(name)) and not reminders.is_unsent(stored) and name in old_times:
+        return {}
+    quiet = None if definition.quiet is None else read_quiet_hours(definition.quiet)
+    late = reminders.as_late(past[name], quiet, read_zone(definition.zone), now_ms)
+    return {} if late is None else {name: late}
 
 
 def _is_repeat(old: Stored, new: Asked) -> bool:
@@ -199,8 +221,8 @@ def _not_to_arm(
     )
     unmoved = {name for name, fresh in new.reminders.items() if was.times.get(name) == fresh.first_due_ms}
     sent = {}
-    for name in was.times.keys() & new.reminders.keys() - cancelled:
-        event = events[name]
+    for name in was.times.keys() & set(new.definition.before) - cancelled:
+        event, fresh = events[name], new.reminders.get(name)
         if name in unmoved:
             if name in was.sent:
                 sent[name] = was.sent[name]
@@ -209,7 +231,14 @@ def _not_to_arm(
             origin = event.origin if event else None
             announced_ms = origin.deadline_ms if isinstance(origin, Reminder) else old.time_ms
             earlier = was.sent.get(name) or Sent(was.times[name], announced_ms)
-            if is_called_off or abs(new.due_ms - earlier.deadline_ms) < new.resend_if_moved_ms:
+            is_small = is_called_off or abs(new.due_ms - earlier.deadline_ms) < new.resend_if_moved_ms
+            if fresh is None:
+                stays = not reminders.is_pending(event)
+            elif reminders.is_pending(event) and reminders.is_too_late(fresh, now_ms):
+                stays = is_small
+            else:
+                stays = is_small or fresh.first_due_ms < now_ms
+            if stays:
                 sent[name] = earlier
     if is_called_off:
         cancelled |= new.reminders.keys() - sent.keys() - unmoved
