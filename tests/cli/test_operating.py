@@ -56,7 +56,7 @@ def test_cleaning_up_after_a_bad_deploy(shared_daemon, queue_name):
     assert "ERROR" in heading
     assert r"timed\nout" in first
     tried = cli("retry", "--error", "timed", "--since", "1h", "--dry-run").stdout
-    assert tried == "a: ok\nThis was a dry run, and nothing was changed. 1 would be retried.\n"
+    assert tried == "This is a dry run, and nothing was changed. 1 would be retried.\na: would be retried\n"
     assert cli("retry", "--all", "--error", "timed").stdout == "a: ok\n"
     assert "pending events (1)" in cli("delete").stderr
     assert "2 would be cancelled" in cli("cancel", "--all", "--dry-run").stdout
@@ -85,3 +85,19 @@ def test_a_rejected_reload_shows_in_status_and_an_apps_token_can_destroy_nothing
         daemon.reload(config + "defaults.max_attempts = 4")
         status = daemon.request("GET", "/v1/queues/q").json
         assert (status["config_error"], status["policy"]["max_attempts"]) == (None, 4)
+
+
+@pytest.mark.long
+def test_long_lists_say_what_they_leave_out(shared_daemon, queue_name):
+    def cli(command, *rest):
+        return shared_daemon.cli(command, queue_name, *rest)
+
+    with shared_daemon.connect_sync() as bell:
+        usual = {"at": "2040-01-10T00:00Z", "before": ["1d"], "tags": ["t"]}
+        bell.queue(queue_name).set_deadlines({"id": f"d{n:04}", **usual} for n in range(1001))
+    for options, lines, has_more in (((), 1000, True), (("--limit", "20000"), 1001, False)):
+        listed = cli("remind", "--tag", "t", "--json", *options)
+        assert (len(listed.stdout.splitlines()), "raise --limit" in listed.stderr) == (lines, has_more)
+    first, second, *_, last = lines = cli("cancel", "--all", "--dry-run").stdout.splitlines()
+    assert (first.endswith("1,001 would be cancelled."), second) == (True, "d0000.1d: would be cancelled")
+    assert (len(lines), last) == (22, "There are 981 more, which --json lists.")

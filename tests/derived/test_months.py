@@ -1,5 +1,6 @@
 """Series that count in months, and a series' latest occurrence."""
 
+from datetime import datetime
 from itertools import islice
 
 import pytest
@@ -73,3 +74,13 @@ async def test_the_latest_occurrence_and_its_state(bell, queue):
     assert await latest() == (3, "dead")
     await bell.advance("1h")
     assert await latest() == (3, None)
+
+
+@pytest.mark.parametrize("written", [str, datetime.fromisoformat])
+async def test_a_start_that_is_on_another_date_in_the_zone_is_warned_of(queue, written):
+    async def warning(**options):
+        return (await queue.set_recurring("r", start=written("2040-01-30T00:30+01:00"), **options)).warning
+
+    assert "on 2040-01-29 in the series' zone, UTC" in await warning(every="1mo")
+    assert await warning(every="1mo", zone="Europe/Berlin") is None
+    assert await warning(every="1d") is None

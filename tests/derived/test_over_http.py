@@ -94,7 +94,10 @@ def test_a_course_from_the_command_line_through_a_backup_and_an_export(tmp_path)
         daemon.cli("import", "q", file, "--before", "1d", "--quiet", "22:00-08:00", "--resend-if-moved", "1h")
         queue.cancel("a.1d")
         assert run("--tag", "essay", "--at", "2040-03-15T03:00Z").stdout == "4 replaced\n"
-        assert "give an id" in run("--tag", "essay", "--at", "2040-03-16T03:00Z", "--before", "2d").stderr
+        assert (
+            "changes only the time"
+            in run("--tag", "essay", "--at", "2040-03-16T03:00Z", "--before", "2d").stderr
+        )
         assert run("c", "d", "--delete").stdout == "2 cancelled\n"
         run("e", "--at", "2040-03-15T03:00Z", "--before", "1d", "--quiet", "02:00-05:00")
         assert queue.get_deadline("e").quiet == "02:00-05:00"

@@ -176,7 +176,9 @@ async def test_a_removal_that_is_undone_is_done_again(bell, queue, monkeypatch):
     await assert_is_new(queue)
 
 
-async def test_an_export_from_the_middle_of_a_deletion_finishes_it(tmp_path, bell, queue, clock, monkeypatch):
+async def test_a_copy_from_the_middle_of_a_deletion_lacks_the_queue(
+    tmp_path, bell, queue, clock, monkeypatch
+):
     async def stalling(turn, queue):
         return True
 
@@ -185,7 +187,10 @@ async def test_an_export_from_the_middle_of_a_deletion_finishes_it(tmp_path, bel
         patch.setattr(deleting, "_delete_events", stalling)
         await bell.delete_queue("q", force=True)
         await bell.export(tmp_path / "export")
-    await anyio.to_thread.run_sync(restore, tmp_path / "export", tmp_path / "restored")
+        assert '"q' not in (copy := tmp_path / "export").read_text()
+        if not bell.store.shared:
+            await bell.backup(copy := tmp_path / "backup")
+    assert await anyio.to_thread.run_sync(restore, copy, tmp_path / "restored") == (0, {})
     async with open_bell(tmp_path / "restored", clock) as restored:
         assert await restored.queues() == []
         await assert_is_new(restored.queue("q"))

@@ -3,6 +3,7 @@
 import pytest
 
 import duebell
+from duebell.times import show_instant
 from tests.support.engine import START_MS, configured, ids, numbered
 
 pytestmark = pytest.mark.both_stores
@@ -89,7 +90,7 @@ async def test_retry_by_error_and_time(bell, queue):
     assert await trail(queue) == []
     assert outcomes(await queue.retry(error="timed out", since_ms=deployed_ms)) == {"new": "ok"}
     assert await found(all=True) == ["malformed", "old", "silent"]
-    assert await trail(queue) == [("retry", f"error=timed out, since_ms={deployed_ms}", ["new"])]
+    assert await trail(queue) == [("retry", f"error=timed out, since={show_instant(deployed_ms)}", ["new"])]
 
 
 async def test_a_filter_goes_on_past_pages_without_a_match(queue, monkeypatch):

@@ -1,19 +1,24 @@
 """The guide's own code, against customers' servers on loopback."""
 
 import json
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 
 from tests.support.daemon import Daemon
 from tests.support.guides import files_of
-from tests.support.receiver import SECRET, Receiver
+from tests.support.receiver import Receiver
 from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.workers import Worker
 
+REGISTER = """
+import sys
+from hooks import register
+for customer, url in zip(["slow", "gone", "acme"], sys.argv[1:]):
+    secret = register(customer, url)
+print(secret)
+"""
 NOTIFY = """
 from hooks import notify
 for n in range(12):
@@ -38,11 +43,9 @@ def test_a_customer_whose_server_hangs_holds_up_no_other(tmp_path):
         daemon.connect_sync() as bell,
     ):
         slow.usual, gone.usual = slow.hang, (410, {}, b"")
-        acme.script.append((503, {}, b""))
-        with closing(sqlite3.connect(tmp_path / "app.db")) as db, db:
-            db.execute("CREATE TABLE endpoints (customer, url, secret)")
-            for name, receiver in {"slow": slow, "acme": acme, "gone": gone}.items():
-                db.execute("INSERT INTO endpoints VALUES (?, ?, ?)", [name, receiver.listen().url, SECRET])
+        acme.script.append((503, {"set-cookie": "session=1"}, b""))
+        command = [sys.executable, "-c", REGISTER, *(each.listen().url for each in (slow, gone, acme))]
+        secret = subprocess.check_output(command, cwd=tmp_path, env=daemon.environment, text=True).strip()
         queue = bell.queue("hooks")
         with Worker(daemon, tmp_path, "hooks:tasks"):
             command = [sys.executable, "-c", NOTIFY]
@@ -60,5 +63,6 @@ def test_a_customer_whose_server_hangs_holds_up_no_other(tmp_path):
             assert daemon.cli("retry", "hooks", "--group", "gone").returncode == 0
             wait_until(lambda: queue.status().counts["done"] == 14)
     first, second = acme.posts
+    assert "cookie" not in second.headers
     assert first.headers["webhook-id"] == second.headers["webhook-id"]
-    assert (json.loads(second.body), second.is_signed_with(SECRET)) == ({"type": "invoice.paid"}, True)
+    assert (json.loads(second.body), second.is_signed_with(secret)) == ({"type": "invoice.paid"}, True)

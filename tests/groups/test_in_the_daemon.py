@@ -128,6 +128,11 @@ def test_the_commands(daemon):
     status = run("status")
     assert "waiting for their groups" in status
     assert "groups max_in_flight none, rate_limit 100/m" in status
+    assert run("groups", "acme", "--rate-limit", "5/s").endswith("2 in flight, 5/s (overridden) paused")
+    assert run("groups", "acme", "--resume").endswith("2 in flight, 5/s (overridden)")
+    assert run("groups", "acme", "--pause").endswith("2 in flight, 5/s (overridden) paused")
+    assert "no pending events" in daemon.cli("groups", "cli", "amce", "--pause").stderr
+    run("groups", "amce", "--resume")
     run("remind", "d", "--at", "2040-01-10T00:00Z", "--before", "1d", "--group", "acme")
     run("recur", "s", "--every", "1h", "--group", "other")
     assert run("cancel", "--group", "acme") == "x: cancelled d.1d: cancelled"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from duebell import ConfigError, InvalidRequest
+from duebell import ConfigError, InvalidRequest, QueueInUse
 from duebell.config import load_config
 from tests.support.engine import START_MS, ids, next_batch, open_bell
 from tests.support.groups import QUEUES, drain, events_of, groups, in_memory_and_on_disk
@@ -125,6 +125,69 @@ async def test_a_paused_group_waits_and_its_resume_wakes_a_stream(queue):
         assert (await queue.get_group(7)).blocked_by == "paused"
         await queue.set_group(7, paused=False)
         assert ids(await next_batch(batches)) == ["x"]
+
+
+async def test_a_pause_and_a_resume_can_keep_the_limits(queue):
+    await queue.set_group("a", max_in_flight=4, rate_limit="5/s")
+    for paused in (True, False):
+        shown = await queue.set_group("a", paused=paused, keep_limits=True)
+        assert (shown.max_in_flight, shown.rate_limit, shown.paused) == (4, "5/s", paused)
+    assert [e.action for e in (await queue.audit()).entries] == ["set_group", "pause_group", "resume_group"]
+
+
+def with_rate(store, rate):
+    return store | {"queues": {"q": {"groups": {"rate_limit": rate} if rate else {}}}}
+
+
+@pytest.mark.parametrize("config", [with_rate({}, "3/h")])
+async def test_an_override_does_not_erase_what_the_queues_rate_has_counted(bell, queue):
+    await queue.schedule_many(events_of("a", 9))
+    assert len(await drain(queue)) == 3
+    await queue.set_group("a", rate_limit="1/s")
+    await bell.advance("30m")
+    assert len(await drain(queue)) == 1
+    await queue.reset_group("a")
+    assert await drain(queue) == []
+    await bell.advance("30m")
+    assert len(await drain(queue)) == 2
+
+
+@pytest.mark.parametrize("config", [with_rate({}, "2/h")])
+@pytest.mark.parametrize(("rate", "freed"), [(None, 3), ("3/h", 1), ("1/h", 0)])
+async def test_a_reload_applies_a_new_rate_to_throttled_groups(bell, queue, store, monkeypatch, rate, freed):
+    monkeypatch.setattr("duebell.engine.features.groups.calls.ROWS_PER_READ", 2)
+    await queue.schedule_many(event for group in "abc" for event in events_of(group, 5))
+    assert len(await drain(queue)) == 6
+    await bell.engine.reconfigure(load_config(with_rate(store, rate)))
+    assert len(await drain(queue)) == 3 * freed
+
+
+async def test_a_group_that_waits_at_a_rate_from_before_a_restart_says_so(tmp_path, clock, store):
+    async with open_bell(tmp_path, clock, with_rate(store, "2/h")) as bell:
+        await bell.queue("q").schedule_many(events_of("a", 5))
+        await drain(bell.queue("q"))
+    async with open_bell(tmp_path, clock, with_rate(store, None)) as bell:
+        queue = bell.queue("q")
+        assert [group.blocked_by for group in (await queue.list_groups()).groups] == ["rate_limit"]
+        assert (await queue.reset_group("a")).blocked_by is None
+        assert len(await drain(queue)) == 3
+
+
+async def test_the_refusals_give_a_way_to_delete_a_queue_with_a_backlog(bell, queue, store):
+    async def reload(**table):
+        others = {name: table for name, table in QUEUES["queues"].items() if name != "q"}
+        await bell.engine.reconfigure(load_config(QUEUES | store | {"queues": others | table}))
+
+    await queue.schedule_many(events_of("a", 5))
+    with pytest.raises(QueueInUse, match="duebell cancel q --all"):
+        await bell.delete_queue("q", force=True)
+    with pytest.raises(ConfigError, match=r"gives it no groups.*duebell cancel q --all"):
+        await reload()
+    with pytest.raises(ConfigError, match="with unordered groups, and the config gives it ordered groups"):
+        await reload(q={"groups": {"ordered": True}})
+    await queue.cancel_many(all=True)
+    await reload()
+    assert (await bell.delete_queue("q"))["cancelled"] == 5
 
 
 async def test_bad_overrides_are_refused(bell):

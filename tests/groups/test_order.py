@@ -102,3 +102,54 @@ async def test_another_group_is_another_schedule_of_a_payment(bell):
     queue = bell.queue("pay")
     outcomes = [await queue.schedule("a", due_ms=START_MS, group=group) for group in "ggh"]
     assert outcomes == ["created", "exists", "replaced"]
+
+
+async def test_an_id_that_is_repeated_in_one_call_arrives_anew(queue):
+    await queue.schedule_many(in_order("g", *"aba"))
+    assert ids(await drain(queue)) == ["b", "a"]
+
+
+@pytest.mark.parametrize("selection", [{"group": "g"}, {"all": True}])
+async def test_a_retry_keeps_the_order_of_the_dead(bell, queue, monkeypatch, selection):
+    monkeypatch.setattr("duebell.engine.core.turn.ROWS_PER_READ", 2)
+    await queue.schedule_many(in_order("g", *STEPS))
+    await (await queue.claim()).fail()  # Its backoff gives the first event the latest due time.
+    await bell.advance("10s")
+    for _ in STEPS:
+        await (await queue.claim()).fail(permanent=True)
+    await bell.advance("1s")
+    await queue.schedule("archived", due_ms=0, group="g")
+    await (await queue.claim()).fail(permanent=True)
+    await queue.retry(**selection)
+    assert ids(await drain(queue)) == [*STEPS, "archived"]
+
+
+@pytest.mark.parametrize("setback", ["fail", "snooze", "move"])
+async def test_a_reminder_whose_retry_would_be_too_late_holds_up_nothing(bell, queue, setback):
+    options = {"before": ["5h", "1h"], "group": "g", "resend_if_moved": "1d"}
+    await queue.set_deadline("d", due_ms=START_MS + 5 * 3_600_000, **options)
+    [first] = await queue.claim()
+    if setback == "move":
+        await first.fail(retry_in="3h")
+        await queue.set_deadline("d", due_ms=START_MS + 2 * 3_600_000, **options)
+    else:
+        await (first.fail(retry_in="6h") if setback == "fail" else first.release(delay="6h"))
+    assert (await queue.get(first.id)).error == "its retry would come too late"
+    await bell.advance("1h" if setback == "move" else "4h")
+    assert ids(await queue.claim()) == ["d.1h"]
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+async def test_an_occurrence_of_a_deleted_series_holds_up_nothing(bell, queue, is_held):
+    await queue.set_recurring("s", every="1m", group="g")
+    await bell.advance("1m")
+    [held] = await queue.claim()
+    await queue.schedule("next", due_ms=0, group="g")
+    if is_held:
+        await queue.delete_recurring("s")
+    await held.fail(retry_in="1h")
+    if not is_held:
+        assert await queue.claim() == []
+        await queue.delete_recurring("s")
+    assert ids(await queue.claim()) == ["next"]
+    assert (await queue.get(held.id)).error == "its series was deleted"

@@ -36,7 +36,8 @@ def migrate(folder: Path, url: str, report: OnProgress) -> int:
         fold_everything(folder)
         with read_table_file(table) as source:
             anyio.run(_copy, source, url, report, retire)
-            return sum(sum(row.counts.values()) for name, row in source.queues.items() if not is_hidden(name))
+            rows = [row for name, row in source.queues.items() if not is_hidden(name)]
+            return sum(sum(row.counts.values()) for row in rows if not row.settings.is_deleting)
 
 
 async def _copy(source: TableFile, url: str, report: OnProgress, before_commit: Callable[[], None]) -> None:

@@ -41,7 +41,8 @@ async def _finish(draft: Path, export: Path | None) -> tuple[int, dict[str, int]
                 await _fill(store, export)
             await doubt_everything(store, store.last_reading or _now())
         once_queues = [queue for queue, settings in store.queues.items() if settings.once]
-        total = sum(sum(store.counts(queue).values()) for queue in store.queues if not is_hidden(queue))
+        kept = [q for q, settings in store.queues.items() if not (is_hidden(q) or settings.is_deleting)]
+        total = sum(sum(store.counts(queue).values()) for queue in kept)
         return total, {queue: store.counts(queue)[State.IN_DOUBT] for queue in once_queues}
 
 

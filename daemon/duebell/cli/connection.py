@@ -1,12 +1,14 @@
 """How commands reach the daemon."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from difflib import get_close_matches
+from typing import Protocol, TypeVar
 
 from duebell.client.bell import Bell, connect
 from duebell.client.queue import Queue
 from duebell.errors import NoSuchQueue
+from duebell.wire.requests import MAX_ITEMS
 
 
 def daemon() -> AbstractAsyncContextManager[Bell]:
@@ -24,3 +26,25 @@ async def queue_named(name: str) -> AsyncIterator[Queue]:
             close = get_close_matches(name.lower(), names, n=1)
             hint = f"did you mean {names[close[0]]}?" if close else "`duebell status` lists those that exist"
             raise NoSuchQueue(f"{error}; {hint}") from None
+
+
+class _Page(Protocol):
+    @property
+    def cursor(self) -> str | None: ...
+
+
+P = TypeVar("P", bound=_Page)
+T = TypeVar("T")
+
+
+async def read_pages(
+    read: Callable[..., Awaitable[P]], items_of: Callable[[P], list[T]], limit: int
+) -> tuple[list[T], bool]:
+    """Up to `limit` items of a list, and whether there are more. `read` takes `limit` and `cursor`."""
+    found: list[T] = []
+    cursor = None
+    while True:
+        page = await read(limit=min(limit - len(found), MAX_ITEMS), cursor=cursor)
+        found += items_of(page)
+        if (cursor := page.cursor) is None or len(found) >= limit:
+            return found, cursor is not None

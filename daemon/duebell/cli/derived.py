@@ -2,14 +2,15 @@
 
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from duebell.cli.connection import queue_named
+from duebell.cli.connection import queue_named, read_pages
 from duebell.cli.events import Whole, read_json
-from duebell.cli.output import Json, print_json, print_table, shortened, text_of
+from duebell.cli.output import Json, print_json, print_more, print_table, shortened, text_of
 from duebell.errors import Forbidden, InvalidRequest, NotFound
 from duebell.localtime import read_zone, to_local
 from duebell.wire.answers import Outcome, Result
@@ -39,11 +40,12 @@ async def remind(
     group: str | None = None,
     revision: Whole | None = None,
     delete: bool = False,
+    limit: Whole = _LISTED,
     json: Json = False,
 ) -> int:
     """Set, move or show a deadline and its reminders.
 
-    With no time it shows the deadline, and with no id it lists the first 1,000.
+    With no time it shows the deadline, and with no id it lists them, up to --limit.
     Setting replaces all of it, so give every option again when you move one.
     With --tag in place of an id it lists, moves or deletes all the deadlines that have the tag.
 
@@ -68,7 +70,11 @@ async def remind(
     """
     is_moving = any(option is not None for option in (at, due_ms, resend_if_moved))
     has_contents = any(option is not None for option in (before, time_of_day, quiet, payload, zone, group))
-    selected = _selected_tag(tag) if id is None and not has_contents else None
+    if id is None and tag and has_contents:
+        raise InvalidRequest(
+            "a move by --tag changes only the time. To change anything else, give an id and set that deadline"
+        )
+    selected = _selected_tag(tag) if id is None else None
     is_setting = is_moving or has_contents or (bool(tag) and selected is None)
     zone = zone or "UTC"
     _check_intent(id if selected is None else selected, is_setting, delete)
@@ -84,7 +90,8 @@ async def remind(
             )
             return _report_many(results, json)
         if id is None:
-            deadlines = (await target.list_deadlines(tag=selected, limit=_LISTED)).deadlines
+            read = partial(target.list_deadlines, tag=selected)
+            deadlines, has_more = await read_pages(read, lambda page: page.deadlines, limit)
         elif delete:
             await target.status()
             if more_ids:
@@ -115,13 +122,15 @@ async def remind(
             print_table([], rows + [[f"  {offset} before", "skipped"] for offset in result.skipped])
             return 0
         elif deadline := await target.get_deadline(id):
-            deadlines = [deadline]
+            deadlines, has_more = [deadline], False
         else:
             raise NotFound(f"queue {queue} has no deadline {id}")
     if json:
         print_json(*deadlines)
     else:
         print_table(["id", "deadline", "reminders", "payload"], map(_deadline_row, deadlines))
+    if has_more:
+        print_more()
     return 0
 
 
@@ -140,11 +149,12 @@ async def recur(
     group: str | None = None,
     payload: Payload = None,
     delete: bool = False,
+    limit: Whole = _LISTED,
     json: Json = False,
 ) -> int:
     """Set or show a recurring event, with its next three runs.
 
-    With no timing it shows the series, and with no id it lists the first 1,000.
+    With no timing it shows the series, and with no id it lists them, up to --limit.
     Setting replaces all of it, so give every option again when you change one.
 
     Parameters
@@ -172,7 +182,7 @@ async def recur(
     _check_intent(id, is_setting, delete)
     async with queue_named(queue) as target:
         if id is None:
-            found = (await target.list_recurring(limit=_LISTED)).recurring
+            found, has_more = await read_pages(target.list_recurring, lambda page: page.recurring, limit)
         elif delete:
             await target.status()
             return _report(id, await target.delete_recurring(id), json)
@@ -200,7 +210,7 @@ async def recur(
             print(f"{id}: {result.outcome}, next {first}", *(f"  then {run}" for run in later), sep="\n")
             return 0
         elif series := await target.get_recurring(id):
-            found = [series]
+            found, has_more = [series], False
         else:
             raise NotFound(f"queue {queue} has no recurring event {id}")
     if json:
@@ -211,6 +221,8 @@ async def recur(
         )
         if id is not None:
             print(f"Next runs: {', '.join(_next_runs(found[0]))}")
+    if has_more:
+        print_more()
     return 0
 
 

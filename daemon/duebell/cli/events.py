@@ -11,7 +11,7 @@ from cyclopts import Parameter, Token
 from msgspec import Raw
 
 from duebell.cli.connection import queue_named
-from duebell.cli.output import Json, print_json, print_table, shortened, show_time, text_of
+from duebell.cli.output import Json, print_json, print_more, print_table, shortened, show_time, text_of
 from duebell.client.encoding import given, milliseconds
 from duebell.errors import Forbidden, InvalidRequest, NotFound
 from duebell.times import moment_ms
@@ -28,6 +28,7 @@ _HINTS = {
 }
 _UNMOVABLE = " (it is not scheduled, or is a reminder or occurrence that cannot go there)"
 _CANCELLED = (Outcome.CANCELLED, Outcome.CANCELLED_IN_FLIGHT)
+_SHOWN_OF_A_DRY_RUN = 20
 
 
 def _whole_number(_: object, tokens: Sequence[Token]) -> int:
@@ -266,7 +267,7 @@ async def list_events(
             if cursor is None or not limit:
                 break
     if cursor is not None:
-        print("There are more: raise --limit to see them.", file=sys.stderr)
+        print_more()
 
 
 def read_json(name: str, option: str) -> Raw:
@@ -292,15 +293,25 @@ def _when(delay: str | None, at: str | None, due_ms: int | None) -> dict[str, An
 def _report(results: list[Result], wanted: Sequence[Outcome], json: bool, *, would_be: str | None) -> int:
     if json:
         print_json(*results)
+    elif would_be is not None:
+        _print_dry_run(results, wanted, would_be)
     else:
         print(
             "\n".join(f"{r.id}: {r.outcome}{_HINTS.get(r.outcome, '')}" for r in results)
             or "No event matches."
         )
-        if would_be is not None:
-            count = sum(result.outcome in wanted for result in results)
-            print(f"This was a dry run, and nothing was changed. {count:,} would be {would_be}.")
     return int(any(result.outcome not in wanted for result in results))
+
+
+def _print_dry_run(results: list[Result], wanted: Sequence[Outcome], verb: str) -> None:
+    count = sum(result.outcome in wanted for result in results)
+    print(f"This is a dry run, and nothing was changed. {count:,} would be {verb}.")
+    # The exceptions come first, so that they are among those shown.
+    for result in sorted(results, key=lambda result: result.outcome is wanted[0])[:_SHOWN_OF_A_DRY_RUN]:
+        fate = f"would be {verb}" if result.outcome in wanted else f"would not be {verb}: {result.outcome}"
+        print(f"{result.id}: {fate}{_HINTS.get(result.outcome, '')}")
+    if (rest := len(results) - _SHOWN_OF_A_DRY_RUN) > 0:
+        print(f"There are {rest:,} more, which --json lists.")
 
 
 def _print_events(events: list[Event], json: bool, *, whole: bool) -> None:

@@ -1,15 +1,14 @@
 """`duebell groups`."""
 
 import sys
+from functools import partial
 
-from duebell.cli.connection import queue_named
+from duebell.cli.connection import queue_named, read_pages
 from duebell.cli.events import Whole
-from duebell.cli.output import Json, print_json, print_table
-from duebell.client.queue import Queue
+from duebell.cli.output import Json, print_json, print_more, print_table
 from duebell.errors import InvalidRequest
 from duebell.times import show_duration
 from duebell.wire.groups import Group
-from duebell.wire.requests import MAX_ITEMS
 
 _NOTES = {"max_in_flight": "at its max_in_flight", "rate_limit": "at its rate limit"}
 
@@ -22,14 +21,15 @@ async def groups(
     max_in_flight: Whole | None = None,
     rate_limit: str | None = None,
     pause: bool = False,
+    resume: bool = False,
     reset: bool = False,
     idle: bool = False,
     limit: Whole = 100,
     json: Json = False,
 ) -> None:
-    """List the groups that have work, the longest wait first; or show, limit or pause one.
+    """List the groups that have work, the longest wait first; or show, limit, pause or resume one.
 
-    An override replaces the earlier one, so give every option again when you change it.
+    Each option changes only what it names.
 
     Parameters
     ----------
@@ -39,23 +39,30 @@ async def groups(
         Likewise, such as 10/s.
     pause
         Deliver none of this group's events.
+    resume
+        End a pause.
     reset
-        Remove the override, which also resumes the group.
+        Remove the group's own limits, and resume it.
     idle
         Also list the groups that have an override and no work.
     """
-    is_setting = max_in_flight is not None or rate_limit is not None or pause
+    is_setting = max_in_flight is not None or rate_limit is not None or pause or resume
+    if pause and resume:
+        raise InvalidRequest("give only one of --pause and --resume")
     if is_setting and reset:
         raise InvalidRequest("--reset: goes with nothing to set")
     if group is None and (is_setting or reset):
         raise InvalidRequest("give a group after the queue")
+    has_more = False
     async with queue_named(queue) as target:
         if group is None:
-            found = await _listed(target, idle, limit)
+            read = partial(target.list_groups, idle=idle)
+            found, has_more = await read_pages(read, lambda page: page.groups, limit)
         elif is_setting:
+            paused = pause or (not resume and (await target.get_group(group)).paused)
             found = [
                 await target.set_group(
-                    group, max_in_flight=max_in_flight, rate_limit=rate_limit, paused=pause
+                    group, max_in_flight=max_in_flight, rate_limit=rate_limit, paused=paused, keep_limits=True
                 )
             ]
         else:
@@ -66,19 +73,10 @@ async def groups(
         print_table(["group", "scheduled", "in flight", "late", "limits", "note"], map(_row, found))
     else:
         print("No group has work.", file=sys.stderr)
-
-
-async def _listed(queue: Queue, idle: bool, limit: int) -> list[Group]:
-    found: list[Group] = []
-    cursor = None
-    while True:
-        page = await queue.list_groups(idle=idle, limit=min(limit - len(found), MAX_ITEMS), cursor=cursor)
-        found += page.groups
-        if (cursor := page.cursor) is None:
-            return found
-        if len(found) >= limit:
-            print("There are more: raise --limit to see them.", file=sys.stderr)
-            return found
+    if has_more:
+        print_more()
+    if pause and not (found[0].scheduled or found[0].in_flight or found[0].in_doubt):
+        print("This group has no pending events. If its name is misspelt, use --resume.", file=sys.stderr)
 
 
 def _row(group: Group) -> list[object]:

@@ -47,6 +47,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     sys.stdout.flush()
 
 
+def print_more() -> None:
+    print("There are more: raise --limit to see them.", file=sys.stderr)
+
+
 def show_time(time_ms: int, *, relative: bool = True) -> str:
     """For a person at a terminal: local, and with how far off it is. For a pipe: RFC 3339 in UTC."""
     if not sys.stdout.isatty() or time_ms >= LAST_DAY_MS:

@@ -7,7 +7,7 @@ from typing import Any
 from duebell.client.arguments import as_group, as_ids, as_tag, with_text_ids
 from duebell.client.backend import Fields
 from duebell.client.calls import Calls
-from duebell.client.encoding import Duration, deadline_fields, given, instant, span
+from duebell.client.encoding import Duration, deadline_fields, given, local_instant, span
 from duebell.errors import NotFound
 from duebell.wire import operations
 from duebell.wire.answers import Outcome, Result, Results
@@ -134,7 +134,11 @@ class DerivedCalls:
     ) -> RecurringResult:
         """Give `cron` or `every`. A repeat changes nothing, so a program may call this whenever it starts."""
         fields = given(
-            id=as_id(id), cron=cron, every=span("every", every), zone=zone, start=instant("start", start)
+            id=as_id(id),
+            cron=cron,
+            every=span("every", every),
+            zone=zone,
+            start=local_instant("start", start),
         )
         fields |= given(payload=payload, catch_up=catch_up, max_attempts=max_attempts, group=as_group(group))
         if overlap is not True:

@@ -111,6 +111,14 @@ def instant(name: str, value: datetime | str | None) -> str | None:
     return value.astimezone(UTC).isoformat()
 
 
+def local_instant(name: str, value: datetime | str | None) -> str | None:
+    """As `instant`, but it keeps the caller's offset, and so the date that the caller meant."""
+    in_utc = instant(name, value)
+    offset = value.utcoffset() if isinstance(value, datetime) else None
+    is_writable = offset is not None and not offset % timedelta(minutes=1)
+    return value.isoformat() if isinstance(value, datetime) and is_writable else in_utc
+
+
 def span(name: str, value: Duration | None) -> str | None:
     """A timedelta of whole days is calendar days, as it is when added to a datetime."""
     if not isinstance(value, timedelta):

@@ -31,11 +31,16 @@ class GroupCalls:
         max_in_flight: int | None = None,
         rate_limit: str | None = None,
         paused: bool = False,
+        keep_limits: bool = False,
     ) -> Group:
-        """Override the queue's limits for one group, or pause it. This replaces any earlier override."""
+        """Override the queue's limits for one group, or pause it.
+
+        This replaces any earlier override. With `keep_limits`, a limit that is not given stays as it is.
+        """
         fields = given(
             id=as_id(group, "group"), max_in_flight=max_in_flight, rate_limit=rate_limit, paused=paused
         )
+        fields |= given(keep_limits=keep_limits or None)
         return await self._calls.call(operations.SET_GROUP, fields, Group)
 
     async def reset_group(self, group: IdLike) -> Group:

@@ -3,7 +3,8 @@
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
+from itertools import filterfalse
 from pathlib import Path
 from random import Random, SystemRandom
 from typing import TypeVar
@@ -20,11 +21,12 @@ from duebell.engine.core.inbox import Command
 from duebell.engine.core.subscribers import Subscriber
 from duebell.engine.core.turn import OnProgress, Turn
 from duebell.engine.features import consuming, queues, reconciliations
+from duebell.engine.features.groups import calls as groups
 from duebell.engine.reactions import REACTIONS
 from duebell.engine.stores import address_of, open_store
-from duebell.errors import InvalidRequest, Unavailable
+from duebell.errors import DuebellError, InvalidRequest, Unavailable
 from duebell.wire import answers, requests
-from duebell.wire.names import check_queue_name
+from duebell.wire.names import check_queue_name, is_hidden
 from duebell.wire.operations import Operation
 from duebell_storage.protocol import Busy, Snapshot, Store, StoreError, Unsupported
 from duebell_storage.records import State
@@ -118,7 +120,14 @@ class Engine:
         return await self._actor.ask(Command(None, step))
 
     async def reconfigure(self, config: Config) -> None:
+        earlier = self.config
         await self.in_a_turn(lambda turn: self._actor.reconfigure(turn, config))
+        for queue in filterfalse(is_hidden, list(self._store.queues)):
+            old, new = earlier.policy(queue).groups, config.policy(queue).groups
+            if old and new and old.rate_limit not in (None, new.rate_limit):
+                # The config is in force, so the reload must not look rejected. The groups' timers still fire.
+                with suppress(DuebellError):
+                    await groups.apply_new_rate(Call(self._actor, queue, ""))
 
     async def totals(self, *states: State) -> Counter[State]:
         return await self.in_a_turn(lambda turn: queues.totals(turn, states))

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Generator, Iterator, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -123,7 +123,7 @@ class _End(Struct, tag="end"):
 
 
 def export_lines(table: TableFile, queues: Collection[str]) -> Iterator[bytes]:
-    names = chosen(table.queues, queues)
+    names = chosen({name: row.settings for name, row in table.queues.items()}, queues)
     yield first_line(table.reading)
     lines = 1 + len(names)
     for name in names:
@@ -134,11 +134,13 @@ def export_lines(table: TableFile, queues: Collection[str]) -> Iterator[bytes]:
     yield last_line(lines)
 
 
-def chosen(stored: Collection[str], queues: Collection[str]) -> list[str]:
+def chosen(stored: Mapping[str, QueueSettings], queues: Collection[str]) -> list[str]:
     """These queues, each with its tables, such as its ledger and audit trail. If none is named, all."""
-    if unknown := set(queues).difference(stored):
+    deleted = {name for name, settings in stored.items() if settings.is_deleting}
+    kept = [name for name in stored if owner_of(name) not in deleted]
+    if unknown := set(queues).difference(kept):
         raise InvalidRequest(f"there is no queue named {min(unknown)}")
-    return [name for name in stored if not queues or owner_of(name) in queues]
+    return [name for name in kept if not queues or owner_of(name) in queues]
 
 
 def first_line(reading: ClockReading | None) -> bytes:

@@ -18,6 +18,7 @@ REACTIONS = Reactions(
     on_change=(
         series.SCHEDULE_NEXT_OCCURRENCES,
         overlap.END_RUNS,
+        series.DROP_FAILED_ORPHANS,
         changes.NOTE_CANCELS,
         ledger.REFUND_LATE_CANCELS,
         notices.SEND_NOTICES,

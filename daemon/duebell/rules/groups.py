@@ -4,7 +4,7 @@ from duebell.rules import rates
 from duebell.rules.policy import GroupPolicy
 from duebell.times import Rate
 from duebell_storage.groups import NEVER, READY, THROTTLED, WAITING, Group
-from duebell_storage.records import ClockReading, Position, State, id_at
+from duebell_storage.records import ClockReading, Position, State, Window, id_at
 
 _RATE_SLOTS = 20
 """Fewer than a queue has, since every group stores its window. That can cost a twentieth of the rate."""
@@ -48,9 +48,17 @@ def room(group: Group, limits: GroupPolicy, now: ClockReading) -> int:
     return most
 
 
-def spend(group: Group, limits: GroupPolicy, now_ms: int, count: int) -> None:
-    rate = limits.rate_limit
-    group.window = rates.spend(group.window, rate, now_ms, count, slots=_RATE_SLOTS) if rate else ()
+def spend(group: Group, policy: GroupPolicy, now_ms: int, count: int) -> None:
+    if (rate := limits_of(group, policy).rate_limit) is None:
+        group.window = ()
+        return
+    older: Window = ()
+    # What is too old for an override's period still counts for the queue's, once the override is reset.
+    if (usual := policy.rate_limit) is not None and usual.period_ms > rate.period_ms:
+        for time_ms, spent in group.window:
+            if time_ms + rate.period_ms <= now_ms:
+                older = rates.spend(older, usual, time_ms, spent, slots=_RATE_SLOTS)
+    group.window = older + rates.spend(group.window, rate, now_ms, count, slots=_RATE_SLOTS)
 
 
 def line_of(group: Group, limits: GroupPolicy, now: ClockReading, until_ms: int) -> tuple[State, int] | None:

@@ -19,6 +19,8 @@ class GroupOverride(Request):
     max_in_flight: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None
     rate_limit: str | None = None
     paused: bool = False
+    keep_limits: bool = False
+    """A limit that it leaves out stays as it is, so this can pause or resume a group and change no limit."""
 
 
 class SetGroup(GroupOverride, kw_only=True):

@@ -23,12 +23,17 @@ def check_against(queues: Mapping[str, QueueSettings], config: Config) -> None:
 
 
 def check_groups(queue: str, stored: QueueSettings, counts: Mapping[State, int], config: Config) -> None:
-    if _with_groups(stored, queue, config) != stored and (pending := sum(counts.get(s, 0) for s in PENDING)):
-        kind = "ordered groups" if stored.ordered else "groups" if stored.has_groups else "no groups"
+    asked = _with_groups(stored, queue, config)
+    if asked != stored and (pending := sum(counts.get(s, 0) for s in PENDING)):
         raise ConfigError(
-            f"queues.{queue}.groups: the queue is stored with {kind}, and that can change only while it has "
-            f"no pending events. It has {pending:,}: let them finish or cancel them, or use another name"
+            f"queues.{queue}.groups: the queue is stored with {_kind(stored)}, and the config gives it "
+            f"{_kind(asked)}. That can change only while it has no pending events. It has {pending:,}: "
+            f"under the old config, let them finish, or {how_to_empty(queue)}"
         )
+
+
+def how_to_empty(queue: str) -> str:
+    return f"delete any recurring events and run `duebell cancel {queue} --all`"
 
 
 async def change_groups(store: Store, config: Config) -> None:
@@ -76,6 +81,12 @@ def settings_of(queue: str, config: Config) -> QueueSettings:
 
 def paused_for_restore(settings: QueueSettings) -> QueueSettings:
     return replace(settings, paused=True, paused_for_restore=True)
+
+
+def _kind(settings: QueueSettings) -> str:
+    return (
+        "ordered groups" if settings.ordered else "unordered groups" if settings.has_groups else "no groups"
+    )
 
 
 def _with_groups(settings: QueueSettings, queue: str, config: Config) -> QueueSettings:

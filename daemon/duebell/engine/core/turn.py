@@ -341,6 +341,7 @@ class Turn:
             stored = changed[id] if id in changed else known.get(id)
             event, outcome = rule(stored, item)
             if event is not stored:
+                changed.pop(id, None)  # In an ordered group, events arrive in the order of this dict.
                 changed[id] = event
             results.append(Result(id, outcome))
         if dry_run:

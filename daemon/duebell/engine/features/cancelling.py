@@ -41,7 +41,16 @@ class _Walk(NamedTuple):
     start: Position = _START
 
 
-_Found = tuple[list[str], _Walk, _Walk | None]
+class _Dead(NamedTuple):
+    """These sort into the order that an ordered group had. Its arrival numbers restart when it is empty."""
+
+    first_due_ms: int
+    finished_ms: int
+    arrival: int
+    id: str
+
+
+_Found = tuple[list[str], list[_Dead], _Walk, _Walk | None]
 Act = Callable[[Turn, list[_Id]], list[Result]]
 
 
@@ -120,15 +129,21 @@ class _Action:
             return Results(await self._act_on(ids, lambda _, part: ids[part]))
         walk: _Walk | None = self._read_cursor(self.request.cursor)
         results: list[Result] = []
+        to_revive: list[_Dead] = []
         room = requests.MAX_ITEMS
         async with AsyncExitStack() as slot:
             while walk is not None and room:
                 find = partial(self._find, walk, room)
-                selected, walked, following = await self._run(find)
-                results += await self._act_on(selected, partial(self._still_matching, selected, walked))
+                selected, dead, walked, following = await self._run(find)
+                if dead:
+                    to_revive += dead
+                else:
+                    results += await self._act_on(selected, partial(self._still_matching, selected, walked))
                 if (walk := following) is not None and room == requests.MAX_ITEMS:
                     await slot.enter_async_context(self.call.actor.long_selections)
                 room -= max(1, len(selected))
+            if in_order := [each.id for each in sorted(to_revive)]:
+                results += await self._act_on(in_order, partial(self._still_matching, in_order, walked))
         return Results(results) if walk is None else Results(results, True, self._write_cursor(walk))
 
     async def _run(self, step: Callable[[Turn], Awaitable[_Found]]) -> _Found:
@@ -145,7 +160,10 @@ class _Action:
         )
 
     async def _find(self, walk: _Walk, limit: int, turn: Turn) -> _Found:
-        """The ids of one read, the walk that it belongs to, and the walk as it goes on afterwards."""
+        """The ids of one read, the walk that it belongs to, and the walk as it goes on afterwards.
+
+        A retry in ordered groups also gets the events as `_Dead`, since it must sort those of all its reads.
+        """
         queue, is_first_read = self.call.queue, walk.start == _START
         if is_first_read:
             until_ms = await self.selection.last_due_ms(turn, queue) or 0
@@ -153,12 +171,15 @@ class _Action:
         query = self.selection.query(start=walk.start, until_ms=walk.until_ms, limit=limit)
         page, following = await turn.query(queue, query)
         ids = [event.id for event in page]
+        dead = []
+        if not self.is_cancel and turn.store.queues[queue].ordered:
+            dead = [_Dead(e.first_due_ms, e.finished_ms or 0, e.arrival or 0, e.id) for e in page]
         if following is not None:
-            return ids, walk, walk._replace(start=following)
+            return ids, dead, walk, walk._replace(start=following)
         # Between two reads, a fail or a reschedule can move an event past the bound or behind the walk.
         is_real_cancel = self.is_cancel and not self.request.dry_run
         may_have_missed = is_real_cancel and not is_first_read and walk.passes + 1 < _MOST_PASSES
-        return ids, walk, _Walk(walk.passes + 1) if may_have_missed else None
+        return ids, dead, walk, _Walk(walk.passes + 1) if may_have_missed else None
 
     def _still_matching(self, ids: list[str], walk: _Walk, turn: Turn, part: slice) -> list[str]:
         """They were selected without a lock, so they are checked again under it."""

@@ -27,7 +27,8 @@ async def delete(call: Call, request: requests.DeleteQueue) -> answers.DeletedQu
         if (settings := turn.store.queues[queue]).once:
             raise QueueInUse(f"queue {queue} is a once queue, whose ids must never be accepted again")
         if queue in turn.config.queues:
-            raise QueueInUse(f"the config names queue {queue}: take it out and reload first")
+            advice = f". It has groups, so before that {setup.how_to_empty(queue)}" * settings.has_groups
+            raise QueueInUse(f"the config names queue {queue}: take it out and reload first{advice}")
         if (shared := turn.store.shared) is not None:
             # A turn that another daemon has begun could otherwise add events after they have been counted.
             await shared.exclude_others()

@@ -7,6 +7,7 @@ from duebell.engine.core.turn import Turn
 from duebell.engine.features.intake import check_group
 from duebell.errors import InvalidRequest
 from duebell.rules.policy import Policy
+from duebell.times import show_instant
 from duebell_storage.protocol import Query
 from duebell_storage.records import GROUP_TAG, Event, Position, State
 
@@ -57,7 +58,8 @@ class Selection:
 
     def __str__(self) -> str:
         """For the audit trail."""
-        parts = {"tag": self.tag, "group": self.group, "error": self.error, "since_ms": self.since_ms}
+        since = None if self.since_ms is None else show_instant(self.since_ms)
+        parts = {"tag": self.tag, "group": self.group, "error": self.error, "since": since}
         return ", ".join(f"{name}={value}" for name, value in parts.items() if value is not None) or "all"
 
 

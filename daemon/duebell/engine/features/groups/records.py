@@ -24,6 +24,16 @@ async def load(turn: Turn, queue: str, names: Iterable[str]) -> dict[str, Group]
     return {name: found.get(name) or Group() for name in ids.values()}
 
 
+async def awaited_in(turn: Turn, queue: str, name: str) -> list[Event]:
+    """The event whose retry this ordered group waits for, if there is one. It is loaded."""
+    await turn.update_groups()
+    group = (await load(turn, queue, [name]))[name]
+    if group.current is None or group.held:
+        return []
+    await turn.load(queue, ids := [group.current[1]])
+    return turn.events(queue, ids)
+
+
 async def decoded(turn: Turn, records: list[Event]) -> dict[str, Group]:
     whole = await turn.load_documents(records)
     return {name_in(record): decode_group(text_of(record.payload)) for record in whole}

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from duebell.engine.core.turn import Regrouped, Turn
 from duebell.engine.features.groups import records
 from duebell.rules import groups as rules
+from duebell.rules import once, reminders
 from duebell_storage.groups import Group
-from duebell_storage.records import HELD, PENDING, Event
+from duebell_storage.records import HELD, PENDING, Event, State
 
 _PENDING = frozenset(PENDING)
 _Changes = list[tuple[Event | None, Event | None]]
@@ -22,6 +23,9 @@ def on_put(
     noted, ordered = turn.regrouped[queue], turn.store.queues[queue].ordered
     for id, given in after.items():
         old, new = before.get(id), given
+        # Its whole group would wait for a retry that is never going to be delivered.
+        if ordered and new and new.state is State.SCHEDULED and reminders.is_too_late(new, new.due_ms):
+            new = after[id] = once.skip(new, "its retry would come too late", turn.now)
         if old is not None and old.state not in _PENDING:
             old = None
         if new is not None and new.state not in _PENDING:
@@ -79,7 +83,7 @@ async def on_delivery(turn: Turn, queue: str, regrouped: Regrouped) -> None:
             group.scheduled, group.first = group.scheduled - count + 1, last.place_in_group()
             group.remove(last)
         group.held += count if leased else 0
-        rules.spend(group, rules.limits_of(group, policy), now_ms, count)
+        rules.spend(group, policy, now_ms, count)
     await records.save(turn, queue, groups, until_ms=turn.now.wall_ms, were_served=True)
 
 

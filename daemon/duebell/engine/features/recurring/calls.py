@@ -5,15 +5,17 @@ from msgspec.structs import asdict, replace
 from duebell.engine.core.call import Call
 from duebell.engine.core.records import Record
 from duebell.engine.core.turn import Turn
+from duebell.engine.features.groups import records as groups
 from duebell.engine.features.intake import canonical, check_group
 from duebell.engine.features.once import advice
 from duebell.engine.features.recurring.cron import warnings_about
-from duebell.engine.features.recurring.intake import read_series
+from duebell.engine.features.recurring.intake import about_start, read_series
 from duebell.engine.features.recurring.overlap import allow_overlap
 from duebell.engine.features.recurring.series import (
     SERIES,
     Series,
     advance,
+    drop_orphans,
     extend,
     occurrence,
     skip_to_latest,
@@ -54,7 +56,9 @@ async def put(call: Call, request: derived.NewRecurring) -> RecurringResult:
         while (result := await call.run(step, creates_queue=True, can_wait=True)) is None:
             pass
     warnings = [result.warning or advice.about_payment(asked.payload, call.policy)]
-    warnings += warnings_about(asked.timing.cron) if asked.timing.cron else []
+    warnings += (
+        warnings_about(asked.timing.cron) if asked.timing.cron else [about_start(request, asked.timing)]
+    )
     result.warning = "; ".join(filter(None, warnings)) or None
     return result
 
@@ -68,6 +72,8 @@ async def delete(call: Call, request: derived.Named) -> derived.Removed:
         SERIES.delete(turn, queue, [id])
         if head := await _head(turn, queue, id, record.value):
             _withdraw(turn, queue, head)
+        if turn.store.queues[queue].ordered:
+            await drop_orphans(turn, queue, await groups.awaited_in(turn, queue, record.value.group or ""))
         return Outcome.CANCELLED
 
     async with call.actor.locks.hold((queue, id)):  # It must not overtake a put.

@@ -8,7 +8,7 @@ from msgspec import Raw
 from duebell.engine.features.recurring.cron import read_cron
 from duebell.engine.features.recurring.series import Series
 from duebell.errors import InvalidRequest
-from duebell.localtime import days_later, read_months, read_span, read_zone
+from duebell.localtime import LAST_DAY_MS, days_later, read_months, read_span, read_zone, to_local
 from duebell.rules.recurrence import Timing, occurrences
 from duebell.times import instant_ms
 from duebell.wire import derived
@@ -53,4 +53,17 @@ def read_series(new: derived.NewRecurring, now_ms: int) -> Series:
         max_attempts=new.max_attempts,
         overlap=new.overlap,
         group=new.group,
+    )
+
+
+def about_start(new: derived.NewRecurring, timing: Timing) -> str | None:
+    """For a request that has been read. Months are counted from the start's date in the series' zone."""
+    if new.start is None or not read_months(timing.every or "") or timing.start_ms >= LAST_DAY_MS:
+        return None
+    local = to_local(timing.start_ms, read_zone(timing.zone))
+    if new.start.strip().startswith(local.date().isoformat()):
+        return None
+    return (
+        f"`start` is on {local.date()} in the series' zone, {timing.zone}, so it recurs on day {local.day} "
+        "of the month there: give the `zone` that `start` is written in"
     )

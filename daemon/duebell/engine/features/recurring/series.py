@@ -23,6 +23,7 @@ from duebell.wire import requests
 from duebell_storage.records import FINISHED, Event, Occurrence, State
 
 _MISSED = "it was missed, and catch_up leaves it out"
+_DELETED = "its series was deleted"
 _STORED_PER_STEP = 50
 _BYTES_PER_STEP = 2**20
 _CHECKED_AT_ONCE = 100
@@ -173,7 +174,7 @@ async def heads_and_orphans(turn: Turn, queue: str, due: list[Event], now_ms: in
             overlap.start_run(turn, queue, event)
 
     async def skip(event: Event) -> None:
-        turn.put(queue, {event.id: once.skip(event, "its series was deleted", turn.now)})
+        turn.put(queue, {event.id: once.skip(event, _DELETED, turn.now)})
 
     async def leave_for_the_next_check() -> None:
         pass
@@ -209,6 +210,23 @@ async def _schedule_next_occurrences(turn: Turn, queue: str, changes: list[Chang
 
 
 SCHEDULE_NEXT_OCCURRENCES: OnChange = OnChange(SERIES.exists, _schedule_next_occurrences)
+
+
+async def drop_orphans(turn: Turn, queue: str, events: list[Event]) -> None:
+    """An ordered group would wait for these until they fell due, and only then would they be dropped."""
+    waiting = [e for e in events if e.state is State.SCHEDULED and e.lease and e.due_ms > turn.now.wall_ms]
+    if waiting:
+        orphans = await of_deleted_series(turn, queue, waiting)
+        turn.put(queue, {event.id: once.skip(event, _DELETED, turn.now) for event in orphans})
+
+
+async def _drop_failed_orphans(turn: Turn, queue: str, changes: list[Change]) -> None:
+    await drop_orphans(turn, queue, turn.events(queue, [new.id for _, new in changes if new.origin]))
+
+
+DROP_FAILED_ORPHANS: OnChange = OnChange(
+    lambda turn, queue: turn.store.queues[queue].ordered and SERIES.exists(turn, queue), _drop_failed_orphans
+)
 
 
 def _before_spread(turn: Turn, queue: str, head: Event, now_ms: int) -> int:
