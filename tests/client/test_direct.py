@@ -46,9 +46,7 @@ def test_it_reconnects_to_a_unix_socket_after_a_kill(tmp_path):
         assert bell.queue("q").cancel("a") == "cancelled"
 
 
-def test_after_a_timeout_the_whole_client_moves_to_the_next_daemon(
-    listener, shared_daemon, queue_name
-):
+def test_after_a_timeout_the_whole_client_moves_to_the_next_daemon(listener, shared_daemon, queue_name):
     urls = [address(listener), shared_daemon.url]
     with duebell.connect_sync(urls, token=shared_daemon.token, timeout=1) as bell:
         with pytest.raises(duebell.Unavailable, match="timed out"):
