@@ -221,6 +221,17 @@ async def test_a_queue_of_a_kind_that_the_config_lacks_is_left_out_of_the_list(b
     assert [(status.name, status.overdue) for status in await bells[0].queues()] == [("p", 1), ("r", 1)]
 
 
+async def test_only_queues_that_somebody_waits_on_are_polled(bells):
+    bell = bells[0]
+    async with bell.queue("streamed").subscribe():
+        for name in ("claimed", "streamed"):
+            await bell.queue(name).schedule("a", delay="1h")
+            assert await bell.queue(name).claim() == []
+        bell.store._poll_at = 0
+        await bell.queues()
+        assert list(bell.store._hints.awaited) == ["streamed"]
+
+
 async def test_a_turn_that_is_undone_leaves_no_trace_in_a_claim_or_a_stream(bells, queues, monkeypatch):
     store, commit, turns = bells[0].store, bells[0].store.commit, Counter()
 

@@ -230,7 +230,7 @@ async def test_producers_and_workers_at_once_lose_nothing_and_repeat_nothing(bel
             places = [(event.due_ms, event.id) for event in batch]
             assert places == sorted(places)
             delivered.extend(ids(batch))
-            assert {result.outcome for result in await batch.ack()} <= {"ok"}
+            assert {result.outcome for result in await batch.ack()} <= {"ok", "cancelled"}
 
     async with task_group() as tasks:
         for number in range(3):

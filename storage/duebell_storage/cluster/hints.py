@@ -16,6 +16,8 @@ class Hints:
         self._timers: dict[tuple[str, State], int] = {}
         self._due: dict[str, int | None] = {}
         """The first due time of each queue that this daemon has been asked about."""
+        self._unasked: set[str] = set()
+        """Those of them that only a `take` has told of. Nobody waits on these, so they are not polled."""
         self.changed: set[str] = set()
         """The queues that `changed_queues` has yet to report."""
         self.removed: set[str] = set()
@@ -26,6 +28,11 @@ class Hints:
         """The first timers that the side connection has written. They wait for the next turn likewise."""
 
     def first_ms(self, queue: str, state: State) -> int | None:
+        if state is State.SCHEDULED:
+            self._unasked.discard(queue)
+        return self._first_ms(queue, state)
+
+    def _first_ms(self, queue: str, state: State) -> int | None:
         if queue not in self._due and holds_groups(queue):  # Its lines are awaited, as due events are.
             self._due[queue] = None
             self._timers.update({(queue, line): 0 for line in LINES})
@@ -35,6 +42,8 @@ class Hints:
 
     def set(self, queue: str, state: State, time_ms: int | None) -> None:
         if state is State.SCHEDULED:
+            if queue not in self._due and not holds_groups(queue):
+                self._unasked.add(queue)
             self._due[queue] = time_ms
         elif time_ms is None:
             self._timers.pop((queue, state), None)
@@ -43,7 +52,7 @@ class Hints:
 
     def lower(self, queue: str, state: State, time_ms: int) -> None:
         if state is not State.SCHEDULED or queue in self._due:
-            known_ms = self.first_ms(queue, state)
+            known_ms = self._first_ms(queue, state)
             self.set(queue, state, time_ms if known_ms is None else min(known_ms, time_ms))
 
     @property
@@ -77,6 +86,10 @@ class Hints:
         self.set(queue, state, time_ms)
         if time_ms is not None:
             self.changed.add(queue)
+
+    def forget_unasked(self) -> None:
+        while self._unasked:
+            self._due.pop(self._unasked.pop(), None)
 
     def forget(self, queue: str) -> None:
         self._due.pop(queue, None)

@@ -434,6 +434,7 @@ class ClusterStore:
 
     async def _poll(self) -> None:
         self._poll_at = time.monotonic() + POLL_S
+        self._hints.forget_unasked()
         self._round_robin = self._round_robin or deque(self.queues)
         some = [self._round_robin.popleft() for _ in range(min(len(self._round_robin), _QUEUES_PER_POLL))]
         if next(self._polls) % _POLLS_TO_FORGET == 0:
