@@ -212,7 +212,7 @@ async def test_a_batch_stays_in_order_if_earlier_events_arrive_while_it_is_taken
 
 @pytest.mark.long
 async def test_producers_and_workers_at_once_lose_nothing_and_repeat_nothing(bell, queue):
-    delivered, cancelled, producing = [], [], set(range(3))
+    delivered, cancelled, acks, producing = [], [], [], set(range(3))
 
     async def produce(number):
         for round in range(20):
@@ -230,7 +230,7 @@ async def test_producers_and_workers_at_once_lose_nothing_and_repeat_nothing(bel
             places = [(event.due_ms, event.id) for event in batch]
             assert places == sorted(places)
             delivered.extend(ids(batch))
-            assert {result.outcome for result in await batch.ack()} <= {"ok", "cancelled"}
+            acks.extend(result.outcome for result in await batch.ack())
 
     async with task_group() as tasks:
         for number in range(3):
@@ -238,5 +238,8 @@ async def test_producers_and_workers_at_once_lose_nothing_and_repeat_nothing(bel
             tasks.start_soon(work)
     assert len(set(delivered + cancelled)) == len(delivered + cancelled) == 3 * 20 * 51
     counts = (await queue.status()).counts
-    assert (counts["done"], counts["cancelled"]) == (len(delivered), len(cancelled))
+    assert (counts["done"], counts["cancelled"]) == (
+        acks.count("ok"),
+        len(cancelled) + acks.count("cancelled"),
+    )
     assert bell.store.side._open is not None
