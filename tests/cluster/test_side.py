@@ -217,6 +217,7 @@ async def test_producers_and_workers_at_once_lose_nothing_and_repeat_nothing(bel
     async def produce(number):
         for round in range(20):
             names = [f"{number}-{round}-{id}" for id in IDS] + [f"{number}-{round}-last"]
+            await anyio.sleep(round % 10 / 1000)  # Callers in this process would keep step with the turns.
             await queue.schedule_many({"id": id, "due_ms": round} for id in names)
             if await queue.cancel(names[-1]) == "cancelled":
                 cancelled.append(names[-1])
@@ -230,6 +231,7 @@ async def test_producers_and_workers_at_once_lose_nothing_and_repeat_nothing(bel
             places = [(event.due_ms, event.id) for event in batch]
             assert places == sorted(places)
             delivered.extend(ids(batch))
+            await anyio.sleep(len(acks) % 7 / 1000)
             acks.extend(result.outcome for result in await batch.ack())
 
     async with task_group() as tasks:
