@@ -21,7 +21,7 @@ WORKERS = {
     "huey": f"huey.bin.huey_consumer {APP}.app --workers 10 --worker-type thread --no-periodic --quiet",
 }
 _SETTINGS = {"dramatiq_queue_prefetch": "200", "dramatiq_worker_timeout": "10", "C_FORCE_ROOT": "1"}
-_WORKER_START_S = 4
+_WORKER_START_S = 3
 _PATIENCE_S = 120
 
 
@@ -76,11 +76,12 @@ def rates(kind, total=10_000):
     return enqueued, (total - 1) / (max(times) - min(times))
 
 
-def lateness(kind, rate=100, for_s=10):
+def lateness(kind, rate=200, for_s=6):
+    """The first second is left out, since a worker may import and connect on its first task."""
     with application(kind, rate * for_s) as app, app.worker():
         time.sleep(_WORKER_START_S)
         app.produce(str(rate))
-        return spread(1000 * (ran_s - due_s) for ran_s, due_s in app.runs())
+        return spread(1000 * (ran_s - due_s) for ran_s, due_s in app.runs()[rate:])
 
 
 def _in_turns(measure, runs):
