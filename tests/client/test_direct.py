@@ -72,7 +72,11 @@ def test_it_checks_a_certificate(listener, tmp_path, monkeypatch):
         assert bell.queue("q").cancel("a") == "cancelled"
 
 
-def test_after_ctrl_c_the_next_call_does_not_get_the_answer_to_the_last(listener):
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, TimeoutError])
+def test_a_signal_handlers_exception_comes_out_and_the_next_call_gets_its_own_answer(listener, kind):
+    def interrupt(*_):
+        raise kind
+
     def answer():
         with listener.accept()[0] as first:
             first.recv(9999)
@@ -81,10 +85,10 @@ def test_after_ctrl_c_the_next_call_does_not_get_the_answer_to_the_last(listener
                 second.recv(9999)
                 second.sendall(CANCELLED)
 
-    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    before = signal.signal(signal.SIGUSR1, interrupt)
     with ThreadPoolExecutor(1) as server, duebell.connect_sync(address(listener)) as bell:
         server.submit(answer)
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(kind):
             bell.queue("q").cancel("a")
         assert bell.queue("q").cancel("b") == "cancelled"
     signal.signal(signal.SIGUSR1, before)

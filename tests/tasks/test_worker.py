@@ -75,6 +75,7 @@ def odd(kind):
         "interrupt": KeyboardInterrupt(), "for ever": duebell.Snooze(datetime.timedelta.max),
     }[kind]
 
+tasks.task(name="nap", queue=QUEUE)(lambda: time.sleep(0.3))
 tasks.task(name="nothing", queue=QUEUE)(lambda: None)
 
 if every := os.environ.get("RECURRING"):
@@ -243,6 +244,23 @@ def test_a_worker_that_was_full_serves_all_its_queues_again(shop):
         assert (shop.ended("quick", other).result, shop.ended("quick", other).attempt) == (2, 1)
         shop.send("next", "nothing")
         assert shop.ended("next").state == "done"
+
+
+@pytest.mark.long
+def test_a_worker_that_is_full_of_slow_tasks_wastes_no_turns_of_groups(tmp_path):
+    with Daemon(tmp_path, config="queues.q-2.groups = {}") as daemon, daemon.connect_sync() as bell:
+        shop, nap = Shop(daemon, tmp_path, "q", bell), {"due_ms": 0, "payload": {"task": "nap"}}
+        shop.queue.schedule_many({"id": n, **nap} for n in range(100))
+        (grouped := bell.queue("q-2")).schedule_many(
+            {"id": n, "group": "xy"[n % 2], **nap} for n in range(100)
+        )
+        with shop.worker("--concurrency", "1"):
+            wait_until(lambda: grouped.status().counts["done"] >= 4)
+            statuses = [queue.status() for queue in (shop.queue, grouped)]
+        assert {event.group for event in grouped.list_events(state="done").events} == {"x", "y"}
+    assert statuses[0].counts["done"] >= 3
+    # Only at the start, when both streams bring one, is any given back.
+    assert sum(each.delivered - each.counts["done"] - each.counts["leased"] for each in statuses) <= 2
 
 
 @pytest.mark.long

@@ -1,8 +1,10 @@
 """HTTP/1.1 on anyio's sockets and httptools' parser: as much as talking to Duebell needs."""
 
 import select
+import signal
 import socket
 import ssl
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,6 +29,14 @@ LOST = (
 """What a connection can raise."""
 
 READ_BYTES = 2**18
+
+
+def is_loss(error: BaseException) -> bool:
+    """A signal handler runs inside a blocking call, and its `TimeoutError` is not the connection's."""
+    if not isinstance(error, LOST):
+        return False
+    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
+    return not any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from duebell import errors
 from duebell.client.backend import Feed, Fields
 from duebell.client.daemons import Daemons
 from duebell.client.encoding import to_json
-from duebell.client.http import LOST, Connection, Origin
+from duebell.client.http import LOST, Connection, Origin, is_loss
 from duebell.errors import DuebellError, InvalidRequest, NotStarted, Unavailable
 from duebell.wire import operations
 from duebell.wire.answers import Problem
@@ -122,7 +122,7 @@ class RemoteBackend:
                 raise anyio.EndOfStream
         except BaseException as error:
             await connection.close()
-            if isinstance(error, LOST):
+            if is_loss(error):
                 raise self._lost(connection, error) from None
             raise
         if self._closed or len(self._idle) >= _MOST_IDLE:
@@ -181,6 +181,8 @@ class RemoteBackend:
             cause = f"{error.verify_message.rstrip('.')}; {hint}"
             raise DuebellError(f"cannot trust the certificate of {origin.url}: {cause}") from None
         except LOST as error:
+            if not is_loss(error):
+                raise
             self._daemons.leave(origin)
             hint = "start it with `duebell serve`, or check the address"
             raise NotStarted(f"cannot reach Duebell at {origin.url}: {_cause(error)}; {hint}") from None

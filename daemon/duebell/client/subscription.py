@@ -90,6 +90,15 @@ class Subscription:
             if id == self._id:
                 self._size = max_in_flight, ahead
 
+    async def claim(self, limit: int) -> list[Delivery]:
+        """Beside the stream. These are kept like those that `take` gives."""
+        asked_at = time.monotonic()
+        json = await self._calls.call_for_json(operations.CLAIM, {"limit": limit})
+        events, hold = read_batch(self._calls, json, leased_at=asked_at)
+        self._keep_pace_with(hold)
+        self._kept[hold] = asked_at + self._timeout_s
+        return events
+
     def __aiter__(self) -> Self:
         return self
 
@@ -193,6 +202,9 @@ class Subscription:
             self._moved_at = time.monotonic()
         self._waiting.append((events, hold))
         self._changed.set()
+        self._keep_pace_with(hold)
+
+    def _keep_pace_with(self, hold: Hold) -> None:
         tick_s = min(max(hold.lease_ms / 12_000, _SHORTEST_TICK_S), _LONGEST_TICK_S)
         if tick_s < self._tick_s:
             self._tick_s = tick_s

@@ -92,6 +92,12 @@ class Feed:
                         logger.warning(_LEASE_LOST, each.id, self._calls.queue)
             del self._acks[: len(items)]
 
+    async def claim(self, limit: int) -> list[Delivery]:
+        """It is shielded, since a claim that is cut off would leave its events to lose an attempt."""
+        with suppress(DuebellError), anyio.move_on_after(FAREWELL_S, shield=True):
+            return await self.subscription.claim(min(limit, BATCH_EVENTS))
+        return []
+
     async def resize(self, max_in_flight: int, ahead: int) -> None:
         with suppress(DuebellError):  # The stream works without it, and it is asked for again.
             await self.subscription.resize(max_in_flight, ahead)

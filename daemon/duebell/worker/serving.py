@@ -3,6 +3,9 @@
 A stream brings as many tasks as the worker can run at once. While tasks are short it also brings what the
 worker will get through in the next moment, which saves waiting for a commit between one task and the next.
 Whatever has waited for longer than that is given back, since another worker may be idle.
+
+Several streams together can bring more than there is room for, and what is given back has spent its
+group's turn and its rate. So while such a worker is full of slow tasks, it claims for each free place.
 """
 
 import asyncio
@@ -32,6 +35,7 @@ _AHEAD_S = 0.04
 _FEWEST_AHEAD = 8
 _MOST_AHEAD = 2 * BATCH_EVENTS
 _LONGEST_WAIT_S = 0.25
+_SLOW_FOR_S = 1
 _LONGEST_SNOOZE_S = 60
 _MOST_UNKNOWN_NAMES = 1000
 _GIVE_BACK = Report("release")
@@ -60,7 +64,10 @@ class Worker:
         self._grace = anyio.CancelScope(shield=True)
         self._stirred = asyncio.Event()
         self._is_full = False
-        """Whether the streams bring nothing until a task has ended."""
+        """Whether the streams are told to bring nothing."""
+        self._slow_s = _LONGEST_WAIT_S / (runner.capacity * len(queues))
+        """With tasks that take longer, some of what the streams can bring would be given back."""
+        self._was_slow_at = -math.inf
         self._is_stopping = False
         self._unknown: dict[str, tuple[float, float]] = {}
         """For each name that no task here has: when it was first met, and when it was last logged."""
@@ -102,11 +109,15 @@ class Worker:
     async def _receive(self, feed: Feed) -> None:
         while not self._is_stopping:
             deliveries, _ = await feed.subscription.take()
-            now = time.monotonic()
-            self._waiting.extend([(delivery, feed, now) for delivery in deliveries])
-            self._wake(len(deliveries))
-            self._stirred.set()
-        self._stop()
+            self._add(feed, deliveries)
+
+    def _add(self, feed: Feed, deliveries: list[Delivery]) -> None:
+        now = time.monotonic()
+        self._waiting.extend([(delivery, feed, now) for delivery in deliveries])
+        self._wake(len(deliveries))
+        self._stirred.set()
+        if self._is_stopping:
+            self._stop()
 
     def _wake(self, count: int) -> None:
         for _ in range(min(count, len(self._idle))):
@@ -131,6 +142,7 @@ class Worker:
                 continue
             self._running.add(key := (delivery.queue, delivery.id))
             report: Report | None = _GIVE_BACK
+            began_at = time.monotonic()
             try:
                 may_run = not feed.is_once or await patiently(delivery.begin) is Outcome.OK
                 report = await self._runner.run(attempt) if may_run else None
@@ -139,6 +151,8 @@ class Worker:
                 raise
             finally:
                 self._running.remove(key)
+                if (now := time.monotonic()) - began_at > self._slow_s:
+                    self._was_slow_at = now
                 if report is not None:
                     feed.answer(delivery, report)
                 self._stirred.set()
@@ -154,18 +168,36 @@ class Worker:
                 for feed in self._feeds:
                     await feed.resize(0, 0)  # First, or what is given back would come straight back.
                 self._give_back_waiting()
-            if self._is_full and self.running + len(self._waiting) < capacity:
-                self._is_full = False
-                self._feeds.rotate()  # The first to be opened fills the place.
+            if self._is_full and self._free_places > 0:
+                is_sharing = len(self._feeds) > 1 and now < self._was_slow_at + _SLOW_FOR_S
+                self._is_full = is_sharing and await self._claim_in_turn()
             rates = {feed: feed.done / max(now - ticked_at, _TICK_S) for feed in self._feeds}
             ticked_at = now
             for feed, rate in rates.items():
                 feed.done = 0
                 await (feed.resize(0, 0) if self._is_full else feed.resize(capacity, _ahead(rate)))
-            if not self._is_full or self._waiting:
+            if not self._is_full:
                 await asyncio.sleep(_TICK_S)
-            if not self._waiting and not any(rates.values()):
+                if self._waiting or any(rates.values()):
+                    continue
+            with anyio.move_on_after(_TICK_S if self._waiting else None):
                 await self._stirred.wait()
+
+    @property
+    def _free_places(self) -> int:
+        return self._runner.capacity - self.running - len(self._waiting)
+
+    async def _claim_in_turn(self) -> bool:
+        """Returns whether the queues had enough for the free places."""
+        for _ in range(len(self._feeds)):
+            feed, wanted = self._feeds[0], self._free_places
+            if wanted <= 0 or self._is_stopping:
+                return True
+            self._feeds.rotate(-1)
+            self._add(feed, deliveries := await feed.claim(wanted))
+            if len(deliveries) == min(wanted, BATCH_EVENTS):
+                return True
+        return False
 
     def _give_back_waiting(self) -> None:
         while self._waiting:
