@@ -24,6 +24,9 @@ KEPT_TRACEBACKS = 3
 KEPT_TRACEBACK_BYTES = 8 * 2**10
 LEASE_ENDED = "the lease ended"
 
+# In Python 3.11, looking up a member of an enum takes as long as a call. Every event passes these.
+_LEASED, _DONE, _ACKED, _OK = State.LEASED, State.DONE, Ending.ACKED, Outcome.OK
+
 
 class Failure(NamedTuple):
     error: str | None
@@ -39,7 +42,7 @@ def new_lease(token: str, *, lease_ms: int, now: ClockReading) -> Lease:
 
 
 def grant(due: Event, lease: Lease) -> Event:
-    return replace(due, state=State.LEASED, attempt=due.attempt + 1, lease=lease, ending=None)
+    return replace(due, state=_LEASED, attempt=due.attempt + 1, lease=lease, ending=None)
 
 
 def ack(event: Event, token: str, result: Document | None, now: ClockReading) -> tuple[Event, Outcome]:
@@ -47,11 +50,9 @@ def ack(event: Event, token: str, result: Document | None, now: ClockReading) ->
         return event, answer_without_lease(event, token, Ending.ACKED)
     if event.next is not None:
         return _start_successor(event, Ending.ACKED), Outcome.OK
-    history = close_attempt(event, Ending.ACKED, now)
-    done = replace(
-        event, state=State.DONE, ending=Ending.ACKED, history=history, finished_ms=now.wall_ms, result=result
-    )
-    return done, Outcome.OK
+    history = close_attempt(event, _ACKED, now)
+    done = replace(event, state=_DONE, ending=_ACKED, history=history, finished_ms=now.wall_ms, result=result)
+    return done, _OK
 
 
 def fail(
@@ -133,11 +134,11 @@ def close_attempt(
     if error is not None:
         error = kept_error(error)
     started_ms = event.lease.started_ms if event.lease else now.wall_ms
-    closed = Attempt(
-        number=event.attempt, started_ms=started_ms, ended_ms=now.wall_ms, ending=ending, error=error
-    )
+    closed = Attempt(event.attempt, started_ms, now.wall_ms, ending, error)
     if traceback:
         closed = replace(closed, traceback=_kept_traceback(traceback))
+    if not event.history:
+        return (closed,)
     history = (*event.history[1 - KEPT_ATTEMPTS :], closed)
     if len(history) > KEPT_TRACEBACKS and (old := history[-1 - KEPT_TRACEBACKS]).traceback is not None:
         return (*history[: -1 - KEPT_TRACEBACKS], replace(old, traceback=None), *history[-KEPT_TRACEBACKS:])

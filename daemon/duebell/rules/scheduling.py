@@ -11,6 +11,8 @@ from duebell.wire.names import is_id
 from duebell_storage.records import ClockReading, Ending, Event, State
 
 _content_of = attrgetter("payload", "tags", "max_attempts", "group")
+_CREATED = Outcome.CREATED
+"""Looked up once, since in Python 3.11 that takes as long as the rest of a schedule's rule."""
 
 
 class Revised(Protocol):
@@ -22,7 +24,7 @@ class Revised(Protocol):
 
 def schedule(stored: Event | None, fresh: Event, *, if_absent: bool) -> tuple[Event, Outcome]:
     if stored is None:
-        return fresh, Outcome.CREATED
+        return fresh, _CREATED
     if if_absent:
         return stored, Outcome.EXISTS
     if is_stale(fresh.revision, stored):

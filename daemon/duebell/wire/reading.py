@@ -34,6 +34,8 @@ V = TypeVar("V")
 
 BAD_CURSOR = "cursor: pass it back exactly as the previous page gave it"
 
+_SCHEDULED = State.SCHEDULED
+"""Looked up once, since in Python 3.11 that is slow."""
 _LISTS = frozenset((*ITEM_LISTS, "ids"))
 _URL_SAFE_ID = re.compile(r"[A-Za-z0-9_.-]{1,251}")
 _CURSOR = re.compile(rf"([0-9]{{1,19}})(?:\.({_URL_SAFE_ID.pattern})|_([A-Za-z0-9_-]{{2,3200}}))?")
@@ -144,7 +146,7 @@ def read_event(new: NewEvent, key: str, now_ms: int) -> Event:
             if not is_tag(tag):
                 raise InvalidRequest(f"tags[{new.tags.index(tag)}]: expected {TAG_RULE}")
     payload = read_document(new.payload, "payload")
-    event = Event(new.id, State.SCHEDULED, due_ms, key, payload, tags, new.revision)
+    event = Event(new.id, _SCHEDULED, due_ms, key, payload, tags, new.revision)
     if new.max_attempts is None and new.group is None:
         return event
     return replace(event, max_attempts=new.max_attempts, group=new.group)

@@ -21,6 +21,9 @@ from duebell_storage.records import ClockReading, Event, Position, State, id_at,
 
 log = structlog.wrap_logger(logging.getLogger("duebell.storage"))
 
+_SMALL_FOLD_BYTES = 2**17
+_GATHERING_MS = 1500
+_LARGE_TABLE_BYTES = 2**32
 _BACKUP_POLL_S = 0.02
 _MOST_POSITIONS = 8192
 _ROWS_PAST_DAMAGE = 1000
@@ -36,7 +39,7 @@ class Disk:
         self.reading: ClockReading | None = None
         self.report = table.report
         self._table = table
-        self._fold_bytes = fold_bytes
+        self._most_fold_bytes = self._fold_bytes = fold_bytes
         self._sealed: Layer | None = None
         self._fold_ended = anyio.Event()
         self._fold_error: StoreError | None = None
@@ -46,9 +49,10 @@ class Disk:
     async def recover(self) -> None:
         """Rebuild the overlay from the journal."""
         self._folded, self.reading, self.queues = await self._table.summary()
+        self._fit_folds_to_table()
         async for entry, size in self.journal.replay(folded=self._folded):
             for changes in entry.changes:
-                self.layer.add_changes(changes)
+                self.layer.replay_changes(changes)
             self._close_entry(entry, size)
 
     @property
@@ -63,13 +67,22 @@ class Disk:
         """Make an entry durable. Its changes are in `layer` already."""
         self._close_entry(entry, await self.journal.append(entry))
 
-    async def make_room(self) -> Layer | None:
-        """Wait while the overlay is full. If it is time to fold, seal a layer and return it, for `fold`."""
+    async def make_room(self, *, is_on_time: bool) -> Layer | None:
+        """Wait while the overlay is full. If it is time to fold, seal a layer and return it, for `fold`.
+
+        A large fold costs less for each event, but commits wait behind its fsyncs. So folds are small while
+        deliveries are on time, and large when there are none or they are behind anyway.
+        """
         if self.layer.weight >= 2 * self._fold_bytes:
             await self.wait_for_fold()
         if self._fold_error is not None:
             raise self._fold_error
-        is_time = self.layer.weight >= self._fold_bytes or self._wanted > self._folded
+        enough = self._fold_bytes
+        if is_on_time:
+            enough = min(enough, _SMALL_FOLD_BYTES)
+        elif self.layer.age_ms >= _GATHERING_MS:
+            enough //= 4  # What a burst has left should not wait to be folded until deliveries begin.
+        is_time = self.layer.weight >= enough or self._wanted > self._folded
         return self.seal() if self._sealed is None and is_time else None
 
     def seal(self) -> Layer:
@@ -84,6 +97,7 @@ class Disk:
                 await self._table.write(fold(layer))
                 await self.journal.trim(folded=layer.last)
             self._sealed, self._folded = None, layer.last
+            self._fit_folds_to_table()
             log.debug("folded", up_to_entry=layer.last)
         except StoreError as error:
             log.error("the fold failed; the journal keeps its changes", cause=str(error))
@@ -229,6 +243,14 @@ class Disk:
             if len(found) >= limit or len(positions) < step:
                 return found[:limit]
             span, step = replace(span, start=just_after(positions[-1])), min(8 * step, _MOST_POSITIONS)
+
+    def _fit_folds_to_table(self) -> None:
+        """In a large table each new id takes a page of its own, so a large fold saves nothing.
+
+        It would only make a long WAL, which reads and commits wait behind, and which a restart must read.
+        """
+        is_large = self._table.size_bytes() >= _LARGE_TABLE_BYTES
+        self._fold_bytes = self._most_fold_bytes // 4 if is_large else self._most_fold_bytes
 
     def _layers(self) -> tuple[Layer, ...]:
         return (self.layer,) if self._sealed is None else (self.layer, self._sealed)

@@ -34,7 +34,8 @@ IDENTITY = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_applicati
 _APPLICATION_ID = int.from_bytes(b"Dueb")
 # On macOS a plain fsync leaves the data in the drive's cache. Elsewhere `fullfsync` does nothing.
 _DURABLE = ("fullfsync = ON", "journal_mode = WAL", "synchronous = FULL", "secure_delete = OFF")
-_JOURNAL_PRAGMAS = (*_DURABLE, f"journal_size_limit = {32 * 2**20}")
+# The commit that sets off a checkpoint waits for it. With the default of 1,000 pages that takes 4 ms.
+_JOURNAL_PRAGMAS = (*_DURABLE, f"journal_size_limit = {32 * 2**20}", "wal_autocheckpoint = 250")
 _TABLE_PRAGMAS = (
     *_DURABLE,
     f"journal_size_limit = {512 * 2**20}",

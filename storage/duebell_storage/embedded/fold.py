@@ -17,7 +17,8 @@ from duebell_storage.embedded.rows import Row, insert_rows
 from duebell_storage.embedded.schema import QueueRow, existing
 from duebell_storage.records import STATE_CODE, TIMER_OF, Event, State, encode_events
 
-_EVENTS_PER_STEP = 1024
+_EVENTS_PER_STEP = 64
+"""So few stay in the processor's cache through all the passes that make their rows."""
 _BYTES_PER_STEP = 2**20
 
 _encode = msgspec.json.Encoder().encode
@@ -25,7 +26,11 @@ _id_of, _due_time_of = attrgetter("id"), attrgetter("due_ms")
 
 
 def fold(layer: Layer) -> Iterator[Statement]:
-    """Rows go in key order, so that each page is visited once."""
+    """Rows go in key order, so that each page is visited once.
+
+    If SQLite changes a page again after it has left the cache, it rewrites all of the WAL from that page on.
+    So the ids, which take the most pages, go first, and each table is finished before the next.
+    """
     patches = sorted((layer.queues[queue].number, patch) for queue, patch in layer.patches.items())
     changes = sum(len(patch.events) for _, patch in patches)
 
@@ -35,12 +40,12 @@ def fold(layer: Layer) -> Iterator[Statement]:
         all_rows = chain.from_iterable(rows(*pair) for pair in patches)
         return insert_rows(table, all_rows, about=changes, on_conflict=on_conflict)
 
-    yield insert("erase_events", _old_rows)
-    yield insert("erase_tags", _old_tags)
     yield insert("erase_ids", _deleted_ids)
     yield insert("ids", _new_ids, on_conflict="REPLACE")
-    yield insert("events", _new_rows)
+    yield insert("erase_tags", _old_tags)
     yield insert("tags", _new_tags, on_conflict="IGNORE")
+    yield insert("erase_events", _old_rows)
+    yield insert("events", _new_rows)
     yield insert("add_to_minutes", _minutes)
 
     if documents := layer.documents.items():

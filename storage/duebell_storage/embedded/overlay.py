@@ -50,13 +50,20 @@ class Layer:
         self.last = 0
         """The number of its latest journal entry."""
         self.weight = 0
+        self.age_ms = 0
+        """The time from its first entry to its latest."""
 
-    def add_changes(self, changes: Changes) -> None:
+    def replay_changes(self, changes: Changes) -> None:
+        """The journal's tail may have been two layers, and then only an id's first place is in the table."""
+        changed = self.patches[changes.queue].events
+        changes.places = {id: place for id, place in changes.places.items() if id not in changed}
+        self.add_changes(changes, {event.id: event for event in changes.written} | dict.fromkeys(changes.deleted))
+
+    def add_changes(self, changes: Changes, by_id: Mapping[str, Event | None]) -> None:
+        """`changes` has places only for ids that are new to this layer. `by_id` has the same records."""
         patch = self.patches[changes.queue]
-        events = patch.events
-        patch.places.update({id: place for id, place in changes.places.items() if id not in events})
-        events.update({event.id: event for event in changes.written})
-        events.update(dict.fromkeys(changes.deleted))
+        patch.places.update(changes.places)
+        patch.events.update(by_id)
         for index in patch.indexes.values():
             index.note(changes.written)
         if patch.group_index is not None:
@@ -67,6 +74,8 @@ class Layer:
         """Account for an entry that is on disk, and whose changes have been added."""
         self.queues.update(entry.queues)
         self.documents.update(entry.documents)
+        if self.reading and entry.reading:
+            self.age_ms += entry.reading.lease_ms - self.reading.lease_ms
         self.reading = entry.reading
         self.last = number
         self.weight += _ENTRY_WEIGHT + size
@@ -87,9 +96,12 @@ class Overlay:
         found: dict[str, Event] = {}
         for _, patch in self._layers:
             events = patch.events
-            changed = events.keys() & ids
-            found.update({id: event for id in changed if (event := events[id]) is not None})
-            ids -= changed
+            if changed := events.keys() & ids:
+                found.update({id: event for id in changed if (event := events[id]) is not None})
+                if len(changed) == len(ids):
+                    ids.clear()
+                    break
+                ids -= changed
         return found
 
     def unchanged(self, rows: list[Event]) -> list[Event]:

@@ -26,6 +26,7 @@ from duebell_storage.records import MAX_TIME_MS, ClockReading, Event, Position, 
 from duebell_storage.tasks import task_group
 
 _DOCUMENTS_PER_ENTRY = 2**20
+_ON_TIME_MS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +80,8 @@ class EmbeddedStore:
         self._queue_numbers = count(next_number(disk.queues))
         self._draining: dict[str, None] = {}
         """The queues that delivered in this transaction, for which `prepare` reads ahead."""
+        self._is_on_time = False
+        """Whether this transaction took an event that had only just fallen due."""
         self._read_to_end: set[str] = set()
         """The queues in which the last event of some state was read in this transaction."""
         self._tally = Tally()
@@ -194,6 +197,7 @@ class EmbeddedStore:
             line.in_demand = bool(events)
         elif events:
             self._draining[queue] = None
+            self._is_on_time |= until_ms - events[0].due_ms <= _ON_TIME_MS
         return events
 
     def put_back(self, queue: str, events: Sequence[Event]) -> None:
@@ -285,7 +289,7 @@ class EmbeddedStore:
         self._windows[queue] = window
 
     def stage(self, queue: str, before: Mapping[str, Event | None], after: dict[str, Event | None]) -> None:
-        old = list(filter(None, map(before.get, after)))
+        old = list(filter(None, map(before.get, after))) if before else []
         store_apart(old, after, self._staged.documents, self._next_document)
         new = list(filter(None, after.values()))
 
@@ -305,11 +309,11 @@ class EmbeddedStore:
 
         layer = self._disk.layer
         self._undo_log.savepoints.append(Savepoint.before(layer, queue, after))
-        placed = layer.patches[queue].events
-        places = {e.id: (e.state, e.due_ms, e.all_tags()) for e in old if e.id not in placed}
+        changed = layer.patches[queue].events
+        places = {e.id: (e.state, e.due_ms, e.all_tags()) for e in old if e.id not in changed}
         deleted = [id for id, event in after.items() if event is None] if len(new) < len(after) else []
         changes = Changes(queue, new, deleted, places)
-        layer.add_changes(changes)
+        layer.add_changes(changes, after)
         self._staged.changes.append(changes)
 
     async def commit(self, reading: ClockReading) -> bool:
@@ -347,7 +351,8 @@ class EmbeddedStore:
         return self._disk.snapshot(wake)
 
     async def prepare(self) -> None:
-        if sealed := await self._disk.make_room():
+        is_on_time, self._is_on_time = self._is_on_time, False
+        if sealed := await self._disk.make_room(is_on_time=is_on_time):
             self._tasks.start_soon(self._disk.fold, sealed)
         while self._draining:
             queue, _ = self._draining.popitem()

@@ -116,6 +116,9 @@ class Table:
         async with self._writing, self._background_read:
             self.closed = True
 
+    def size_bytes(self) -> int:
+        return os.fstat(self._descriptor).st_size
+
     async def summary(self) -> Summary:
         """The caller keeps its `queues` up to date, and reports of damage take their names from it."""
         summary = read_summary(self._reader.path, await self._reader.run(summary_sql()))
@@ -236,7 +239,7 @@ class Table:
             with anyio.CancelScope(shield=True):
                 if not await self._checkpoint():
                     raise StoreError(f"another program is reading {self.writer.path}: try again")
-            self._is_frozen, size = True, os.fstat(self._descriptor).st_size
+            self._is_frozen, size = True, self.size_bytes()
         try:
             async with aclosing(self._chunks(size)) as chunks:
                 yield Snapshot(size, chunks)

@@ -59,7 +59,7 @@ async def serve(turn: Turn, subscriber: Subscriber, *, on_probation: bool = Fals
         del due[1:]
     elif room > 1 and not has_groups:
         due += await take_due(turn, queue, now_ms=turn.now.wall_ms, limit=room - 1)
-    count = turn.fitting(_may_be_held(turn, subscriber, [due[0], *takewhile(_may_share_a_batch, due[1:])]))
+    count = turn.fitting(_may_be_held(turn, subscriber, _one_batch(due)))
     limits.spend(turn, queue, count)
 
     lease = leasing.new_lease(token, lease_ms=subscriber.lease_ms, now=turn.now)
@@ -78,5 +78,7 @@ def _may_be_held(turn: Turn, subscriber: Subscriber, due: list[Event]) -> list[E
     return [*due[:to_run], *takewhile(lambda e: not leasing.is_on_last_attempt(e, policy), due[to_run:])]
 
 
-def _may_share_a_batch(event: Event) -> bool:
-    return not leasing.needs_own_batch(event)
+def _one_batch(due: list[Event]) -> list[Event]:
+    """The first of these, up to the next that needs a batch of its own. An untried event never does."""
+    apart = [event for event in due[1:] if event.history and leasing.needs_own_batch(event)]
+    return due[: due.index(apart[0])] if apart else due
