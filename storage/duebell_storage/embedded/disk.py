@@ -71,7 +71,7 @@ class Disk:
         """Wait while the overlay is full. If it is time to fold, seal a layer and return it, for `fold`.
 
         A large fold costs less for each event, but commits wait behind its fsyncs. So folds are small while
-        deliveries are on time, and large when there are none or they are behind anyway.
+        deliveries are on time, and large when there are none or they are late anyway.
         """
         if self.layer.weight >= 2 * self._fold_bytes:
             await self.wait_for_fold()

@@ -57,7 +57,9 @@ class Layer:
         """The journal's tail may have been two layers, and then only an id's first place is in the table."""
         changed = self.patches[changes.queue].events
         changes.places = {id: place for id, place in changes.places.items() if id not in changed}
-        self.add_changes(changes, {event.id: event for event in changes.written} | dict.fromkeys(changes.deleted))
+        self.add_changes(
+            changes, {event.id: event for event in changes.written} | dict.fromkeys(changes.deleted)
+        )
 
     def add_changes(self, changes: Changes, by_id: Mapping[str, Event | None]) -> None:
         """`changes` has places only for ids that are new to this layer. `by_id` has the same records."""
