@@ -1,5 +1,6 @@
 """When the embedded store folds before `fold_bytes` have gathered."""
 
+import anyio
 import pytest
 from msgspec.structs import replace
 
@@ -7,6 +8,7 @@ from duebell_storage import embedded
 from duebell_storage.embedded import disk
 from duebell_storage.records import QueueSettings
 from tests.storage.stores import NOW, commit, event, everything, put, reload, take
+from tests.support.waiting import PATIENCE_S
 
 FOLD_BYTES = 2**21
 SOME, A_THIRD = 500, 2000
@@ -56,3 +58,13 @@ async def test_a_large_table_takes_smaller_folds(store, monkeypatch):
     await reload(store)
     await fill(store, A_THIRD)
     assert await has_folded(store)
+
+
+async def test_a_large_table_slows_schedules_sooner_but_not_the_actor(store, monkeypatch):
+    monkeypatch.setattr(disk, "_LARGE_TABLE_BYTES", 1)
+    await reload(store)
+    async with store._disk._table._writing:  # No fold can end.
+        await fill(store, A_THIRD)
+        with anyio.fail_after(PATIENCE_S):
+            await fill(store, 2 * A_THIRD)
+        assert store.congested

@@ -73,7 +73,7 @@ class Disk:
         A large fold costs less for each event, but commits wait behind its fsyncs. So folds are small while
         deliveries are on time, and large when there are none or they are late anyway.
         """
-        if self.layer.weight >= 2 * self._fold_bytes:
+        if self.layer.weight >= 2 * self._most_fold_bytes:
             await self.wait_for_fold()
         if self._fold_error is not None:
             raise self._fold_error
