@@ -264,6 +264,9 @@ class Life:
 
 
 class TableInMemory(Table):
+    def size_bytes(self):
+        return 0
+
     @asynccontextmanager
     async def frozen(self):
         """There is no file to copy, so a backup holds the rows of each table."""

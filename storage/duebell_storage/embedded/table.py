@@ -117,7 +117,10 @@ class Table:
             self.closed = True
 
     def size_bytes(self) -> int:
-        return os.fstat(self._descriptor).st_size
+        try:
+            return os.fstat(self._descriptor).st_size
+        except OSError as error:
+            raise StoreError(f"{self.writer.path}: {error.strerror}") from error
 
     async def summary(self) -> Summary:
         """The caller keeps its `queues` up to date, and reports of damage take their names from it."""
