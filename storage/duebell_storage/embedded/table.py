@@ -116,6 +116,12 @@ class Table:
         async with self._writing, self._background_read:
             self.closed = True
 
+    def size_bytes(self) -> int:
+        try:
+            return os.fstat(self._descriptor).st_size
+        except OSError as error:
+            raise StoreError(f"{self.writer.path}: {error.strerror}") from error
+
     async def summary(self) -> Summary:
         """The caller keeps its `queues` up to date, and reports of damage take their names from it."""
         summary = read_summary(self._reader.path, await self._reader.run(summary_sql()))
@@ -247,7 +253,7 @@ class Table:
             with anyio.CancelScope(shield=True):
                 if not await self._checkpoint():
                     raise StoreError(f"another program is reading {self.writer.path}: try again")
-            self._is_frozen, size = True, os.fstat(self._descriptor).st_size
+            self._is_frozen, size = True, self.size_bytes()
         try:
             async with aclosing(self._chunks(size)) as chunks:
                 yield Snapshot(size, chunks)
