@@ -108,7 +108,7 @@ def full_events(state=State.DONE):
     return sorted(events, key=lambda event: (event.due_ms, event.id))
 
 
-SETTINGS = Filler().record(QueueSettings)
+SETTINGS = replace(Filler().record(QueueSettings), is_deleting=False)  # An export would leave it out.
 READING = Filler().record(ClockReading)
 
 
