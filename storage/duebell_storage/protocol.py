@@ -257,5 +257,11 @@ class Side(Store, Protocol):
     @property
     def is_usable(self) -> bool: ...
 
+    @property
+    def is_connected(self) -> bool: ...
+
+    async def connect(self) -> None:
+        """If that fails, it is not usable for a while."""
+
     async def begin_for(self, own: ClockReading, *, leases: bool) -> ClockReading:
         """In place of `begin`."""

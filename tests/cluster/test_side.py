@@ -1,5 +1,7 @@
 """Large schedules and acks run on a second connection while the actor is busy, and no caller can tell."""
 
+import os
+import signal
 from contextlib import asynccontextmanager
 
 import anyio
@@ -18,6 +20,11 @@ IDS = [event["id"] for event in EVENTS]
 @pytest.fixture
 def store(postgres):
     return {"store": postgres.emptied_database()}
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    monkeypatch.setattr("duebell_storage.cluster.side._ANSWER_S", PATIENCE_S)
 
 
 @pytest.fixture
@@ -83,6 +90,20 @@ async def test_a_schedule_and_an_ack_are_stored_while_the_actor_is_in_a_turn(bel
     ]
     bell.store._poll_at = 0
     assert ((await queue.status()).counts["done"], bell.engine.daemons) == (50, 1)
+
+
+async def test_a_silent_connection_gives_its_call_to_the_actor_and_is_left_alone(bell, queue, monkeypatch):
+    async with actor_in_a_turn(bell):
+        await queue.schedule_many(EVENTS)
+    batch, backend = await queue.claim(50), bell.store.side._session.process_id
+    monkeypatch.setattr("duebell_storage.cluster.side._ANSWER_S", 0.05)
+    monkeypatch.setattr("duebell_storage.cluster.side._RETRY_S", 3600)
+    os.kill(backend, signal.SIGSTOP)
+    try:
+        assert await left_to_the_actor(bell, batch.ack()) == {"ok"}
+    finally:
+        os.kill(backend, signal.SIGCONT)
+    assert not bell.store.side.is_usable
 
 
 @configured(retention="1m")
@@ -163,6 +184,7 @@ async def test_a_streams_acks_are_left_to_the_actor(bell, queue):
 
 
 async def test_a_lost_connection_fails_no_call_and_a_failed_commit_is_not_repeated(bell, queue, monkeypatch):
+    monkeypatch.setattr("duebell_storage.cluster.side._RETRY_S", 0)
     side = bell.store.side
     async with actor_in_a_turn(bell):
         await queue.schedule_many({"id": f"first{id}", "delay": "1d"} for id in IDS)

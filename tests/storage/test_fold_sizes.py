@@ -53,6 +53,15 @@ async def test_what_a_burst_has_left_is_folded_soon_after(store, count, later_ms
     assert await has_folded(store) == folds
 
 
+async def test_folds_are_large_while_a_backup_keeps_the_wal_from_being_emptied(store):
+    await store._disk.fold_all()
+    async with store.snapshot(lambda: None):
+        await fill(store, SOME)
+        store.put_back("q", await take(store, until_ms=NOW.wall_ms, limit=1))
+        await commit(store)
+        assert not await has_folded(store)
+
+
 async def test_a_large_table_takes_smaller_folds(store, monkeypatch):
     monkeypatch.setattr(disk, "_LARGE_TABLE_BYTES", 1)
     await reload(store)

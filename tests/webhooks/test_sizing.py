@@ -4,7 +4,7 @@ from duebell.webhooks.sizing import BatchSizer
 
 
 def events(count, size=850):
-    return [SimpleNamespace(id="", tags=(), payload_json=b"1" * size)] * count
+    return [SimpleNamespace(group=None, id="", tags=(), payload_json=b"1" * size)] * count
 
 
 def test_refusals_of_the_same_size_halve_the_limit_once():

@@ -68,6 +68,7 @@ class Session:
         self.process_id = 0
         """Of the server's process. Behind a pooler, the driver knows only one that the pooler made up."""
         self.is_pooled = False
+        self.answer_s: float = ANSWER_S
 
     @classmethod
     async def open(cls, url: str, *, checks_pooler: bool = False) -> Self:
@@ -127,13 +128,13 @@ class Session:
 
     async def run(self, sql: str, parameters: Mapping[str, object] | None = None) -> list[Any]:
         """One statement, which is prepared. Returns its rows."""
-        with self._guarded(ANSWER_S):
+        with self._guarded(self.answer_s):
             await self._cursor.execute(sql, parameters)
             return await self._cursor.fetchall() if self._cursor.rownumber is not None else []
 
-    async def script(self, sql: str, *, timeout_s: float = ANSWER_S) -> list[Any]:
+    async def script(self, sql: str, *, timeout_s: float | None = None) -> list[Any]:
         """Several statements in one round trip. Returns the rows of the last."""
-        with self._guarded(timeout_s):
+        with self._guarded(timeout_s or self.answer_s):
             await self._cursor.execute(sql, prepare=False)
             while self._cursor.nextset():
                 pass

@@ -11,7 +11,7 @@ from duebell_storage.cluster import reads
 from duebell_storage.cluster.counts import Counts
 from duebell_storage.cluster.hints import Hints, first_timers
 from duebell_storage.cluster.history import identify
-from duebell_storage.cluster.session import Session
+from duebell_storage.cluster.session import ANSWER_S, Session
 from duebell_storage.cluster.store import ClusterStore
 from duebell_storage.protocol import Conflict, History, StoreError
 from duebell_storage.records import ClockReading, Event, State
@@ -22,6 +22,8 @@ _LOCK_TIMEOUT = "250ms"
 """Shorter than PostgreSQL's `deadlock_timeout`, so that this connection is the one that gives way."""
 _LEAST_LEASE_MS = 1000
 """A lease with less time left may be ending on the main connection."""
+_ANSWER_S = 0.4
+"""Until the commit. If this connection falls silent, the actor must get the call before its leases end."""
 _RETRY_S = 10
 
 
@@ -45,14 +47,17 @@ class SideStore(ClusterStore):
         """A pooler may have no connection to spare."""
         return time.monotonic() >= self._retry_at and not self._main._session.is_pooled
 
+    @property
+    def is_connected(self) -> bool:
+        return self._open is not None
+
     async def reload(self) -> None:
         session, self._open = self._open, None
         if session is not None:
             await session.close()
 
     async def begin_for(self, own: ClockReading, *, leases: bool) -> ClockReading:
-        if self._open is None:
-            await self._connect()
+        self._session.answer_s = _ANSWER_S
         self._is_for_leases, self._stripe = leases, self._main._stripe
         self._hints, self._counts = Hints(), Counts()
         await self._begin(own)
@@ -75,7 +80,7 @@ class SideStore(ClusterStore):
         return {event.id: event for event in events}
 
     async def commit(self, reading: ClockReading) -> bool:
-        timers = self._timers
+        timers, self._session.answer_s = self._timers, ANSWER_S
         try:
             return await super().commit(reading)
         finally:  # A commit that fails may have landed.
@@ -87,22 +92,24 @@ class SideStore(ClusterStore):
         try:
             if self._open is not None:
                 await self._session.script("ROLLBACK")
-        except StoreError:
-            await self.reload()
+        except StoreError as error:
+            await self._give_up(error)
         self._forget_transaction()
 
-    async def _connect(self) -> None:
+    async def connect(self) -> None:
         try:
             self._session = self._open = await Session.open(self._main._url)
             if await identify(self._session) != self._main._identity:
                 raise StoreError("it leads to another server than the first")
             await self._session.script(f"SET lock_timeout = '{_LOCK_TIMEOUT}'")
         except StoreError as error:
-            log.info("the second connection for large calls cannot be used for now", cause=str(error))
-            self._retry_at = time.monotonic() + _RETRY_S
-            await self.reload()
-            raise
+            await self._give_up(error)
         self.queues, self._version = {}, 0
+
+    async def _give_up(self, error: StoreError) -> None:
+        log.info("the second connection for large calls cannot be used for now", cause=str(error))
+        self._retry_at = time.monotonic() + _RETRY_S
+        await self.reload()
 
     def _forget_transaction(self) -> None:
         super()._forget_transaction()

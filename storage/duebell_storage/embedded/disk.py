@@ -80,7 +80,8 @@ class Disk:
         if self._fold_error is not None:
             raise self._fold_error
         enough = self._fold_bytes
-        if is_on_time:
+        # While the WAL cannot be emptied, each small fold would add the same pages to it again.
+        if is_on_time and not self._table.is_wal_growing:
             enough = min(enough, _SMALL_FOLD_BYTES)
         elif self.layer.age_ms >= _GATHERING_MS:
             enough //= 4  # What a burst has left should not wait to be folded until deliveries begin.

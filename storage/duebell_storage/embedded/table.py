@@ -111,6 +111,11 @@ class Table:
         self._queues: dict[str, QueueRow] = {}
         self._logged: set[str] = set()
 
+    @property
+    def is_wal_growing(self) -> bool:
+        """Whether a backup or another reader keeps checkpoints from emptying it."""
+        return self._is_frozen or self._is_checkpointed is False
+
     async def close(self) -> None:
         """Call this before closing the connections, since closing them writes to the file."""
         async with self._writing, self._background_read:

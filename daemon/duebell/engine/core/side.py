@@ -14,7 +14,7 @@ from duebell.engine.core.inbox import Command, Inbox, Lane
 from duebell.engine.core.subscribers import Subscribers
 from duebell.engine.core.turn import Turn
 from duebell.engine.meters import Meters
-from duebell.errors import Unavailable
+from duebell.errors import DuebellError, Unavailable
 from duebell.logs import log, log_fault
 from duebell_storage.protocol import Conflict, Side, StoreError
 
@@ -45,7 +45,10 @@ class SideWriter:
                 async with self._busy:
                     self._wake = anyio.Event()
                     if (turn := self.actors_turn) and (chosen := self._choose(turn)):
-                        await self._run(turn, *chosen)
+                        # Connecting can take long, so the call is left for the actor meanwhile.
+                        await (
+                            self._run(turn, *chosen) if self._store.is_connected else self._store.connect()
+                        )
                         self._wake.set()
 
     def stop(self) -> None:
@@ -132,6 +135,9 @@ class SideWriter:
                 self._fail(command, error)
                 await self._store.reload()
                 return True
+            if not isinstance(error, StoreError | DuebellError):
+                self._meters.faults += 1
+                log_fault("a call met a fault on the second connection, and goes to the actor", error)
         await self._store.undo()
         return False
 
