@@ -220,14 +220,19 @@ def test_a_child_that_has_loaded_newer_code_gives_back_a_task_that_it_lacks(shop
         wait_until(lambda: (event := shop.queue.get("old")).due_ms > due_ms and event.attempt == 0)
 
 
+def have_a_task_given_back(shop, other):
+    """The worker's one place is taken by "slow", so it gives back "quick"."""
+    shop.begin("slow")
+    shop.send("quick", "divide", 4, 2, queue=other)
+    wait_until(lambda: shop.bell.queue(other).status().delivered)
+    wait_until(lambda: shop.bell.queue(other).get("quick").state == "scheduled")
+
+
 @pytest.mark.long
 def test_a_busy_worker_leaves_another_queues_task_to_an_idle_one(shop):
     other = f"{shop.name}-2"
     with shop.worker("--concurrency", "1"):
-        shop.begin("slow")
-        shop.send("quick", "divide", 4, 2, queue=other)
-        wait_until(lambda: shop.bell.queue(other).status().delivered)
-        wait_until(lambda: shop.bell.queue(other).get("quick").state == "scheduled")
+        have_a_task_given_back(shop, other)
         with shop.worker("--queue", other):
             assert (shop.ended("quick", other).result, shop.ended("quick", other).attempt) == (2, 1)
 
@@ -236,10 +241,7 @@ def test_a_busy_worker_leaves_another_queues_task_to_an_idle_one(shop):
 def test_a_worker_that_was_full_serves_all_its_queues_again(shop):
     other = f"{shop.name}-2"
     with shop.worker("--concurrency", "1"):
-        shop.begin("slow")
-        shop.send("quick", "divide", 4, 2, queue=other)
-        wait_until(lambda: shop.bell.queue(other).status().delivered)
-        wait_until(lambda: shop.bell.queue(other).get("quick").state == "scheduled")
+        have_a_task_given_back(shop, other)
         shop.let_go("slow")
         assert (shop.ended("quick", other).result, shop.ended("quick", other).attempt) == (2, 1)
         shop.send("next", "nothing")

@@ -60,10 +60,8 @@ def describe_loss(queue: str, id: str) -> str:
 
 
 def _is_untried_occurrence(event: Event) -> bool:
-    is_untried = (
-        event.state is State.SCHEDULED and not event.lease and not (event.gate and event.gate.dispatch)
-    )
-    return is_untried and isinstance(event.origin, Occurrence)
+    is_tried = event.lease or (event.gate and event.gate.dispatch)
+    return event.state is State.SCHEDULED and not is_tried and isinstance(event.origin, Occurrence)
 
 
 async def _rebuild(damaged: Salvage, draft: Path, is_backup: bool) -> Repaired:
