@@ -26,6 +26,19 @@ import sys, duebell
 with duebell.connect_sync(reconnect_for=0, timeout=120) as bell:
     bell.queue("hook").schedule_many({"id": f"{sys.argv[1]}-{n}", "delay": sys.argv[2]} for n in range(50))
 """
+SHOP = Path("/srv/shop")
+JOBS = """
+import pathlib, time, duebell
+tasks = duebell.Tasks()
+
+@tasks.task()
+def hold(name: str) -> int:
+    attempt = duebell.current_delivery().attempt
+    pathlib.Path(f"{name}.{attempt}").touch()
+    while not pathlib.Path(f"{name}.go").exists():
+        time.sleep(0.1)
+    return attempt
+"""
 
 
 def say(text):
@@ -38,8 +51,8 @@ def sh(command, *, check=True):
     return result.stdout.strip()
 
 
-def shown(name):
-    return sh(f"systemctl show duebell --value -p {name}")
+def shown(name, unit="duebell"):
+    return sh(f"systemctl show {unit} --value -p {name}")
 
 
 def wait_until(condition):
@@ -144,6 +157,43 @@ def restore():
     all_arrive("a backup and a restore")
 
 
+def as_shop(code):
+    return sh(f"cd {SHOP} && runuser -u shop -- .venv/bin/python -c 'from jobs import hold; {code}'")
+
+
+def start_job(name):
+    as_shop(f'hold.using(id="{name}").enqueue("{name}")')
+    wait_until((SHOP / f"{name}.1").exists)
+
+
+def finish_job(name):
+    """Returns the number of the attempt that finished."""
+    (SHOP / f"{name}.go").touch()
+    return int(as_shop(f'print(hold.job("{name}").result(timeout="3m"))'))
+
+
+def worker():
+    sh(f"useradd --groups duebell shop && install -d -o shop {SHOP} && ln -s /opt/duebell {SHOP}/.venv")
+    (SHOP / "jobs.py").write_text(JOBS)
+    sh("cp /opt/duebell/lib/*/site-packages/duebell/shipped/systemd/duebell-worker@.service /etc/systemd/system")
+    sh("echo 'WORKER=jobs:tasks --processes 2' > /etc/duebell/shop.env")
+    sh(f"systemctl enable --now {(unit := 'duebell-worker@shop')}")
+    assert sh(f"systemd-analyze verify {unit}.service") == ""
+
+    start_job("deploy")
+    sh(f"systemctl restart --no-block {unit}")
+    wait_until(lambda: shown("SubState", unit) == "stop-sigterm")
+    assert finish_job("deploy") == 1
+    assert "Failed with result" not in sh(f"journalctl -u {unit}")
+    say("ok: a restart of the worker lets its running task finish")
+
+    start_job("crash")
+    sh(f"kill -9 {shown('MainPID', unit)}")
+    wait_until((SHOP / "crash.2").exists)
+    assert finish_job("crash") == 2
+    say("ok: after kill -9 the worker starts again, and runs the task again")
+
+
 def as_a_user():
     sh("useradd --create-home dev && loginctl enable-linger dev")
     wait_until(Path(runtime := f"/run/user/{sh('id -u dev')}", "systemd/private").exists)
@@ -161,10 +211,13 @@ def main():
     if ARRIVED.exists():
         wait_until(lambda: shown("ActiveState") == "active")
         all_arrive("a reboot")
+        start_job("reboot")
+        assert finish_job("reboot") == 1
+        say("ok: the worker starts at boot")
         say("PASSED")
         return
     ARRIVED.touch()
-    for step in (install, harm, reload, restore, as_a_user):
+    for step in (install, harm, reload, restore, worker, as_a_user):
         step()
     schedule("before-reboot", "30s")
     sh("touch /run/rebooting && systemctl --no-block reboot")
