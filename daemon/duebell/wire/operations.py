@@ -77,13 +77,13 @@ GET = _call("GET ~/events/{id}", "get", "Read an event, or wait for it to finish
             requests.Get, answers.Event, "read")
 DELETE = _call("DELETE ~/events/{id}", "delete", "Cancel one event",
                requests.Delete, answers.Deleted, "schedule")
-FAIL = _call("POST ~/fail", "fail", "Fail leased events, so that they back off or go dead",
+FAIL = _call("POST ~/fail", "fail", "Fail leased events, which are then retried or dead",
              requests.Fail, answers.Results, "consume", repeatable=True)
 EXTEND = _call("POST ~/extend", "extend", "Extend leases",
                requests.Extend, answers.Results, "consume", repeatable=True)
-RELEASE = _call("POST ~/release", "release", "Give leased events back, at no cost in attempts",
+RELEASE = _call("POST ~/release", "release", "Give leased events back without using an attempt",
                 requests.Release, answers.Results, "consume", repeatable=True)
-READY = _call("POST ~/ready", "ready", "Remove and return what is due: at most once",
+READY = _call("POST ~/ready", "ready", "Get-ready: return due events and mark them done",
               requests.Ready, answers.ReadyEvents, "consume")
 CANCEL = _call("POST ~/cancel", "cancel", "Cancel events: by id, tag or group, or all",
                requests.Cancel, answers.Results, "schedule")
@@ -105,7 +105,7 @@ AMEND = _call("POST ~/amend", "amend", "Change a once event that has had no effe
               requests.Amend, answers.Result, "schedule")
 STREAM: AnyOperation = _call("GET ~/stream", "stream", "Receive batches as server-sent events",
                              requests.Stream, "text/event-stream", "consume")
-UNSUBSCRIBE = _call("POST ~/unsubscribe", "unsubscribe", "End a stream without stranding a batch",
+UNSUBSCRIBE = _call("POST ~/unsubscribe", "unsubscribe", "End a stream after its last batch",
                     requests.Unsubscribe, answers.Empty, "consume")
 RESIZE = _call("POST ~/resize", "resize", "Change how many events a stream may hold",
                requests.Resize, answers.Empty, "consume")
