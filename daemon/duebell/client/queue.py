@@ -197,7 +197,7 @@ class Queue(DerivedCalls, GroupCalls, OnceCalls, SurveyCalls):
         at: datetime | str | None = None,
         due_ms: int | None = None,
     ) -> Outcome:
-        """Change the due time of a scheduled event, and keep its payload, key and attempts.
+        """Change the due time of a scheduled event, and keep its payload, idempotency key and attempts.
 
         It returns `ok`, `wrong_state` or `not_found`.
         """
