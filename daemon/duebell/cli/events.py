@@ -102,7 +102,7 @@ async def reschedule(
     due_ms: Whole | None = None,
     json: Json = False,
 ) -> int:
-    """Change the due time of a scheduled event, and keep its payload, key and attempts.
+    """Change the due time of a scheduled event, and keep its payload, idempotency key and attempts.
 
     Parameters
     ----------
