@@ -32,6 +32,30 @@ async def test_a_call_waits_for_a_daemon_that_is_restarting(daemon):
         assert await bell.queue("q").schedule("a", due_ms=0) == "created"
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(("dry_run", "expected"), [(False, duebell.Unavailable), (True, duebell.NotStarted)])
+async def test_a_call_that_has_changed_its_first_page_does_not_say_that_it_did_nothing(
+    daemon, monkeypatch, dry_run, expected
+):
+    async with daemon.connect(reconnect_for=0) as bell:
+        queue = bell.queue("q")
+        await queue.schedule_many({"id": number, "delay": "1d"} for number in range(10_000))
+        await queue.schedule("on-the-second-page", delay="2d")
+        backend = queue._calls.backend
+        call = backend.call
+
+        async def call_and_kill(*arguments):
+            answer = await call(*arguments)
+            daemon.kill()
+            await backend._idle.pop()[0].close()  # So that the next page is refused before it is sent.
+            return answer
+
+        monkeypatch.setattr(backend, "call", call_and_kill)
+        with pytest.raises(duebell.Unavailable, match="nothing is listening") as raised:
+            await queue.cancel_many(all=True, dry_run=dry_run)
+    assert raised.type is expected
+
+
 async def test_an_absent_daemon_and_a_wrong_token_are_named(daemon):
     async with duebell.connect(daemon.url, token="wrong") as bell:
         for call in (bell.queues, lambda: bell.queue("q").consume(print)):
