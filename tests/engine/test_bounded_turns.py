@@ -4,6 +4,7 @@ The traffic is measured at the store, apart from the turn's own accounts, under 
 """
 
 from collections import Counter
+from itertools import groupby
 
 import anyio
 import msgspec
@@ -133,6 +134,25 @@ async def test_many_cancels_by_tag_at_once(queue, traffic):
     answers = await together(*(queue.cancel_many(tag=f"t{n}") for n in range(8)))
     assert (list(map(len, answers)), (await queue.status()).counts["cancelled"]) == ([400] * 8, 3200)
     traffic.assert_bounded()
+
+
+async def test_long_lists_of_deadlines_are_gathered_one_at_a_time(bell, monkeypatch):
+    """Each holds what it has read until it answers, so memory would grow with the number of callers."""
+
+    async def load(queue, ids):
+        loaded.append(queue)
+        return await real_load(queue, ids)
+
+    queues, loaded, real_load = [bell.queue(name) for name in "abc"], [], bell.store.load
+    for queue in queues:
+        await queue.set_deadlines(deadlines(50, 20))
+    monkeypatch.setattr(bell.store, "load", load)
+    pages = await together(*(queue.list_deadlines() for queue in queues))
+    for page in pages:
+        assert [each.state for deadline in page.deadlines for each in deadline.reminders] == [
+            "scheduled"
+        ] * 1000
+    assert sorted(name for name, _ in groupby(name for name in loaded if "." not in name)) == ["a", "b", "c"]
 
 
 async def test_a_small_call_does_not_wait_for_other_queues_large_ones(bell):

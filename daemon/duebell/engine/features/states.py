@@ -11,6 +11,8 @@ from duebell_storage.records import State
 
 T = TypeVar("T")
 
+_LONG_READS = "long reads of states"
+
 
 async def read_with_states(
     call: Call, read: Callable[[Turn], Awaitable[tuple[T, list[str]]]], *, expected_rows: int = 0
@@ -27,13 +29,21 @@ async def read_with_states(
                 break
         return done, found
 
+    async def read_if_short(turn: Turn) -> tuple[T, dict[str, State]] | None:
+        value, ids = await read(turn)
+        return (value, (await load(ids, 0, turn))[1]) if len(ids) <= ROWS_PER_READ else None
+
     async def begin(turn: Turn) -> tuple[T, list[str], int, dict[str, State]]:
         value, ids = await read(turn)
         done, found = await load(ids, 0, turn)
         return value, ids, done, found
 
-    value, ids, done, states = await call.run(begin, expected_rows=expected_rows)
-    while done < len(ids):
-        done, more = await call.run(partial(load, ids, done), expected_rows=ROWS_PER_READ)
-        states |= more
+    if short := await call.run(read_if_short, expected_rows=expected_rows):
+        return short
+    # A long read holds up to 30 MB from one turn to the next, so only one is under way at a time.
+    async with call.actor.locks.hold(_LONG_READS):
+        value, ids, done, states = await call.run(begin, expected_rows=expected_rows)
+        while done < len(ids):
+            done, more = await call.run(partial(load, ids, done), expected_rows=ROWS_PER_READ)
+            states |= more
     return value, states
