@@ -1,7 +1,9 @@
 """What a queue has ahead of it, from how many events fall due in each minute."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
-from math import sqrt
+from math import inf, sqrt
+from operator import itemgetter
 from statistics import median
 from typing import NamedTuple
 
@@ -23,6 +25,7 @@ _LONGEST_LULL = 2
 _LONGEST_SPIKE = 12 * 60
 """This and `_LONGEST_LULL` are in minutes."""
 _MOST_SPIKES = 10
+_minute, _events = itemgetter(0), itemgetter(1)
 
 
 def minutes_of(span: Span, now_ms: int) -> range:
@@ -41,12 +44,13 @@ def forecast(
     due: Mapping[int, int], minutes: range, now_ms: int, rate: Rate | None, *, total: int, estimated: bool
 ) -> Forecast:
     """`due` counts by the minute, up to the `horizon`. `total` is all that is scheduled."""
-    this_minute, counts = now_ms // MINUTE_MS, [0] * len(minutes)
-    ahead = sorted(pair for pair in due.items() if pair[0] >= this_minute and pair[1])
-    past_span = [pair for pair in ahead if pair[0] >= minutes.stop]
-    for minute, count in ahead[: len(ahead) - len(past_span)]:
-        counts[(minute - minutes.start) // minutes.step] += count
-    overdue = sum(count for minute, count in due.items() if minute < this_minute)
+    this_minute = now_ms // MINUTE_MS
+    # A month has over 50,000 minutes, and deliveries slow down while this holds the GIL.
+    in_order = sorted(filter(_events, due.items()), key=_minute)
+    ahead = _between(in_order, this_minute, inf)
+    past_span = _between(ahead, minutes.stop, inf)
+    counts = [sum(map(_events, _between(ahead, first, first + minutes.step))) for first in minutes]
+    overdue = sum(map(_events, _between(in_order, -inf, this_minute)))
     usual = median(counts) / minutes.step
     per_ms = None if rate is None else rate.events / rate.period_ms
     largest = _largest_spikes(list(_busy_minutes(ahead, overdue, now_ms, usual, per_ms)), minutes.step)
@@ -59,9 +63,13 @@ def forecast(
         per_second=None if rate is None else 1000 * rate.events / rate.period_ms,
         estimated=estimated,
         # The total is from a moment earlier, and the rest may be estimates.
-        later=max(total - overdue - sum(counts), sum(count for _, count in past_span)),
+        later=max(total - overdue - sum(counts), sum(map(_events, past_span))),
         next_later_ms=past_span[0][0] * MINUTE_MS if past_span else None,
     )
+
+
+def _between(in_order: list[tuple[int, int]], first: float, stop: float) -> list[tuple[int, int]]:
+    return in_order[bisect_left(in_order, first, key=_minute) : bisect_left(in_order, stop, key=_minute)]
 
 
 class _Run(NamedTuple):
@@ -99,6 +107,8 @@ def _busy_minutes(
     clear_ms = now_ms + (overdue / per_ms if per_ms else 0)
     busy, high = (max(times, times * usual + _DEVIATIONS * sqrt(usual)) for times in (_BUSY, _HIGH))
     for minute, count in ahead:
+        if per_ms is None and count < busy:
+            continue  # Without a limit, no minute waits for an earlier one.
         clear_ms = max(clear_ms, minute * MINUTE_MS) + (count / per_ms if per_ms else 0)
         is_over_limit = per_ms is not None and count > max(1, per_ms * MINUTE_MS)
         if is_over_limit or count >= busy:
@@ -123,6 +133,6 @@ def _joined(runs: Iterable[_Run], longest_lull: int) -> list[_Run]:
 def _spike(run: _Run, ahead: list[tuple[int, int]], *, is_limited: bool) -> Spike:
     """Its count includes the quiet minutes between its busy ones."""
     from_ms = run.first * MINUTE_MS
-    events = sum(count for minute, count in ahead if run.first <= minute <= run.last)
+    events = sum(map(_events, _between(ahead, run.first, run.last + 1)))
     drain_ms = round(run.clear_ms - from_ms) if is_limited else None
     return Spike(from_ms, (run.last + 1) * MINUTE_MS, events, drain_ms)
