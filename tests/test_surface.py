@@ -13,6 +13,8 @@ from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
+
 from duebell.cli import build
 from duebell.config import keys, load_config
 from duebell.django.management.commands.duebell_worker import Command
@@ -150,10 +152,13 @@ def test_nothing_has_gone_from_the_public_surface_and_nothing_has_come_by_accide
     assert {"gone": pinned - now, "new": now - pinned} == {"gone": set(), "new": set()}
 
 
-def test_surface_txt_has_every_released_line_and_no_value_that_a_released_client_cannot_read():
+@pytest.mark.parametrize(
+    "copy", sorted(Path(__file__).parent.glob("formats/*/surface.txt")), ids=lambda path: path.parent.name
+)
+def test_surface_txt_has_every_released_line_and_no_value_that_a_released_client_cannot_read(copy):
     """Making surface.txt again must not hide a loss."""
     pinned = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
-    released = set((Path(__file__).parent / "formats/1/surface.txt").read_text().splitlines())
+    released = set(copy.read_text().splitlines())
     assert released - pinned == set()
     enums = tuple(line.partition("= ")[0] for line in released if line.startswith("http: ") and " = " in line)
     assert [line for line in pinned - released if line.startswith(enums)] == []

@@ -51,7 +51,7 @@ from duebell.wire.derived import (
 )
 from duebell.wire.forecasts import Forecast, Spike
 from duebell.wire.groups import Group, GroupPage
-from duebell.wire.payments import LedgerEntry, LedgerPage, Reconciliation
+from duebell.wire.payments import LedgerEntry, LedgerPage, PaymentRecords, Reconciliation
 from duebell.wire.surveys import ErrorKind, Errors, Match
 from duebell_storage.records import State
 
@@ -85,6 +85,7 @@ __all__ = [
     "NotStarted",
     "Outcome",
     "Page",
+    "PaymentRecords",
     "Permanent",
     "PlannedReminder",
     "Queue",

@@ -5,6 +5,7 @@ Once a format is released, its folder is never made again.
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -105,7 +106,10 @@ async def make_database(folder):
 
 
 async def main():
-    shutil.rmtree(folder := Path(__file__).with_name(str(FORMAT_VERSION)), ignore_errors=True)
+    folder = Path(__file__).with_name(str(FORMAT_VERSION))
+    if (folder / "surface.txt").exists():
+        sys.exit(f"Format {FORMAT_VERSION} is released, so its sample must stay as it is.")
+    shutil.rmtree(folder, ignore_errors=True)
     async with open_bell(folder, ManualClock(START_MS), CONFIG) as bell:
         await fill(bell, "table-")
     async with open_bell(folder, ManualClock(START_MS), CONFIG) as bell:
