@@ -175,7 +175,7 @@ def finish_job(name):
 def worker():
     sh(f"useradd --groups duebell shop && install -d -o shop {SHOP} && ln -s /opt/duebell {SHOP}/.venv")
     (SHOP / "jobs.py").write_text(JOBS)
-    sh("cp /opt/duebell/lib/*/site-packages/duebell/shipped/systemd/duebell-worker@.service /etc/systemd/system")
+    sh("cp /opt/duebell/lib/*/site-packages/duebell/shipped/systemd/*-worker@.service /etc/systemd/system")
     sh("echo 'WORKER=jobs:tasks --processes 2' > /etc/duebell/shop.env")
     sh(f"systemctl enable --now {(unit := 'duebell-worker@shop')}")
     assert sh(f"systemd-analyze verify {unit}.service") == ""
