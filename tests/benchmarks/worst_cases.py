@@ -152,6 +152,16 @@ GROUPS = {
         5200,
     ),
     "fat": Group(fatten, {**TAKING, **READING, **CANCEL_BY_TAG}, 10_000, 250, "max_attempts = 20"),
+    "fat-and-dead": Group(
+        [*fatten, hold, fail_for_good],
+        {
+            "filtered-list": step(read, f"{EVERY_EVENT}&before_ms={10**15}", "events"),
+            "errors": step(read, "/errors", "kinds"),
+        },
+        10_000,
+        250,
+        "max_attempts = 20",
+    ),
     "30-offsets": Group(
         [partial(set_deadlines, offsets=30)],
         {

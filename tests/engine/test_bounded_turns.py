@@ -15,6 +15,7 @@ from duebell.engine.core import call, chores, due, inbox, turn
 from duebell.engine.features import states
 from duebell.engine.features.deadlines import batches, selections, table
 from duebell.engine.features.recurring import series
+from duebell.engine.features.scans import Scan
 from duebell_storage.protocol import StoreError
 from tests.support.deadlines import stored_as_in_format_1
 from tests.support.engine import START_MS, eventually, ids, numbered, open_bell
@@ -153,6 +154,25 @@ async def test_long_lists_of_deadlines_are_gathered_one_at_a_time(bell, monkeypa
             "scheduled"
         ] * 1000
     assert sorted(name for name, _ in groupby(name for name in loaded if "." not in name)) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("name", ["list_events", "count", "errors"])
+async def test_only_four_scans_hold_events_at_a_time(queue, monkeypatch, name):
+    async def read(scan):
+        under_way.add(scan)
+        most.append(len(under_way))
+        try:
+            return await real_read(scan)
+        except StopAsyncIteration:
+            under_way.remove(scan)
+            raise
+
+    await queue.schedule_many(numbered(30))
+    await (await queue.claim()).fail("no", permanent=True)
+    under_way, most, real_read = set(), [], Scan.__anext__
+    monkeypatch.setattr(Scan, "__anext__", read)
+    await together(*(getattr(queue, name)(before_ms=FAR_MS) for _ in range(12)))
+    assert max(most) == 4
 
 
 async def test_a_small_call_does_not_wait_for_other_queues_large_ones(bell):

@@ -36,7 +36,7 @@ _CONGESTED_WAIT_MS = 5
 _PURGE_SLACK_MS = 1000
 _RECOVERY_WAIT_S = 0.5
 _MOST_CONFLICTS = 10
-_LONG_SELECTIONS = 4
+_LONG_SELECTIONS = _SCANS = 4
 _PAUSE_FOR_CALLERS_S = 0.002
 
 
@@ -55,6 +55,8 @@ class Actor:
         self.pacing = anyio.Lock()
         self.long_selections = anyio.Semaphore(_LONG_SELECTIONS)
         """A cancel or retry by tag holds thousands of ids and results, so only a few run at once."""
+        self.scans = anyio.Semaphore(_SCANS)
+        """The same goes for a read that keeps megabytes of events from one turn to the next."""
         self.draining = False
         """Whether new streams and waiting claims are turned away."""
         self.beat_at = time.monotonic()

@@ -8,7 +8,7 @@ import anyio
 
 from duebell.engine.core.call import Call
 from duebell.engine.core.turn import Turn
-from duebell.engine.features.scans import Scan, Stopwatch
+from duebell.engine.features.scans import Stopwatch, scanning
 from duebell.engine.features.selection import LISTED, Selection, latest_error, selection_to_read
 from duebell.errors import InvalidRequest
 from duebell.wire import surveys
@@ -33,14 +33,14 @@ async def errors(call: Call, request: surveys.ListErrors) -> surveys.ErrorPage:
     if before_ms is None:
         before_ms = await _next_millisecond(call)
     kinds: dict[str, ErrorKind] = {}
-    scan = Scan(call, Selection(states=[State.DEAD], before_ms=before_ms), start)
-    async for events in scan:
-        for event, (kind, pattern) in zip(events, await scan.kinds.of(events), strict=True):
-            if kind not in kinds:
-                kinds[kind] = ErrorKind(kind, pattern, 0, 0, [], [])
-            _add(kinds[kind], event)
-        if len(kinds) >= _ENOUGH_KINDS:
-            break
+    async with scanning(call, Selection(states=[State.DEAD], before_ms=before_ms), start) as scan:
+        async for events in scan:
+            for event, (kind, pattern) in zip(events, await scan.kinds.of(events), strict=True):
+                if kind not in kinds:
+                    kinds[kind] = ErrorKind(kind, pattern, 0, 0, [], [])
+                _add(kinds[kind], event)
+            if len(kinds) >= _ENOUGH_KINDS:
+                break
     cursor = scan.following and f"{before_ms}~{write_cursor(scan.following)}"
     return surveys.ErrorPage(sorted(kinds.values(), key=lambda kind: -kind.count), before_ms, cursor)
 
@@ -67,9 +67,9 @@ async def count(call: Call, request: surveys.Count) -> surveys.CountPage:
             if stopwatch.is_up:
                 break
         return _page(counts, following)
-    scan = Scan(call, selection, start)
-    async for events in scan:
-        counts.update([event.state for event in events])
+    async with scanning(call, selection, start) as scan:
+        async for events in scan:
+            counts.update([event.state for event in events])
     return _page(counts, scan.following)
 
 

@@ -8,7 +8,7 @@ import anyio
 from duebell.engine.core import views
 from duebell.engine.core.call import Call
 from duebell.engine.core.turn import ANSWER_BYTES, ROWS_PER_READ, Turn
-from duebell.engine.features.scans import Scan
+from duebell.engine.features.scans import Scan, scanning
 from duebell.engine.features.selection import selection_to_read
 from duebell.errors import NoSuchQueue, NotFound
 from duebell.wire import answers, requests
@@ -55,8 +55,8 @@ async def page(call: Call, request: requests.List) -> answers.Page:
     selection.check(call.policy)
     start = max((request.from_ms, ""), read_cursor(request.cursor))
     if selection.is_filtered:
-        scan = Scan(call, selection, start, request.to_ms)
-        return await _filtered_page(call, scan, min(request.limit, ROWS_PER_READ))
+        async with scanning(call, selection, start, request.to_ms) as scan:
+            return await _filtered_page(call, scan, min(request.limit, ROWS_PER_READ))
     query = selection.query(start=start, until_ms=request.to_ms, limit=requests.capped(request.limit))
 
     async def step(turn: Turn) -> answers.Page:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from functools import partial
 
 from duebell.engine.core.call import Call
@@ -60,9 +61,7 @@ class Kinds:
 class Scan:
     """Yields the selected events of each read, without their documents. They are not locked."""
 
-    def __init__(
-        self, call: Call, selection: Selection, start: Position, until_ms: int = MAX_TIME_MS
-    ) -> None:
+    def __init__(self, call: Call, selection: Selection, start: Position, until_ms: int) -> None:
         self.following: Position | None = start
         self.kinds = Kinds(call)
         self._call = call
@@ -90,3 +89,12 @@ class Scan:
         fitting = _BYTES_PER_READ * len(events) // max(total_bytes(events), 1)
         rows = min(max(fitting, _FEWEST_ROWS), _MOST_ROWS)
         return self._selection.filter(turn, events), following, rows
+
+
+@asynccontextmanager
+async def scanning(
+    call: Call, selection: Selection, start: Position, until_ms: int = MAX_TIME_MS
+) -> AsyncIterator[Scan]:
+    """Waits until few enough scans are under way. The wait does not count as the call's time."""
+    async with call.actor.scans:
+        yield Scan(call, selection, start, until_ms)
