@@ -156,8 +156,20 @@ async def test_long_lists_of_deadlines_are_gathered_one_at_a_time(bell, monkeypa
     assert sorted(name for name, _ in groupby(name for name in loaded if "." not in name)) == ["a", "b", "c"]
 
 
+async def test_a_long_list_does_not_wait_for_all_those_of_another_queue(bell):
+    async def read(name):
+        await bell.queue(name).list_deadlines()
+        order.append(name)
+
+    order = []
+    for name in "ab":
+        await bell.queue(name).set_deadlines(deadlines(50, 20))
+    await together(*map(read, "aaaaab"))
+    assert order.index("b") <= 1
+
+
 @pytest.mark.parametrize("name", ["list_events", "count", "errors"])
-async def test_only_four_scans_hold_events_at_a_time(queue, monkeypatch, name):
+async def test_only_four_scans_hold_events_at_a_time_and_one_for_each_queue(bell, monkeypatch, name):
     async def read(scan):
         under_way.add(scan)
         most.append(len(under_way))
@@ -167,11 +179,14 @@ async def test_only_four_scans_hold_events_at_a_time(queue, monkeypatch, name):
             under_way.remove(scan)
             raise
 
-    await queue.schedule_many(numbered(30))
-    await (await queue.claim()).fail("no", permanent=True)
+    for queue in (queues := [bell.queue(name) for name in "abcdef"]):
+        await queue.schedule_many(numbered(3))
+        await (await queue.claim()).fail("no", permanent=True)
     under_way, most, real_read = set(), [], Scan.__anext__
     monkeypatch.setattr(Scan, "__anext__", read)
-    await together(*(getattr(queue, name)(before_ms=FAR_MS) for _ in range(12)))
+    await together(*(getattr(queues[0], name)(before_ms=FAR_MS) for _ in range(6)))
+    assert max(most) == 1
+    await together(*(getattr(queue, name)(before_ms=FAR_MS) for queue in queues))
     assert max(most) == 4
 
 

@@ -96,5 +96,6 @@ async def scanning(
     call: Call, selection: Selection, start: Position, until_ms: int = MAX_TIME_MS
 ) -> AsyncIterator[Scan]:
     """Waits until few enough scans are under way. The wait does not count as the call's time."""
-    async with call.actor.scans:
+    # One for each queue, so that a queue that is busy or changing cannot take every place.
+    async with call.actor.locks.hold(("a scan of", call.queue)), call.actor.scans:
         yield Scan(call, selection, start, until_ms)

@@ -41,7 +41,8 @@ async def read_with_states(
     if short := await call.run(read_if_short, expected_rows=expected_rows):
         return short
     # A long read holds up to 30 MB from one turn to the next, so only one is under way at a time.
-    async with call.actor.locks.hold(_LONG_READS):
+    # The first lock leaves each queue one place in the line, so that queues take turns.
+    async with call.actor.locks.hold((_LONG_READS, call.queue)), call.actor.locks.hold(_LONG_READS):
         value, ids, done, states = await call.run(begin, expected_rows=expected_rows)
         while done < len(ids):
             done, more = await call.run(partial(load, ids, done), expected_rows=ROWS_PER_READ)
