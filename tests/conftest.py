@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from duebell.engine.clock import ManualClock
+from duebell.tables import open_lines
 from tests.support.daemon import Daemon
 from tests.support.engine import START_MS, open_bell
 from tests.support.guides import installed_wheel  # noqa: F401
@@ -86,6 +87,14 @@ def short_folder():
     """A socket's path may be only about 100 bytes long."""
     with TemporaryDirectory() as folder:
         yield Path(folder)
+
+
+@pytest.fixture
+def encoding_models(tmp_path):
+    """chardet loads 22 MiB at its first use in a process, which a test of memory must not count."""
+    (path := tmp_path / "first.csv").write_text("id\n")
+    with open_lines(path):
+        pass
 
 
 @pytest.fixture

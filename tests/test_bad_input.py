@@ -192,6 +192,7 @@ def test_a_value_of_megabytes_is_refused(read, filler):
     ],
     ids=["config", "config's depth", "config's number", "line", "row of many lines", "row's depth"],
 )
+@pytest.mark.usefixtures("encoding_models")
 def test_a_file_past_a_limit_is_refused(file, read, head, repeated, cause):
     file.write_text(head + repeated * 60)
     with memory_cap(32), pytest.raises(duebell.DuebellError, match=cause):

@@ -142,6 +142,7 @@ def test_a_mistake_is_named_with_its_line(read, data, message):
         read(data)
 
 
+@pytest.mark.usefixtures("encoding_models")
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
     def peak(rows):
         (path := tmp_path / "rows").write_text(
