@@ -137,6 +137,21 @@ async def test_many_cancels_by_tag_at_once(queue, traffic):
     traffic.assert_bounded()
 
 
+@pytest.mark.parametrize(("crowded", "dry_run"), [("other", False), ("q", True)])
+async def test_a_long_cancel_does_not_wait_for_another_queues_cancels_or_for_dry_runs(
+    bell, queue, crowded, dry_run
+):
+    async def cancel(queue, tag, **options):
+        assert len(await queue.cancel_many(tag=tag, **options)) == 120
+        order.append(tag)
+
+    order, crowd = [], bell.queue(crowded)
+    await crowd.schedule_many({**event, "tags": [f"t{n % 12}"]} for n, event in enumerate(numbered(1440)))
+    await queue.schedule_many({"id": n, "delay": "1d", "tags": ["own"]} for n in range(120))
+    await together(*(cancel(crowd, f"t{n}", dry_run=dry_run) for n in range(12)), cancel(queue, "own"))
+    assert order.index("own") <= 3
+
+
 async def test_long_lists_of_deadlines_are_gathered_one_at_a_time(bell, monkeypatch):
     """Each holds what it has read until it answers, so memory would grow with the number of callers."""
 

@@ -1,8 +1,8 @@
 """Cancelling and retrying events: by id, by tag, by group, or all of them."""
 
 import re
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -164,6 +164,10 @@ class _Action:
     def is_cancel(self) -> bool:
         return isinstance(self.request, requests.Cancel)
 
+    @property
+    def is_real_cancel(self) -> bool:
+        return self.is_cancel and not self.request.dry_run
+
     async def run(self) -> Results:
         if (ids := self.request.ids) is not None:
             return Results(await self._act_on(ids, lambda _, part: ids[part]))
@@ -186,11 +190,18 @@ class _Action:
                 else:
                     results += await self._act_if_matching([e.id for e in selected], found.walked, errors)
                 if (walk := found.following) is not None and room == requests.MAX_ITEMS:
-                    await slot.enter_async_context(self.call.actor.long_selections)
+                    await slot.enter_async_context(self._place_in_line())
                 room -= max(1, found.rows)
             if in_order := [each.id for each in sorted(to_revive)]:
                 results += await self._act_if_matching(in_order, found.walked, errors)
         return Results(results) if walk is None else Results(results, True, self._write_cursor(walk))
+
+    @asynccontextmanager
+    async def _place_in_line(self) -> AsyncIterator[None]:
+        """Queues take turns. A cancel races deliveries, so it does not wait for its queue's retries."""
+        actor, is_urgent = self.call.actor, self.is_real_cancel
+        async with actor.locks.hold(("a long selection", self.call.queue, is_urgent)), actor.long_selections:
+            yield
 
     async def _run(self, step: Callable[[Turn], Awaitable[_Found]]) -> _Found:
         return await self.call.run(
@@ -220,8 +231,7 @@ class _Action:
         if following is not None:
             return found._replace(following=walk._replace(start=following))
         # Between two reads, a fail or a reschedule can move an event past the bound or behind the walk.
-        is_real_cancel = self.is_cancel and not self.request.dry_run
-        may_have_missed = is_real_cancel and not is_first_read and walk.passes + 1 < _MOST_PASSES
+        may_have_missed = self.is_real_cancel and not is_first_read and walk.passes + 1 < _MOST_PASSES
         return found._replace(following=_Walk(walk.passes + 1)) if may_have_missed else found
 
     def _still_matching(
