@@ -71,6 +71,11 @@ class NotStarted(Unavailable):
     type = "urn:duebell:not-started"
 
 
+def partly_done(refusal: NotStarted) -> Unavailable:
+    """What a call of several steps raises when one is refused after another has changed something."""
+    return Unavailable(f"{refusal}; a part of this call was done")
+
+
 class ConfigError(DuebellError):
     """The config is wrong. The message names the key."""
 

@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
+from duebell import NotStarted, Unavailable
 from duebell.payments import Record, reconcile, stripe
 from duebell.payments.gateway import payment_of
 from duebell.payments.timed import TimedReconciliation
@@ -83,6 +84,23 @@ async def test_it_finds_each_kind_of_disagreement_and_moves_no_money(bell, queue
         ("unpaid", "done_without_charge", False),
     ]
     assert ((await queue.get("doubt")).state, sandbox.books()) == ("done", books)
+
+
+@pytest.mark.parametrize(("is_paid", "expected"), [(True, Unavailable), (False, NotStarted)])
+async def test_once_it_has_mended_a_doubt_it_does_not_say_that_it_did_nothing(
+    queue, gateway, begin, monkeypatch, is_paid, expected
+):
+    async def refuse(_):
+        raise NotStarted("too many calls are waiting")
+
+    held = await begin("a")
+    if is_paid:
+        await gateway.send(payment_of(held))
+    await held.fail()
+    monkeypatch.setattr(queue, "_report_reconciliation", refuse)
+    with pytest.raises(Unavailable, match="too many calls") as raised:
+        await reconcile(queue, gateway, **ALWAYS)
+    assert (raised.type, (await queue.get("a")).state == "done") == (expected, is_paid)
 
 
 @pytest.mark.parametrize("changes", [{"amount": 5}, {"idempotency_key": "another"}, None])

@@ -8,7 +8,7 @@ from duebell.client.arguments import as_group, as_ids, as_tag, with_text_ids
 from duebell.client.backend import Fields
 from duebell.client.calls import Calls
 from duebell.client.encoding import Duration, deadline_fields, given, local_instant, span
-from duebell.errors import NotFound, NotStarted, Unavailable
+from duebell.errors import NotFound, NotStarted, partly_done
 from duebell.wire import operations
 from duebell.wire.answers import Outcome, Result, Results
 from duebell.wire.derived import (
@@ -193,7 +193,7 @@ class DerivedCalls:
                 answer = await self._calls.call(operation, fields, Results)
             except NotStarted as error:
                 if results and not fields.get("dry_run"):
-                    raise Unavailable(f"{error}; a part of this call was done") from None
+                    raise partly_done(error) from None
                 raise
             results += answer.results
             if not answer.more:

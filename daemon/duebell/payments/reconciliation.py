@@ -9,7 +9,7 @@ import anyio
 
 from duebell.client.encoding import Duration
 from duebell.client.queue import Queue
-from duebell.errors import Forbidden, InvalidRequest
+from duebell.errors import Forbidden, InvalidRequest, NotStarted, partly_done
 from duebell.payments.gateway import LONGEST_CALL_S, Gateway, Record, payment_of
 from duebell.payments.review import OwnRefund, Review, Side
 from duebell.times import duration_ms, show_duration, show_instant
@@ -57,17 +57,22 @@ async def reconcile(
     }
 
     findings: list[Finding] = []
-    for id in sorted({*events, *ours, *review.charges, *review.ledger}):
-        event = events.get(id)
-        if is_known_id(id) and (event is None or event.state is not State.DONE):
-            event = await queue.get(id)
-        found = await review.compare(id, event)
-        if event is not None and (stuck := _stuck(event, now_ms, stuck_ms)) and not found:
-            found = [stuck]
-        findings += [await review.mended(finding, event) if mend else finding for finding in found]
-    if mend:
-        with suppress(Forbidden):  # A token that may only read can still reconcile.
-            await queue._report_reconciliation(_report(findings, from_ms, to_ms))
+    try:
+        for id in sorted({*events, *ours, *review.charges, *review.ledger}):
+            event = events.get(id)
+            if is_known_id(id) and (event is None or event.state is not State.DONE):
+                event = await queue.get(id)
+            found = await review.compare(id, event)
+            if event is not None and (stuck := _stuck(event, now_ms, stuck_ms)) and not found:
+                found = [stuck]
+            findings += [await review.mended(finding, event) if mend else finding for finding in found]
+        if mend:
+            with suppress(Forbidden):  # A token that may only read can still reconcile.
+                await queue._report_reconciliation(_report(findings, from_ms, to_ms))
+    except NotStarted as error:
+        if any(finding.mended for finding in findings):
+            raise partly_done(error) from None
+        raise
     return findings
 
 

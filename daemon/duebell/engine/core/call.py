@@ -9,7 +9,7 @@ from duebell.engine.core.actor import Actor
 from duebell.engine.core.inbox import Command
 from duebell.engine.core.pacing import Pacer
 from duebell.engine.core.turn import Turn
-from duebell.errors import NotStarted, Unavailable
+from duebell.errors import NotStarted, partly_done
 from duebell.rules.policy import Policy
 from duebell.wire.answers import Result
 
@@ -64,7 +64,7 @@ class Call:
             value = await self.actor.ask(command)
         except NotStarted as error:
             if self._has_written:
-                raise Unavailable(f"{error}; a part of this call was done") from None
+                raise partly_done(error) from None
             raise
         self._has_written |= command.has_written
         return value
