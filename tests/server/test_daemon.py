@@ -6,6 +6,8 @@ import pty
 import signal
 import stat
 import subprocess
+import sys
+from contextlib import ExitStack
 
 import pytest
 
@@ -89,6 +91,32 @@ def test_a_stream_that_never_reads_cannot_hold_up_a_stop(daemon):
     assert daemon.stop() == 0
     assert "Traceback" not in daemon.log
     stuck.close()
+
+
+ENDLESS_SCANS = """
+import duebell.cli
+from duebell.engine.features.scans import Scan
+from duebell.server import connections
+
+async def read_for_ever(scan):
+    open("scanning", "w").close()
+    while True:
+        await scan._call.run(lambda turn: scan._read((0, ""), turn))
+
+Scan.__anext__, connections._GRACE_S = read_for_ever, 0.2
+duebell.cli.main()
+"""
+
+
+def test_calls_that_outlast_the_grace_cannot_hold_up_a_stop(tmp_path):
+    """Some of these are under way, and the others wait in line."""
+    with Daemon(tmp_path, command=[sys.executable, "-c", ENDLESS_SCANS]) as daemon, ExitStack() as calls:
+        daemon.request("POST", "/v1/queues/q/resume")
+        for _ in range(6):
+            calls.callback(daemon.open("GET", "/v1/queues/q/errors").close)
+        wait_until((tmp_path / "scanning").exists)
+        assert daemon.stop() == 0
+    assert {json.loads(line)["level"] for line in daemon.log.splitlines()} == {"info"}
 
 
 async def test_the_log_is_json_with_no_line_per_event_and_no_secret(tmp_path):

@@ -166,6 +166,10 @@ class Engine:
         self._actor.draining = True
         self.end_subscriptions()
 
+    def refuse_calls(self) -> None:
+        """End every call at its next step. Leases that no subscriber has seen are still given back."""
+        self._actor.inbox.refuse("Duebell is stopping")
+
     @property
     def draining(self) -> bool:
         return self._actor.draining

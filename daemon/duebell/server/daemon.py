@@ -109,9 +109,7 @@ async def _serve(
                             working.start_soon(companion, Bell(EmbeddedBackend(engine), own_tasks))
                         await daemon.handle_signals(signals, workers, read_again)
                         working.cancel_scope.cancel()
-                    engine.drain()
-                    for server in daemon.servers:
-                        serving.start_soon(server.stop)
+                    await daemon.stop_serving()
     log.info("stopped")
 
 
@@ -200,6 +198,14 @@ class _Daemon:
             systemd.notify("READY=1", await self._status_line())
         log.info("stopping", signal=received.name)
         systemd.notify("STOPPING=1")
+
+    async def stop_serving(self) -> None:
+        self._engine.drain()
+        async with task_group() as stopping:
+            for server in self.servers:
+                stopping.start_soon(server.stop)
+        # A call goes on when its connection is cut, and the servers wait for it.
+        self._engine.refuse_calls()
 
     async def _reload(self, config: Config, workers: Workers) -> None:
         """Do every step that can fail first, so that a rejected config changes nothing."""
