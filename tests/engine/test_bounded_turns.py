@@ -12,7 +12,7 @@ import pytest
 
 from duebell import Unavailable
 from duebell.engine.core import call, chores, due, inbox, turn
-from duebell.engine.features import states
+from duebell.engine.features import cancelling, states
 from duebell.engine.features.deadlines import batches, selections, table
 from duebell.engine.features.recurring import series
 from duebell.engine.features.scans import Scan
@@ -137,19 +137,47 @@ async def test_many_cancels_by_tag_at_once(queue, traffic):
     traffic.assert_bounded()
 
 
-@pytest.mark.parametrize(("crowded", "dry_run"), [("other", False), ("q", True)])
-async def test_a_long_cancel_does_not_wait_for_another_queues_cancels_or_for_dry_runs(
-    bell, queue, crowded, dry_run
-):
-    async def cancel(queue, tag, **options):
-        assert len(await queue.cancel_many(tag=tag, **options)) == 120
+@pytest.mark.parametrize(
+    ("crowded", "name", "options"),
+    [("other", "cancel_many", {}), ("q", "cancel_many", {"dry_run": True}), ("q", "retry", {})],
+    ids=["another queue's cancels", "dry runs", "retries"],
+)
+async def test_a_long_cancel_does_not_wait_for_a_whole_crowd(bell, queue, crowded, name, options):
+    async def act(tag):
+        assert len(await getattr(crowd, name)(tag=tag, **options)) == 110
+        ended.set()
         order.append(tag)
 
-    order, crowd = [], bell.queue(crowded)
-    await crowd.schedule_many({**event, "tags": [f"t{n % 12}"]} for n, event in enumerate(numbered(1440)))
-    await queue.schedule_many({"id": n, "delay": "1d", "tags": ["own"]} for n in range(120))
-    await together(*(cancel(crowd, f"t{n}", dry_run=dry_run) for n in range(12)), cancel(queue, "own"))
-    assert order.index("own") <= 3
+    async def cancel_once_the_crowd_is_in_line():
+        await ended.wait()
+        assert len(await queue.cancel_many(tag="own")) == 110
+        order.append("own")
+
+    order, ended, crowd = [], anyio.Event(), bell.queue(crowded)
+    await crowd.schedule_many({**event, "tags": [f"t{n % 16}"]} for n, event in enumerate(numbered(1760)))
+    await (await crowd.claim(1760)).fail("no", permanent=True)
+    await queue.schedule_many({"id": n, "delay": "1d", "tags": ["own"]} for n in range(110))
+    await together(*(act(f"t{n}") for n in range(16)), cancel_once_the_crowd_is_in_line())
+    assert order.index("own") <= 10
+
+
+async def test_only_four_long_cancels_hold_results_at_a_time_and_two_for_each_queue(bell, monkeypatch):
+    async def find(action, walk, *rest):
+        if walk.start != cancelling._START:
+            under_way.add(action.request.tag)
+            most.append(len(under_way))
+        found = await real_find(action, walk, *rest)
+        if found.following is None:
+            under_way.discard(action.request.tag)
+        return found
+
+    for queue in (queues := [bell.queue(name) for name in "abc"]):
+        await queue.schedule_many(numbered(300, tags=[f"{queue.name}{n}" for n in range(4)]))
+    under_way, most, real_find = set(), [], cancelling._Action._find
+    monkeypatch.setattr(cancelling._Action, "_find", find)
+    for some, expected in ((queues[:1], 2), (queues, 4)):
+        await together(*(q.cancel_many(tag=f"{q.name}{n}", dry_run=True) for q in some for n in range(4)))
+        assert max(most) == expected
 
 
 async def test_long_lists_of_deadlines_are_gathered_one_at_a_time(bell, monkeypatch):
@@ -173,18 +201,21 @@ async def test_long_lists_of_deadlines_are_gathered_one_at_a_time(bell, monkeypa
 
 async def test_a_long_list_does_not_wait_for_all_those_of_another_queue(bell):
     async def read(name):
+        if name == "b":
+            await ended.wait()  # By then the others are in line.
         await bell.queue(name).list_deadlines()
+        ended.set()
         order.append(name)
 
-    order = []
+    order, ended = [], anyio.Event()
     for name in "ab":
         await bell.queue(name).set_deadlines(deadlines(50, 20))
-    await together(*map(read, "aaaaab"))
-    assert order.index("b") <= 1
+    await together(*map(read, "aaaaaaaab"))
+    assert order.index("b") <= 4
 
 
 @pytest.mark.parametrize("name", ["list_events", "count", "errors"])
-async def test_only_four_scans_hold_events_at_a_time_and_one_for_each_queue(bell, monkeypatch, name):
+async def test_only_four_scans_hold_events_at_a_time_and_two_for_each_queue(bell, monkeypatch, name):
     async def read(scan):
         under_way.add(scan)
         most.append(len(under_way))
@@ -200,7 +231,7 @@ async def test_only_four_scans_hold_events_at_a_time_and_one_for_each_queue(bell
     under_way, most, real_read = set(), [], Scan.__anext__
     monkeypatch.setattr(Scan, "__anext__", read)
     await together(*(getattr(queues[0], name)(before_ms=FAR_MS) for _ in range(6)))
-    assert max(most) == 1
+    assert max(most) == 2
     await together(*(getattr(queue, name)(before_ms=FAR_MS) for queue in queues))
     assert max(most) == 4
 

@@ -30,6 +30,9 @@ from duebell_storage.records import ClockReading
 
 T = TypeVar("T")
 
+PLACES_PER_QUEUE = 2
+"""Of the scans or long selections. One queue cannot take them all, and one slow call does not hold it up."""
+
 _COMMANDS_PER_STAGE = 256
 _QUEUES_PER_CHORE = 32
 _CONGESTED_WAIT_MS = 5

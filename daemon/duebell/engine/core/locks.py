@@ -8,15 +8,15 @@ import anyio
 
 class KeyedLocks:
     def __init__(self) -> None:
-        self._locks: dict[Hashable, anyio.Lock] = {}
+        self._locks: dict[Hashable, anyio.Semaphore] = {}
 
     @asynccontextmanager
-    async def hold(self, key: Hashable) -> AsyncIterator[None]:
-        """Callers get it in the order of asking. A lock exists only while it is held."""
-        lock = self._locks.setdefault(key, anyio.Lock(fast_acquire=True))
+    async def hold(self, key: Hashable, places: int = 1) -> AsyncIterator[None]:
+        """Callers get its places in the order of asking. A lock exists only while it is held."""
+        lock = self._locks.setdefault(key, anyio.Semaphore(places, fast_acquire=True))
         try:
             async with lock:
                 yield
         finally:
-            if not lock.locked() and not lock.statistics().tasks_waiting and self._locks.get(key) is lock:
+            if lock.value == places and not lock.statistics().tasks_waiting and self._locks.get(key) is lock:
                 del self._locks[key]

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
 
+from duebell.engine.core.actor import PLACES_PER_QUEUE
 from duebell.engine.core.call import Call
 from duebell.engine.core.turn import Turn
 from duebell.engine.features.selection import Selection, latest_error
@@ -96,6 +97,5 @@ async def scanning(
     call: Call, selection: Selection, start: Position, until_ms: int = MAX_TIME_MS
 ) -> AsyncIterator[Scan]:
     """Waits until few enough scans are under way. The wait does not count as the call's time."""
-    # One for each queue, so that a queue that is busy or changing cannot take every place.
-    async with call.actor.locks.hold(("a scan of", call.queue)), call.actor.scans:
+    async with call.actor.locks.hold(("a scan of", call.queue), PLACES_PER_QUEUE), call.actor.scans:
         yield Scan(call, selection, start, until_ms)
