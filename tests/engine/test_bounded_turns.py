@@ -154,14 +154,14 @@ async def test_a_long_cancel_does_not_wait_for_a_whole_crowd(bell, queue, crowde
         order.append("own")
 
     order, ended, crowd = [], anyio.Event(), bell.queue(crowded)
-    await crowd.schedule_many({**event, "tags": [f"t{n % 16}"]} for n, event in enumerate(numbered(1760)))
-    await (await crowd.claim(1760)).fail("no", permanent=True)
+    await crowd.schedule_many({**event, "tags": [f"t{n % 24}"]} for n, event in enumerate(numbered(2640)))
+    await (await crowd.claim(2640)).fail("no", permanent=True)
     await queue.schedule_many({"id": n, "delay": "1d", "tags": ["own"]} for n in range(110))
-    await together(*(act(f"t{n}") for n in range(16)), cancel_once_the_crowd_is_in_line())
-    assert order.index("own") <= 10
+    await together(*(act(f"t{n}") for n in range(24)), cancel_once_the_crowd_is_in_line())
+    assert order.index("own") <= 17
 
 
-async def test_only_four_long_cancels_hold_results_at_a_time_and_two_for_each_queue(bell, monkeypatch):
+async def test_only_four_long_cancels_hold_results_at_a_time(bell, monkeypatch):
     async def find(action, walk, *rest):
         if walk.start != cancelling._START:
             under_way.add(action.request.tag)
@@ -175,9 +175,8 @@ async def test_only_four_long_cancels_hold_results_at_a_time_and_two_for_each_qu
         await queue.schedule_many(numbered(300, tags=[f"{queue.name}{n}" for n in range(4)]))
     under_way, most, real_find = set(), [], cancelling._Action._find
     monkeypatch.setattr(cancelling._Action, "_find", find)
-    for some, expected in ((queues[:1], 2), (queues, 4)):
-        await together(*(q.cancel_many(tag=f"{q.name}{n}", dry_run=True) for q in some for n in range(4)))
-        assert max(most) == expected
+    await together(*(q.cancel_many(tag=f"{q.name}{n}", dry_run=True) for q in queues for n in range(4)))
+    assert max(most) == 4
 
 
 async def test_long_lists_of_deadlines_are_gathered_one_at_a_time(bell, monkeypatch):

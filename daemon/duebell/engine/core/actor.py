@@ -30,8 +30,7 @@ from duebell_storage.records import ClockReading
 
 T = TypeVar("T")
 
-PLACES_PER_QUEUE = 2
-"""Of the scans or long selections. One queue cannot take them all, and one slow call does not hold it up."""
+LONG_SELECTIONS = 4
 
 _COMMANDS_PER_STAGE = 256
 _QUEUES_PER_CHORE = 32
@@ -39,7 +38,7 @@ _CONGESTED_WAIT_MS = 5
 _PURGE_SLACK_MS = 1000
 _RECOVERY_WAIT_S = 0.5
 _MOST_CONFLICTS = 10
-_LONG_SELECTIONS = _SCANS = 4
+_SCANS = 4
 _PAUSE_FOR_CALLERS_S = 0.002
 
 
@@ -56,7 +55,7 @@ class Actor:
         self.random = random
         self.locks = KeyedLocks()
         self.pacing = anyio.Lock()
-        self.long_selections = anyio.Semaphore(_LONG_SELECTIONS)
+        self.long_selections = anyio.Semaphore(LONG_SELECTIONS)
         """A cancel or retry by tag holds thousands of ids and results, so only a few run at once."""
         self.scans = anyio.Semaphore(_SCANS)
         """The same goes for a read that keeps megabytes of events from one turn to the next."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from duebell.engine.core.actor import PLACES_PER_QUEUE
+from duebell.engine.core.actor import LONG_SELECTIONS
 from duebell.engine.core.call import Call
 from duebell.engine.core.turn import ROWS_PER_READ, Turn
 from duebell.engine.features import audit, events
@@ -201,7 +201,8 @@ class _Action:
     async def _place_in_line(self) -> AsyncIterator[None]:
         """Queues take turns. A cancel races deliveries, so it has a line apart from retries and dry runs."""
         actor, line = self.call.actor, ("a long selection", self.call.queue, self.is_real_cancel)
-        async with actor.locks.hold(line, PLACES_PER_QUEUE), actor.long_selections:
+        # A line may fill every place. With fewer, a crowd on one queue makes other queues' events later.
+        async with actor.locks.hold(line, LONG_SELECTIONS), actor.long_selections:
             yield
 
     async def _run(self, step: Callable[[Turn], Awaitable[_Found]]) -> _Found:

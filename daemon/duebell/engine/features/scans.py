@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
 
-from duebell.engine.core.actor import PLACES_PER_QUEUE
 from duebell.engine.core.call import Call
 from duebell.engine.core.turn import Turn
 from duebell.engine.features.selection import Selection, latest_error
@@ -20,6 +19,8 @@ _FEWEST_ROWS, _MOST_ROWS = 100, 500
 _BYTES_PER_READ = 2**20
 _MOST_REMEMBERED = 10_000
 _WORK_S = 0.004
+_PLACES_PER_QUEUE = 2
+"""A queue that is busy or changing cannot take every place, and one slow scan does not hold up its queue."""
 
 
 class Stopwatch:
@@ -97,5 +98,5 @@ async def scanning(
     call: Call, selection: Selection, start: Position, until_ms: int = MAX_TIME_MS
 ) -> AsyncIterator[Scan]:
     """Waits until few enough scans are under way. The wait does not count as the call's time."""
-    async with call.actor.locks.hold(("a scan of", call.queue), PLACES_PER_QUEUE), call.actor.scans:
+    async with call.actor.locks.hold(("a scan of", call.queue), _PLACES_PER_QUEUE), call.actor.scans:
         yield Scan(call, selection, start, until_ms)
