@@ -64,6 +64,23 @@ async def test_a_stream_that_never_reads_holds_little_and_slows_nobody(bell, que
         assert len(stuck.outbox) == 2
 
 
+async def test_a_reader_that_was_cancelled_takes_no_further_batch(bell, queue):
+    """The server cancels the reader of a connection that has closed, where a send no longer waits."""
+
+    async def are_given_back():
+        return not (await queue.status()).counts["leased"]
+
+    await queue.schedule_many(numbered(10))
+    async with bell.engine.stream("q", requests.Stream(batch_size=5)) as subscriber:
+        await eventually(lambda: len(subscriber.outbox) == 2)
+        with anyio.CancelScope() as reading:
+            reading.cancel()
+            await bell.engine.next_batch(subscriber)
+        assert len(subscriber.outbox) == 2
+    await eventually(are_given_back)
+    assert [event.attempt for event in await queue.claim(10)] == [1] * 10
+
+
 @configured(max_attempts=3)
 async def test_a_frozen_subscriber_does_not_use_up_attempts_while_another_works(bell, queue, clock):
     await queue.schedule_many(numbered(20))

@@ -106,6 +106,7 @@ async def stream(call: Call, request: requests.Stream) -> AsyncIterator[Subscrib
 async def next_batch(actor: Actor, subscriber: Subscriber) -> answers.Leases | None:
     while True:
         await subscriber.wait()
+        await anyio.lowlevel.checkpoint_if_cancelled()  # Only a batch that stays in the outbox is given back.
         if not subscriber.outbox:
             return None
         had_room = subscriber.room
