@@ -9,7 +9,7 @@ from duebell.engine.core.actor import Actor
 from duebell.engine.core.inbox import Command
 from duebell.engine.core.pacing import Pacer
 from duebell.engine.core.turn import Turn
-from duebell.errors import NotStarted, partly_done
+from duebell.errors import NotStarted, Unavailable, partly_done
 from duebell.rules.policy import Policy
 from duebell.wire.answers import Result
 
@@ -50,7 +50,14 @@ class Call:
         return self.actor.config.policy(self.queue)
 
     def pacer(self, expected_work: int = 0) -> Pacer:
-        return Pacer(self.actor.pacing, expected_work)
+        return Pacer(self.actor.pacing, expected_work, self._raise_if_refused)
+
+    def _raise_if_refused(self) -> None:
+        if (reason := self.actor.inbox.refusal) is not None:
+            raise self._refused(NotStarted(reason))
+
+    def _refused(self, error: NotStarted) -> Unavailable:
+        return partly_done(error) if self._has_written else error
 
     async def run(
         self, step: Callable[[Turn], Awaitable[T]], ids: Sequence[str] = (), **needs: Unpack[Needs]
@@ -63,9 +70,7 @@ class Call:
         try:
             value = await self.actor.ask(command)
         except NotStarted as error:
-            if self._has_written:
-                raise partly_done(error) from None
-            raise
+            raise self._refused(error) from None
         self._has_written |= command.has_written
         return value
 

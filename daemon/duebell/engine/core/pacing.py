@@ -3,6 +3,8 @@
 Work is counted in the bytes of an awkward payload that would take as long to check.
 """
 
+from collections.abc import Callable
+
 import anyio
 
 _WORK_PER_PAUSE = 200_000
@@ -11,8 +13,9 @@ _PAUSE_S = 0.003
 
 
 class Pacer:
-    def __init__(self, lock: anyio.Lock, expected_work: int) -> None:
+    def __init__(self, lock: anyio.Lock, expected_work: int, raise_if_refused: Callable[[], None]) -> None:
         self._lock = lock
+        self._raise_if_refused = raise_if_refused
         # Many callers may come at once, so one that is known to be large waits before its first part too.
         self._work = _WORK_PER_PAUSE if expected_work > _WORK_PER_PAUSE // 4 else 0
 
@@ -28,4 +31,5 @@ class Pacer:
         """All handlers pause in turn, so that there is a gap after each one's part."""
         self._work = 0
         async with self._lock:
+            self._raise_if_refused()  # The rest of the work would be wasted, and would hold up a stop.
             await anyio.sleep(_PAUSE_S)
